@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+DEMO := build/sparse_layer
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: run test lint example bench docs clean
+
+## Pack weights, lower a sparse layer, and check every level against the dense product.
+run: $(VENV)/.core
+	$(BIN)/python examples/sparse_layer_data.py $(DEMO)
+	$(BIN)/tilewright-pack $(DEMO)/w.npy --ratio 4 -o $(DEMO)/packed.npz
+	$(BIN)/tilewright-opt examples/sparse_layer.mlir -p lower-to-bir -o $(DEMO)/bir.mlir
+	$(BIN)/tilewright-run examples/sparse_layer.mlir -p lower-to-bir --check-passes \
+	    --input $(DEMO)/x.npy --input $(DEMO)/packed.npz:values --input $(DEMO)/packed.npz:tags \
+	    --expect arg3=$(DEMO)/dense_product.npy
+
+test: $(VENV)/.test
+	$(BIN)/lit --verbose --succinct test
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+	$(BIN)/lint-imports
+
+## The same job for a layer of a real model, which this downloads (90 MB).
+example: $(VENV)/.examples
+	$(BIN)/python examples/minilm_layer.py
+
+bench: $(VENV)/.test
+	$(BIN)/python test/bench/run.py
+
+clean:
+	rm -rf $(VENV) build
+
+$(VENV)/.core: pyproject.toml
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.examples: $(VENV)/.%: $(VENV)/.core
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

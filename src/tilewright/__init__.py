@@ -1,0 +1,23 @@
+"""An open compiler and simulator for accelerator matmuls."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tilewright.support.diagnostics import TilewrightError
+    from tilewright.tools.api import Program, compile
+
+__all__ = ["Program", "TilewrightError", "compile"]
+
+# Every xDSL tool in the environment imports this package at start-up, so NumPy must wait.
+_HOMES = {
+    "Program": "tilewright.tools.api",
+    "TilewrightError": "tilewright.support.diagnostics",
+    "compile": "tilewright.tools.api",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

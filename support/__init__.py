@@ -1,0 +1,1 @@
+"""Source locations, diagnostics and limits."""

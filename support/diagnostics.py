@@ -1,0 +1,145 @@
+"""Errors, warnings and remarks, and how they reach the user."""
+
+import difflib
+import sys
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import StrEnum
+
+from xdsl.utils.exceptions import DiagnosticException
+
+_QUOTE_WIDTH = 200
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    REMARK = "remark"
+    NOTE = "note"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a file. Lines and columns count from 1; line 0 means the whole file."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message. `str` gives `file:line:col: severity: text`, the source line and the notes."""
+
+    severity: Severity
+    message: str
+    location: Location | None = None
+    notes: tuple["Diagnostic", ...] = ()
+    source_line: str | None = None
+
+    def __str__(self) -> str:
+        lines = [printable(f"{self.location or 'tilewright'}: {self.severity}: {self.message}")]
+        if self.location and self.source_line:
+            lines += _quote(self.source_line, self.location.column)
+        return "\n".join([*lines, *map(str, self.notes)])
+
+
+class TilewrightError(DiagnosticException):
+    """The one exception that Tilewright raises for bad input or a failed check.
+
+    Code that has no IR at hand raises it without a location, and a caller adds one.
+    """
+
+    diagnostics: tuple[Diagnostic, ...]
+
+    def __init__(
+        self, message: str, location: Location | None = None, notes: Iterable[Diagnostic] = ()
+    ) -> None:
+        super().__init__(message)
+        self.diagnostics = (Diagnostic(Severity.ERROR, message, location, tuple(notes)),)
+
+    @property
+    def diagnostic(self) -> Diagnostic:
+        """The first error."""
+        return self.diagnostics[0]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+def note(message: str, location: Location | None = None) -> Diagnostic:
+    return Diagnostic(Severity.NOTE, message, location)
+
+
+@contextmanager
+def located(location: Location | None, prefix: str = "") -> Generator[None]:
+    """Gives `location`, and a prefix to the message, to an error that has no location yet."""
+    try:
+        yield
+    except TilewrightError as error:
+        found = error.diagnostic
+        if found.location is not None:
+            raise
+        raise TilewrightError(prefix + found.message, location, found.notes) from None
+
+
+Handler = Callable[[Diagnostic], None]
+
+
+def _print(diagnostic: Diagnostic) -> None:
+    print(diagnostic, file=sys.stderr)
+
+
+_handler = ContextVar[Handler]("handler", default=_print)
+
+
+def emit(diagnostic: Diagnostic) -> None:
+    """Reports a warning or remark, by default on stderr. Errors are raised instead."""
+    _handler.get()(diagnostic)
+
+
+def current_handler() -> Handler:
+    return _handler.get()
+
+
+@contextmanager
+def handling(handler: Handler) -> Generator[None]:
+    """Sends whatever is emitted inside the block to `handler`."""
+    token = _handler.set(handler)
+    try:
+        yield
+    finally:
+        _handler.reset(token)
+
+
+def printable(text: str) -> str:
+    """Escapes the characters that a terminal would act on, so that users' text stays text."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def one_of(choices: Iterable[object]) -> str:
+    """`a, b or c`."""
+    *others, last = map(str, choices)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """`; did you mean 'x'?` if `name` is close to a known name, else nothing."""
+    close = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def _quote(line: str, column: int) -> list[str]:
+    """The source line, cut to a window around the column, and a caret."""
+    position = max(column - 1, 0)
+    start = position - _QUOTE_WIDTH // 2 if position >= _QUOTE_WIDTH else 0
+    end = start + _QUOTE_WIDTH
+    line = line.replace("\t", " ")
+    before = ("..." if start else "") + printable(line[start:position])
+    after = printable(line[position:end]) + ("..." if len(line) > end else "")
+    return [before + after, " " * len(before) + "^"]

@@ -1,0 +1,13 @@
+"""The largest inputs that the tools take. docs/commands.md lists them for users."""
+
+MAX_SOURCE_CHARACTERS = 64 * 2**20
+"""Characters in one source file."""
+
+MAX_NESTING = 100
+"""Regions inside one another. Python's stack gives out at about twice this."""
+
+MAX_ARRAY_ELEMENTS = 2**31
+"""Elements in one array that the interpreter or the packer holds."""
+
+MAX_REPLAY_STEPS = 200_000
+"""Loop iterations that a pass steps through to answer one question at compile time."""

@@ -1,0 +1,1 @@
+"""Facts and arithmetic with no IR in sight: machines, number formats and packing."""

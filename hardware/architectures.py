@@ -1,0 +1,6 @@
+"""The names that `--arch` takes."""
+
+from tilewright.hardware.neuron.generations import GENERATIONS
+
+ARCHITECTURES = (*GENERATIONS, "xdna2", "tpu-v4", "tpu-v5p", "tpu-v6e", "tpu-7x")
+DEFAULT_ARCHITECTURE = "trn2"

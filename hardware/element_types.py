@@ -1,0 +1,48 @@
+"""Element types, described without NumPy so that `tilewright-opt` starts quickly."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class ElementType:
+    name: str
+    """As MLIR spells it."""
+    storage: str
+    """The NumPy or ml_dtypes type that has the same bytes."""
+    size: int
+    """In bytes."""
+    mantissa_bits: int = 0
+    """The stored fraction bits of a float; 0 for an integer."""
+
+    @property
+    def is_float(self) -> bool:
+        return self.mantissa_bits > 0
+
+    def __str__(self) -> str:
+        return self.name
+
+
+F64 = ElementType("f64", "float64", 8, 52)
+F32 = ElementType("f32", "float32", 4, 23)
+# BIR calls this float32r. AWS documents 10 mantissa bits; one report of its compiler says 11.
+TF32 = ElementType("tf32", "float32", 4, 10)
+F16 = ElementType("f16", "float16", 2, 10)
+BF16 = ElementType("bf16", "bfloat16", 2, 7)
+F8E4M3 = ElementType("f8E4M3", "float8_e4m3", 1, 3)
+F8E4M3FN = ElementType("f8E4M3FN", "float8_e4m3fn", 1, 3)
+F8E5M2 = ElementType("f8E5M2", "float8_e5m2", 1, 2)
+
+FP8_TYPES = (F8E4M3, F8E4M3FN, F8E5M2)
+
+_INTEGERS = tuple(
+    ElementType(f"{prefix}{bits}", f"{storage}{bits}", bits // 8)
+    for prefix, storage in (("i", "int"), ("si", "int"), ("ui", "uint"))
+    for bits in (8, 16, 32, 64)
+)
+
+ELEMENT_TYPES = {
+    element_type.name: element_type
+    for element_type in (F64, F32, TF32, F16, BF16, *FP8_TYPES, *_INTEGERS)
+}
+
+UI16 = ELEMENT_TYPES["ui16"]

@@ -1,0 +1,1 @@
+"""Trainium's NeuronCore. docs/trainium.md says which facts are reconstructed."""

@@ -1,0 +1,85 @@
+"""What differs between Trainium's generations."""
+
+from dataclasses import dataclass
+
+from tilewright.hardware.element_types import (
+    BF16,
+    F8E4M3,
+    F8E4M3FN,
+    F8E5M2,
+    F16,
+    F32,
+    TF32,
+    ElementType,
+)
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+
+@dataclass(frozen=True)
+class Generation:
+    name: str
+    matmul_input_types: tuple[ElementType, ...]
+    matmul_result_types: tuple[ElementType, ...]
+    matmul_result_banks: int
+    """The PSUM banks that one matmul may write."""
+    row_tile_sizes: tuple[int, ...]
+    has_sparse_matmul: bool
+    has_double_row: bool
+    has_exact_transpose: bool
+    """Whether transpose mode moves bits. Otherwise it is a product, and NaN and Inf spread."""
+    has_scalar_engine_copy: bool
+    accumulates_onto_fill: bool
+    """Whether a matmul may add onto what a memset or a copy put in PSUM."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_INPUT_TYPES = (F32, TF32, BF16, F16, F8E4M3, F8E5M2)
+
+TRN1 = Generation(
+    name="trn1",
+    matmul_input_types=_INPUT_TYPES,
+    matmul_result_types=(F32,),
+    matmul_result_banks=1,
+    row_tile_sizes=(64, 128),
+    has_sparse_matmul=False,
+    has_double_row=False,
+    has_exact_transpose=False,
+    has_scalar_engine_copy=False,
+    accumulates_onto_fill=False,
+)
+TRN2 = Generation(
+    name="trn2",
+    matmul_input_types=_INPUT_TYPES,
+    matmul_result_types=(F32,),
+    matmul_result_banks=1,
+    row_tile_sizes=(32, 64, 128),
+    has_sparse_matmul=True,
+    has_double_row=True,
+    has_exact_transpose=True,
+    has_scalar_engine_copy=True,
+    accumulates_onto_fill=False,
+)
+TRN3 = Generation(
+    name="trn3",
+    matmul_input_types=(*_INPUT_TYPES, F8E4M3FN),
+    matmul_result_types=(F32, BF16),
+    matmul_result_banks=8,
+    row_tile_sizes=(32, 64, 128),
+    has_sparse_matmul=True,
+    has_double_row=True,
+    has_exact_transpose=True,
+    has_scalar_engine_copy=True,
+    accumulates_onto_fill=True,
+)
+
+GENERATIONS = {generation.name: generation for generation in (TRN1, TRN2, TRN3)}
+
+
+def generation_named(architecture: str) -> Generation:
+    if architecture not in GENERATIONS:
+        raise TilewrightError(
+            f"needs {one_of(GENERATIONS)}, but the architecture is {architecture}"
+        )
+    return GENERATIONS[architecture]

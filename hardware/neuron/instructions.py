@@ -1,0 +1,170 @@
+"""Instructions and their rules, shared by every level of the IR and by the interpreter."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.tiles import Memory, Tile
+from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
+
+_MAX_FREE_SIZE = {Memory.SBUF: 64 * 1024, Memory.PSUM: 4 * 1024}
+
+BITWISE_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+BINARY_OPERATORS = (
+    *("add", "subtract", "multiply", "divide", "maximum", "minimum"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *("logical_and", "logical_or", "logical_xor"),
+    *BITWISE_OPERATORS,
+)
+"""Each means what the NumPy function of the same name does."""
+
+
+class Engine(StrEnum):
+    TENSOR = "tensor"
+    VECTOR = "vector"
+    SCALAR = "scalar"
+    GPSIMD = "gpsimd"
+    DMA = "dma"
+
+
+@dataclass(frozen=True)
+class Instruction(ABC):
+    """What an op does, whatever its level, without the addresses of its operands."""
+
+    ENGINES: ClassVar[tuple[Engine, ...]]
+    """The engines that have this instruction, best first."""
+
+    dst: Tile
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[Tile, ...]: ...
+
+    @property
+    def tiles(self) -> tuple[Tile, ...]:
+        return (self.dst, *self.inputs)
+
+    @abstractmethod
+    def check(self, generation: Generation) -> None:
+        """Raises an error that names the first rule which this breaks."""
+
+    def engines(self, generation: Generation) -> tuple[Engine, ...]:
+        """The engines that can run it on these operands, best first."""
+        if any(tile.memory is Memory.PSUM for tile in self.tiles):
+            return tuple(engine for engine in self.ENGINES if engine is not Engine.GPSIMD)
+        return self.ENGINES
+
+
+@dataclass(frozen=True)
+class DmaCopy(Instruction):
+    ENGINES = (Engine.DMA,)
+
+    src: Tile
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.src,)
+
+    def check(self, generation: Generation) -> None:
+        for tile in self.tiles:
+            tile.check(Memory.HBM, Memory.SBUF)
+        if self.src.size != self.dst.size:
+            raise TilewrightError(
+                f"src has {self.src.size} elements (shape {list(self.src.shape)}), "
+                f"expected {self.dst.size} as in dst (shape {list(self.dst.shape)})"
+            )
+
+
+@dataclass(frozen=True)
+class Elementwise(Instruction, ABC):
+    """An instruction that a compute engine runs on every partition alike."""
+
+    def check(self, generation: Generation) -> None:
+        dst = self.dst
+        for tile in self.tiles:
+            tile.check(Memory.SBUF, Memory.PSUM)
+            if tile.free_size > (limit := _MAX_FREE_SIZE[tile.memory]):
+                raise TilewrightError(
+                    f"{tile.name} has free size {tile.free_size}, "
+                    f"expected at most {limit} in {tile.memory}"
+                )
+            if (tile.partitions, tile.free_size) != (dst.partitions, dst.free_size):
+                raise TilewrightError(
+                    f"{tile.name} has {tile.partitions} partitions of {tile.free_size} elements, "
+                    f"expected {dst.partitions} of {dst.free_size} as in dst"
+                )
+
+
+@dataclass(frozen=True)
+class TensorCopy(Elementwise):
+    ENGINES = (Engine.VECTOR, Engine.SCALAR, Engine.GPSIMD)
+
+    src: Tile
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.src,)
+
+    def engines(self, generation: Generation) -> tuple[Engine, ...]:
+        return tuple(
+            engine
+            for engine in super().engines(generation)
+            if engine is not Engine.SCALAR or generation.has_scalar_engine_copy
+        )
+
+
+@dataclass(frozen=True)
+class Memset(Elementwise):
+    # GpSimd comes first because Vector is the engine that drains PSUM.
+    ENGINES = (Engine.GPSIMD, Engine.VECTOR)
+
+    value: int | float
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return ()
+
+    def check(self, generation: Generation) -> None:
+        super().check(generation)
+        element_type = self.dst.element_type
+        if element_type.is_float:
+            return
+        count = 256**element_type.size
+        low = 0 if element_type.storage.startswith("u") else -count // 2
+        if not low <= self.value < low + count or self.value % 1:
+            raise TilewrightError(
+                f"value is {self.value}, expected an integer from {low} to {low + count - 1} "
+                f"for {element_type}"
+            )
+
+
+@dataclass(frozen=True)
+class TensorTensor(Elementwise):
+    ENGINES = (Engine.VECTOR, Engine.GPSIMD)
+
+    data1: Tile
+    data2: Tile
+    operator: str
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.data1, self.data2)
+
+    def check(self, generation: Generation) -> None:
+        super().check(generation)
+        if self.operator not in BINARY_OPERATORS:
+            hint = suggestion(self.operator, BINARY_OPERATORS)
+            raise TilewrightError(
+                f"has the unknown operator '{self.operator}'"
+                + (hint or f", expected {one_of(BINARY_OPERATORS)}")
+            )
+        if all(tile.memory is Memory.PSUM for tile in self.inputs):
+            raise TilewrightError("has both inputs in PSUM, expected at most one")
+        types = [tile.element_type for tile in self.tiles]
+        if self.operator in BITWISE_OPERATORS and (len(set(types)) > 1 or types[0].is_float):
+            raise TilewrightError(
+                f"has operands of {', '.join(map(str, types))}, "
+                f"expected one integer type for {self.operator}"
+            )

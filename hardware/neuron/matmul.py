@@ -1,0 +1,262 @@
+"""The Tensor engine's dense and sparse matmuls, and their rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from tilewright.hardware.element_types import (
+    F8E4M3,
+    F8E4M3FN,
+    F32,
+    FP8_TYPES,
+    TF32,
+    UI16,
+    ElementType,
+)
+from tilewright.hardware.neuron.generations import GENERATIONS, Generation
+from tilewright.hardware.neuron.instructions import Engine, Instruction
+from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, Memory, Tile
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+PE_ROWS = PARTITIONS
+PE_COLUMNS = 128
+
+COMPRESS_RATIOS = (2, 3, 4)
+TAGS_PER_WORD = 4
+TAG_TYPE = UI16
+
+_WIDE_TYPES = (F32, TF32)
+
+
+@dataclass(frozen=True)
+class MatmulMode:
+    is_transpose: bool = False
+    is_stationary_onezero: bool = False
+    is_moving_onezero: bool = False
+    double_row: bool = False
+    tile_position: tuple[int, ...] = (0, 0)
+    tile_size: tuple[int, ...] = (PE_ROWS, PE_COLUMNS)
+    replication: tuple[int, int, int] = (0, 0, 0)
+    """Resolution, shift amount and number of rows."""
+
+
+@dataclass(frozen=True)
+class Matmul(Instruction):
+    """dst[M, N] = stationary[K, M].T @ moving[K, N]."""
+
+    ENGINES = (Engine.TENSOR,)
+
+    stationary: Tile
+    moving: Tile
+    mode: MatmulMode
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.stationary, self.moving)
+
+    @property
+    def stationary_contraction_rank(self) -> int:
+        """How many leading axes of the stationary tile are summed over."""
+        return 2 if self.mode.double_row else 1
+
+    @property
+    def moving_contraction_rank(self) -> int:
+        return self.stationary_contraction_rank
+
+    @property
+    def m(self) -> int:
+        return prod(self.stationary.shape[self.stationary_contraction_rank :])
+
+    @property
+    def n(self) -> int:
+        return prod(self.moving.shape[self.moving_contraction_rank :])
+
+    def check(self, generation: Generation) -> None:
+        for tile in self.inputs:
+            tile.check(Memory.SBUF)
+        self.dst.check(Memory.PSUM)
+        self.check_types(generation)
+        check_contraction(self.inputs)
+        self.check_mode(generation)
+        self.check_sizes(generation)
+
+    def check_types(self, generation: Generation) -> None:
+        _check_type(self.moving, generation.matmul_input_types, generation)
+        _check_type(self.stationary, generation.matmul_input_types, generation)
+        stationary, moving = self.stationary.element_type, self.moving.element_type
+        pair = f"{self.stationary.name} is {stationary} and {self.moving.name} is {moving}"
+        if (stationary in _WIDE_TYPES) != (moving in _WIDE_TYPES):
+            raise TilewrightError(f"{pair}, expected both or neither to be f32 or tf32")
+        if {stationary, moving} == {F8E4M3, F8E4M3FN}:
+            raise TilewrightError(f"{pair}, expected one kind of E4M3")
+        results = generation.matmul_result_types
+        if self.mode.is_transpose and generation.has_exact_transpose:
+            results = tuple(dict.fromkeys((*results, stationary)))
+        _check_type(self.dst, results, generation)
+
+    def check_mode(self, generation: Generation) -> None:
+        if self.mode.double_row:
+            self._check_double_row(generation)
+        self._check_pe_tile(generation)
+        if min(self.mode.replication) < 0:
+            raise TilewrightError(
+                f"has replication fields {list(self.mode.replication)}, expected none below 0"
+            )
+
+    def check_sizes(self, generation: Generation) -> None:
+        max_n = generation.matmul_result_banks * PSUM_BANK_BYTES // self.dst.element_type.size
+        if self.m > PE_COLUMNS:
+            swapped = self.n <= PE_COLUMNS and self.m <= max_n
+            raise TilewrightError(
+                f"{self.stationary.name} has free size {self.m}, expected at most {PE_COLUMNS}"
+                + (f"; is it swapped with {self.moving.name}?" if swapped else "")
+            )
+        if self.n > max_n:
+            raise TilewrightError(
+                f"{self.moving.name} has free size {self.n}, "
+                f"expected at most {max_n} on {generation}"
+            )
+        if (self.dst.partitions, self.dst.free_size) != (self.m, self.n):
+            raise TilewrightError(
+                f"dst has shape {list(self.dst.shape)}, expected [{self.m}, {self.n}]: "
+                f"the free sizes of {self.stationary.name} and {self.moving.name}"
+            )
+        k = self.moving.partitions
+        if self.mode.is_transpose and self.moving_contraction_rank == 1 and self.n != k:
+            raise TilewrightError(
+                f"{self.moving.name} has shape {list(self.moving.shape)}, "
+                f"expected [{k}, {k}], the identity matrix, for is_transpose"
+            )
+
+    def _check_double_row(self, generation: Generation) -> None:
+        if not generation.has_double_row:
+            able = (g for g in GENERATIONS.values() if g.has_double_row)
+            raise TilewrightError(
+                f"double_row needs {one_of(able)}, but the architecture is {generation}"
+            )
+        if self.mode.is_transpose:
+            raise TilewrightError("cannot combine double_row with is_transpose")
+        for tile in self.inputs:
+            if tile.element_type not in FP8_TYPES:
+                raise TilewrightError(
+                    f"{tile.name} is {tile.element_type}, expected an fp8 type for double_row"
+                )
+            if len(tile.shape) < 3 or tile.shape[1] != 2:
+                raise TilewrightError(
+                    f"{tile.name} has shape {list(tile.shape)}, "
+                    "expected [partitions, 2, free] for double_row"
+                )
+
+    def _check_pe_tile(self, generation: Generation) -> None:
+        position, size = self.mode.tile_position, self.mode.tile_size
+        for name, value in (("tile_position", position), ("tile_size", size)):
+            if len(value) != 2:
+                raise TilewrightError(f"{name} is {list(value)}, expected [row, column]")
+        (row, column), (rows, columns) = position, size
+        if (column, columns) != (0, PE_COLUMNS):
+            raise TilewrightError(
+                f"does not take column tiling: it has {columns} columns at column {column}, "
+                f"expected {PE_COLUMNS} at 0"
+            )
+        if rows not in generation.row_tile_sizes:
+            raise TilewrightError(
+                f"tile_size has {rows} rows, "
+                f"expected {one_of(generation.row_tile_sizes)} on {generation}"
+            )
+        if row not in (starts := range(0, PE_ROWS, rows)):
+            raise TilewrightError(
+                f"tile_position is at row {row}, expected {one_of(starts)} for {rows} rows"
+            )
+        if self.stationary.partitions > rows:
+            raise TilewrightError(
+                f"{self.stationary.name} has {self.stationary.partitions} partitions, "
+                f"expected at most the {rows} rows of tile_size"
+            )
+
+
+@dataclass(frozen=True)
+class SparseMatmul(Matmul):
+    """A matmul in which each stationary element's tag picks the moving element that it meets."""
+
+    tags: Tile
+    compress_ratio: int
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.stationary, self.moving, self.tags)
+
+    @property
+    def moving_contraction_rank(self) -> int:
+        return 2
+
+    def check(self, generation: Generation) -> None:
+        if not generation.has_sparse_matmul:
+            able = (g for g in GENERATIONS.values() if g.has_sparse_matmul)
+            raise TilewrightError(
+                f"is a sparse matmul, which needs {one_of(able)}, "
+                f"but the architecture is {generation}"
+            )
+        super().check(generation)
+
+    def check_types(self, generation: Generation) -> None:
+        super().check_types(generation)
+        _check_type(self.tags, (TAG_TYPE,), generation)
+
+    def check_mode(self, generation: Generation) -> None:
+        if self.mode.double_row:
+            raise TilewrightError("cannot combine double_row with sparsity")
+        super().check_mode(generation)
+
+    def check_sizes(self, generation: Generation) -> None:
+        ratio, moving = self.compress_ratio, self.moving
+        check_compress_ratio(ratio)
+        if len(moving.shape) < 3:
+            raise TilewrightError(
+                f"{moving.name} has shape {list(moving.shape)}, "
+                f"expected [partitions, {ratio}, free] for compress_ratio {ratio}"
+            )
+        if moving.shape[1] != ratio:
+            raise TilewrightError(
+                f"{moving.name} has {moving.shape[1]} lanes (shape {list(moving.shape)}), "
+                f"expected {ratio} for compress_ratio {ratio}"
+            )
+        super().check_sizes(generation)
+        check_tag_count(self.stationary, self.tags)
+
+
+def check_compress_ratio(ratio: int) -> None:
+    if ratio not in COMPRESS_RATIOS:
+        raise TilewrightError(f"compress_ratio is {ratio}, expected {one_of(COMPRESS_RATIOS)}")
+
+
+def check_contraction(inputs: Sequence[Tile]) -> None:
+    """Checks that a matmul's inputs agree on the contraction dimension, their partition axis."""
+    first, *others = inputs
+    for tile in others:
+        if tile.partitions != first.partitions:
+            raise TilewrightError(
+                f"{tile.name} has {tile.partitions} partitions, expected {first.partitions} "
+                f"as in {first.name}: they share the contraction dimension"
+            )
+
+
+def check_tag_count(stationary: Tile, tags: Tile) -> None:
+    words, spare = divmod(stationary.free_size, TAGS_PER_WORD)
+    if spare:
+        raise TilewrightError(
+            f"{stationary.name} has free size {stationary.free_size}, "
+            f"expected a multiple of {TAGS_PER_WORD}, the tags in one word"
+        )
+    if tags.free_size != words:
+        raise TilewrightError(
+            f"tags has shape {list(tags.shape)}, expected [{stationary.partitions}, {words}]: "
+            f"one word for every {TAGS_PER_WORD} of {stationary.name}'s "
+            f"{stationary.free_size} columns"
+        )
+
+
+def _check_type(tile: Tile, allowed: Sequence[ElementType], generation: Generation) -> None:
+    if tile.element_type not in allowed:
+        raise TilewrightError(
+            f"{tile.name} is {tile.element_type}, expected {one_of(allowed)} on {generation}"
+        )

@@ -1,0 +1,81 @@
+"""Tags, and the product that they define (reconstructed; see docs/sparse.md).
+
+The 128 rows of the array form 32 groups: group g is rows g, 32 + g, 64 + g and 96 + g. A tag's
+upper two bits pick one of its group's rows, and its lower two bits a lane of that row.
+"""
+
+import numpy as np
+
+from tilewright.hardware.neuron.matmul import PE_ROWS, TAGS_PER_WORD
+from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS
+from tilewright.hardware.numerics import Array
+from tilewright.support.diagnostics import TilewrightError
+
+GROUPS = QUADRANT_PARTITIONS
+QUADRANTS = PE_ROWS // GROUPS
+LANE_BITS = 2
+LANE_MASK = 2**LANE_BITS - 1
+
+TWO_LANE_WORD_MASK = 0xDDDD
+"""Clears the bits that would let a word's tags name lane 2 or 3, so that any ratio takes it."""
+
+_TAG_BITS = 4
+_SHIFTS = _TAG_BITS * np.arange(TAGS_PER_WORD, dtype=np.uint16)
+_GROUP_OF_ROW = (np.arange(PE_ROWS, dtype=np.uint16) % GROUPS)[:, None]
+
+
+def pack_tags(tags: Array) -> Array:
+    """Packs one instruction's `[rows, M]` tags into words, last column first, low nibble first."""
+    nibbles = tags[:, ::-1].astype(np.uint16).reshape(len(tags), -1, TAGS_PER_WORD)
+    return np.bitwise_or.reduce(nibbles << _SHIFTS, axis=2)
+
+
+def unpack_tags(words: Array) -> Array:
+    """The inverse of `pack_tags`."""
+    octets = np.ascontiguousarray(words, dtype="<u2").view(np.uint8)
+    tags = np.empty((len(words), 2 * octets.shape[1]), np.uint8)
+    tags[:, ::-2] = octets & (2**_TAG_BITS - 1)
+    tags[:, -2::-2] = octets >> _TAG_BITS
+    return tags
+
+
+def check_lanes(tags: Array, ratio: int, first_row: int = 0, first_column: int = 0) -> None:
+    """Checks that no tag points at a lane that is not fed, which the hardware leaves undefined."""
+    lanes = tags & LANE_MASK
+    if lanes.max() >= ratio:
+        row, column = np.argwhere(lanes >= ratio)[0]
+        raise TilewrightError(
+            f"has a tag that points at a lane not fed: tag {tags[row, column]} at row "
+            f"{first_row + row}, column {first_column + column} names lane {lanes[row, column]}, "
+            f"expected a lane below the compress_ratio of {ratio}"
+        )
+
+
+def selected_rows(tags: Array, ratio: int) -> Array:
+    """For each tag, the element that it picks of a moving tile seen as `[128 * ratio, N]`."""
+    first_of_quadrant = (tags >> LANE_BITS).astype(np.uint16) * (GROUPS * ratio)
+    return first_of_quadrant + (tags & LANE_MASK) + _GROUP_OF_ROW * ratio
+
+
+def expand(stationary: Array, rows: Array, ratio: int) -> Array:
+    """The dense `[128 * ratio, M]` tile. Weights that pick the same element add up."""
+    columns = int(stationary.shape[1])
+    dense = np.zeros(PE_ROWS * ratio * columns, stationary.dtype)
+    positions = np.multiply(rows, columns, dtype=np.intp)
+    positions += np.arange(columns)
+    np.add.at(dense, positions.ravel(), stationary.ravel())
+    return dense.reshape(-1, columns)
+
+
+def sparse_product(stationary: Array, words: Array, moving: Array) -> Array:
+    """`Y[m, n] = sum over p of stationary[p, m] * moving[row and lane of tag (p, m), n]`."""
+    _, ratio, free = moving.shape
+    tags = unpack_tags(words)
+    check_lanes(tags, ratio)
+    rows = selected_rows(tags, ratio)
+    fed = moving.reshape(PE_ROWS * ratio, free)
+    product = expand(stationary, rows, ratio).T @ fed
+    if np.isfinite(product).all():
+        return product
+    # The dense product lets 0 * Inf spread from elements that no tag picks.
+    return np.stack([stationary[:, m] @ fed[rows[:, m]] for m in range(stationary.shape[1])])

@@ -1,0 +1,123 @@
+"""Rounding and encoding.
+
+Values are held decoded: floats of up to 32 bits as float32, which holds each of them exactly,
+and everything else in its own type. `encode` and `decode` go to and from the stored bytes.
+"""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.hardware.element_types import (
+    BF16,
+    ELEMENT_TYPES,
+    F32,
+    F64,
+    FP8_TYPES,
+    TF32,
+    ElementType,
+)
+
+Array: TypeAlias = NDArray[Any]
+
+_finfo: Any = ml_dtypes.finfo
+_F32_EXPONENT = np.uint32(0x7F800000)
+
+
+def storage_dtype(element_type: ElementType) -> np.dtype[Any]:
+    return np.dtype(element_type.storage)
+
+
+def decoded_dtype(element_type: ElementType) -> np.dtype[Any]:
+    return np.dtype(np.float32) if _is_narrow(element_type) else storage_dtype(element_type)
+
+
+def element_type_for(dtype: np.dtype[Any]) -> ElementType | None:
+    """The element type that is stored as `dtype`, if there is one."""
+    return next((t for t in ELEMENT_TYPES.values() if t.storage == dtype.name), None)
+
+
+def cast(values: Array, source: ElementType, target: ElementType) -> Array:
+    """Converts decoded values as the hardware does; the result may be `values` itself.
+
+    A change of type goes through float32 and rounds to nearest, ties to even. Integers and
+    8-bit floats saturate, and NaN becomes the integer 0.
+    """
+    if source is target or (not source.is_float and source.storage == target.storage):
+        return values
+    if target is F64:
+        return values.astype(np.float64)
+    with np.errstate(all="ignore"):
+        singles = values.astype(np.float32, copy=False)
+        if target is F32:
+            return singles
+        if target in (TF32, BF16):
+            return _round_mantissa(singles, target.mantissa_bits)
+        if not target.is_float:
+            return _round_to_integer(singles, storage_dtype(target))
+        if target in FP8_TYPES:
+            largest = float(_finfo(storage_dtype(target)).max)
+            singles = np.clip(singles, -largest, largest)
+        return singles.astype(storage_dtype(target)).astype(np.float32)
+
+
+def decode(stored: Array, element_type: ElementType) -> Array:
+    """Widens stored elements exactly. A NaN keeps its payload, so that `encode` undoes this."""
+    if not _is_narrow(element_type):
+        return stored
+    with np.errstate(invalid="ignore"):
+        values = stored.astype(np.float32)
+    if (nans := np.isnan(values)).any():
+        bits = stored.view(f"u{element_type.size}")[nans].astype(np.uint32)
+        sign = bits >> (8 * element_type.size - 1) << 31
+        payload = bits & (2**element_type.mantissa_bits - 1)
+        shift = F32.mantissa_bits - element_type.mantissa_bits
+        values.view(np.uint32)[nans] = sign | _F32_EXPONENT | payload << shift
+    return values
+
+
+def encode(values: Array, element_type: ElementType) -> Array:
+    """The stored form of decoded values, which `element_type` must already hold exactly."""
+    if not _is_narrow(element_type):
+        return values
+    with np.errstate(invalid="ignore"):
+        stored = values.astype(storage_dtype(element_type))
+    if (nans := np.isnan(values)).any():
+        mask = 2**element_type.mantissa_bits - 1
+        shift = F32.mantissa_bits - element_type.mantissa_bits
+        bits = stored.view(f"u{element_type.size}")
+        bits[nans] = bits[nans] >> mask.bit_length() << mask.bit_length() | (
+            values.view(np.uint32)[nans] >> shift & mask
+        )
+    return stored
+
+
+def _is_narrow(element_type: ElementType) -> bool:
+    return element_type.is_float and element_type.size < F32.size
+
+
+def _round_mantissa(values: Array, kept_bits: int) -> Array:
+    dropped = F32.mantissa_bits - kept_bits
+    bits = np.atleast_1d(values).view(np.uint32)
+    rounded = bits >> dropped
+    rounded &= 1
+    rounded += 2 ** (dropped - 1) - 1
+    rounded += bits
+    rounded &= 2**32 - 2**dropped
+    result = rounded.view(np.float32).reshape(values.shape)
+    # The carry can turn a NaN into an infinity or a zero.
+    if np.isnan(values.max(initial=0)):
+        result[np.isnan(values)] = np.nan
+    return result
+
+
+def _round_to_integer(values: Array, dtype: np.dtype[Any]) -> Array:
+    limits = np.iinfo(dtype)
+    whole = np.rint(np.nan_to_num(values.astype(np.float64)))
+    # The largest 64-bit integers are no float64, so clipping alone would overflow.
+    too_large = whole >= float(limits.max)
+    clipped = np.where(too_large, 0, np.maximum(whole, limits.min)).astype(dtype)
+    clipped[too_large] = limits.max
+    return clipped

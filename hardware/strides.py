@@ -1,0 +1,59 @@
+"""Arithmetic on strided patterns: element = offset + sum of index * step."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from tilewright.support.diagnostics import TilewrightError
+
+
+class Pair(NamedTuple):
+    """One axis of an access pattern."""
+
+    step: int
+    length: int
+
+
+def row_major_steps(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def pairs_of(steps: Iterable[int], shape: Iterable[int]) -> tuple[Pair, ...]:
+    return tuple(map(Pair, steps, shape))
+
+
+def is_contiguous(steps: Sequence[int], shape: Sequence[int]) -> bool:
+    return all(
+        size == 1 or step == expected
+        for step, size, expected in zip(steps, shape, row_major_steps(shape), strict=True)
+    )
+
+
+def reach(pairs: Iterable[Pair]) -> tuple[int, int]:
+    """The lowest element relative to the offset, and how many lie from there to the highest."""
+    spans = [step * (length - 1) for step, length in pairs]
+    return sum(span for span in spans if span < 0), sum(map(abs, spans)) + 1
+
+
+def coalesce(pairs: Iterable[Pair], max_length: int | None = None) -> tuple[Pair, ...]:
+    """The fewest pairs, and at least one, that visit the same elements in the same order."""
+    merged: list[Pair] = []
+    for step, length in pairs:
+        if length == 1:
+            continue
+        if merged and merged[-1].step == step * length:
+            joined = merged[-1].length * length
+            if max_length is None or joined <= max_length:
+                merged[-1] = Pair(step, joined)
+                continue
+        merged.append(Pair(step, length))
+    return tuple(merged) or (Pair(1, 1),)
+
+
+def check_bounds(what: str, first: int, span: int, extent: int) -> None:
+    """Checks that `span` consecutive positions from `first` all lie in `range(extent)`."""
+    if first < 0 or first + span > extent:
+        raise TilewrightError(
+            f"is out of bounds in {what}: it reaches [{first}, {first + span}), "
+            f"expected a range within [0, {extent})"
+        )

@@ -1,0 +1,187 @@
+"""Affine expressions written inline, such as `%i * 128 + p`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineConstraintExpr,
+    AffineConstraintKind,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+
+Kind = AffineBinaryOpKind
+LeafParser = Callable[[], AffineExpr | None]
+LeafPrinter = Callable[[AffineDimExpr | AffineSymExpr], object]
+
+_PRODUCT_OPERATORS = {
+    kind.get_token(): kind for kind in (Kind.Mul, Kind.FloorDiv, Kind.CeilDiv, Kind.Mod)
+}
+_SUM, _PRODUCT, _PRIMARY = range(3)
+
+
+def binary(kind: Kind, lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr:
+    """As `AffineExpr.binary`, which cannot multiply or divide by a symbol."""
+    has_constant_factor = kind is Kind.Mul and isinstance(lhs, AffineConstantExpr)
+    if kind is Kind.Add or has_constant_factor or isinstance(rhs, AffineConstantExpr):
+        return AffineExpr.binary(kind, lhs, rhs)
+    return AffineBinaryOpExpr(kind, lhs, rhs)
+
+
+def parse_expression(parser: AttrParser, parse_leaf: LeafParser) -> AffineExpr:
+    """Parses an expression whose variables `parse_leaf` recognises."""
+    result = _parse_product(parser, parse_leaf)
+    while True:
+        if parser.parse_optional_punctuation("+"):
+            result += _parse_product(parser, parse_leaf)
+        elif parser.parse_optional_punctuation("-"):
+            result -= _parse_product(parser, parse_leaf)
+        else:
+            return result
+
+
+def _parse_product(parser: AttrParser, parse_leaf: LeafParser) -> AffineExpr:
+    result = _parse_primary(parser, parse_leaf)
+    while token := next(filter(parser.parse_optional_characters, _PRODUCT_OPERATORS), None):
+        kind, position = _PRODUCT_OPERATORS[token], parser.pos
+        rhs = _parse_primary(parser, parse_leaf)
+        if rhs.used_dims() and (kind is not Kind.Mul or result.used_dims()):
+            needs = "one side" if kind is Kind.Mul else "the right side"
+            parser.raise_error(
+                f"non-affine expression: {needs} of '{token}' must be constant or symbolic",
+                position,
+            )
+        if kind is not Kind.Mul and isinstance(rhs, AffineConstantExpr) and rhs.value <= 0:
+            parser.raise_error(f"the divisor is {rhs.value}, expected a positive one", position)
+        result = binary(kind, result, rhs)
+    return result
+
+
+def _parse_primary(parser: AttrParser, parse_leaf: LeafParser) -> AffineExpr:
+    if parser.parse_optional_punctuation("-"):
+        return -_parse_primary(parser, parse_leaf)
+    if parser.parse_optional_punctuation("("):
+        inner = parse_expression(parser, parse_leaf)
+        parser.parse_punctuation(")")
+        return inner
+    if (value := parser.parse_optional_integer(allow_boolean=False)) is not None:
+        return AffineExpr.constant(value)
+    return parser.expect(parse_leaf, "expected an index, a value or an integer")
+
+
+def parse_constraint(parser: AttrParser, parse_leaf: LeafParser) -> AffineConstraintExpr:
+    """Parses `a == b`, `a >= b` or `a <= b`, as `e == 0` or `e >= 0`."""
+    lhs = parse_expression(parser, parse_leaf)
+    relation = next(filter(parser.parse_optional_characters, "=<>"), None)
+    if relation is None or not parser.parse_optional_punctuation("="):
+        parser.raise_error("expected '==', '>=' or '<='")
+    rhs = parse_expression(parser, parse_leaf)
+    if relation == "<":
+        lhs, rhs = rhs, lhs
+    kind = AffineConstraintKind.eq if relation == "=" else AffineConstraintKind.ge
+    return AffineConstraintExpr(kind, lhs, rhs)
+
+
+def print_expression(
+    printer: Printer, expr: AffineExpr, print_leaf: LeafPrinter, context: int = _SUM
+) -> None:
+    """Prints `expr` with the fewest parentheses."""
+    if isinstance(expr, AffineDimExpr | AffineSymExpr):
+        print_leaf(expr)
+        return
+    if not isinstance(expr, AffineBinaryOpExpr):
+        printer.print_string(str(expr))
+        return
+    if isinstance(leaf := _without_minus(expr), AffineDimExpr | AffineSymExpr):
+        printer.print_string("-")
+        print_leaf(leaf)
+        return
+    level = _SUM if expr.kind is Kind.Add else _PRODUCT
+    token, rhs = expr.kind.get_token(), expr.rhs
+    if expr.kind is Kind.Add and (positive := _without_minus(rhs)) is not None:
+        token, rhs = "-", positive
+    with printer.in_parens() if level < context else nullcontext():
+        print_expression(printer, expr.lhs, print_leaf, level)
+        printer.print_string(f" {token} ")
+        print_expression(printer, rhs, print_leaf, level + 1)
+
+
+def print_constraint(
+    printer: Printer, constraint: AffineConstraintExpr, print_leaf: LeafPrinter
+) -> None:
+    """Prints the constraint with its constant on the right: `%k == 3`, not `%k - 3 == 0`."""
+    lhs, bound, relation = constraint.lhs - constraint.rhs, 0, constraint.kind.value
+    match lhs:
+        case AffineBinaryOpExpr(kind=Kind.Add, lhs=rest, rhs=AffineConstantExpr(value=value)):
+            lhs, bound = rest, -value
+        case _:
+            pass
+    if relation == ">=" and (positive := _without_minus(lhs)) is not None:
+        lhs, bound, relation = positive, -bound, "<="
+    print_expression(printer, lhs, print_leaf)
+    printer.print_string(f" {relation} {bound}")
+
+
+def _without_minus(expr: AffineExpr) -> AffineExpr | None:
+    """`-expr`, if `expr` is a negative constant or has one as its factor."""
+    factor = expr.rhs if isinstance(expr, AffineBinaryOpExpr) and expr.kind is Kind.Mul else expr
+    if not isinstance(factor, AffineConstantExpr) or factor.value >= 0:
+        return None
+    if isinstance(expr, AffineBinaryOpExpr):
+        return expr.lhs if factor.value == -1 else expr.lhs * -factor.value
+    return -factor
+
+
+class InlineParser:
+    """Parses one op's expressions. Values become symbols, and `dims` names the dimensions."""
+
+    def __init__(self, parser: Parser) -> None:
+        self.parser = parser
+        self.dims: list[str] = []
+        self.symbols: list[SSAValue] = []
+
+    def expression(self) -> AffineExpr:
+        return parse_expression(self.parser, self._leaf)
+
+    def constraint(self) -> AffineConstraintExpr:
+        return parse_constraint(self.parser, self._leaf)
+
+    def _leaf(self) -> AffineExpr | None:
+        if (value := self.parser.parse_optional_operand(IndexType())) is not None:
+            if value not in self.symbols:
+                self.symbols.append(value)
+            return AffineExpr.symbol(self.symbols.index(value))
+        if (name := self.parser.parse_optional_keyword_in(self.dims)) is not None:
+            return AffineExpr.dimension(self.dims.index(name))
+        return None
+
+
+class InlinePrinter:
+    """The inverse of `InlineParser`."""
+
+    def __init__(
+        self, printer: Printer, symbols: Sequence[SSAValue], dims: Sequence[str] = ()
+    ) -> None:
+        self.printer = printer
+        self.symbols = symbols
+        self.dims = dims
+
+    def expression(self, expr: AffineExpr) -> None:
+        print_expression(self.printer, expr, self._leaf)
+
+    def constraint(self, constraint: AffineConstraintExpr) -> None:
+        print_constraint(self.printer, constraint, self._leaf)
+
+    def _leaf(self, leaf: AffineDimExpr | AffineSymExpr) -> None:
+        if isinstance(leaf, AffineDimExpr):
+            self.printer.print_string(self.dims[leaf.position])
+        else:
+            self.printer.print_ssa_value(self.symbols[leaf.position])

@@ -1,0 +1,215 @@
+"""BIR's two matmul instructions."""
+
+from abc import ABC
+from collections.abc import Collection
+from functools import partial
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    BoolAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+)
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from tilewright.dialects.affine_syntax import InlineParser, InlinePrinter
+from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.bir.accumulation import (
+    Conditions,
+    flag_attribute,
+    flag_conditions,
+    parse_conditions,
+    print_conditions,
+)
+from tilewright.dialects.bir.base import BirOp, Deferred
+from tilewright.dialects.bir.patterns import Pattern, SparsePatternAttr
+from tilewright.dialects.neuron.kinds import PlacedMatmulKind, is_double_row
+from tilewright.dialects.neuron.properties import (
+    FALSE,
+    Expression,
+    check_expression,
+    expression,
+    expression_attribute,
+)
+from tilewright.hardware.neuron.matmul import Matmul, MatmulMode, SparseMatmul
+from tilewright.hardware.neuron.psum import check_zero_region
+from tilewright.support.diagnostics import TilewrightError
+
+PERF_MODES = ("None", "DoubleRow")
+
+
+class MatmultOpBase(PlacedMatmulKind, BirOp, ABC):
+    """What the dense and the sparse instruction share. `ifmap` moves; `weights` is stationary."""
+
+    accumulation_flag = prop_def(IntegerAttr | DictionaryAttr)
+    psum_zero_region = prop_def(IntegerAttr)
+    is_fmap_onezero = prop_def(BoolAttr, default_value=FALSE)
+    is_weight_onezero = prop_def(BoolAttr, default_value=FALSE)
+    perf_mode = prop_def(StringAttr, default_value=StringAttr(PERF_MODES[0]))
+
+    @property
+    def ifmap_pattern(self) -> Pattern:
+        return self.pattern("ifmap")
+
+    @property
+    def weights_pattern(self) -> Pattern:
+        return self.pattern("weights")
+
+    @property
+    def dst_pattern(self) -> Pattern:
+        return self.pattern("dst")
+
+    @property
+    def flag_conditions(self) -> Conditions:
+        return flag_conditions(self.accumulation_flag, len(self.symbols))
+
+    def mode(self) -> MatmulMode:
+        double_row = is_double_row(self.perf_mode, PERF_MODES)
+        return self.placed_mode(self.is_weight_onezero, self.is_fmap_onezero, double_row)
+
+    def check(self) -> None:
+        super().check()
+        flag_conditions(self.accumulation_flag, len(self.symbols))
+        check_zero_region(self.psum_zero_region.value.data, generation_of(self))
+
+    def clause_names(self) -> Collection[str]:
+        return ["accumulation_flag"] if isinstance(self.accumulation_flag, DictionaryAttr) else []
+
+    @classmethod
+    def parse_clauses(cls, inline: InlineParser) -> dict[str, Deferred]:
+        if not inline.parser.parse_optional_keyword("accumulation_flag"):
+            return {}
+        return {"accumulation_flag": partial(flag_attribute, parse_conditions(inline))}
+
+    def print_clauses(self, inline: InlinePrinter) -> None:
+        if isinstance(self.accumulation_flag, DictionaryAttr):
+            inline.printer.print_string("\naccumulation_flag")
+            print_conditions(inline, self.flag_conditions)
+
+
+@irdl_op_definition
+class MatmultOp(MatmultOpBase):
+    """The dense matmul, `dst = weights.T @ ifmap`, on the PE engine.
+
+    Limits and modes are those of `nki.nc_matmul`; `perf_mode` is `"None"` or `"DoubleRow"`.
+
+    `accumulation_flag` is a sum of start (1), stop (2) and resume (4), or a condition for each.
+    A start clears `2 ** psum_zero_region` banks, in the partitions that `dst` has. From there
+    to the stop, an element's first write overwrites and later ones add. A resume opens a group
+    on top of what `dst` holds, and cannot be combined with a start.
+
+    ```mlir
+    func.func @product(%x: memref<128x2048xbf16, "sbuf">, %w: memref<128x256xbf16, "sbuf">) {
+      %sum = memref.alloc() : memref<64x512xf32, "psum">
+      affine.for %k = 0 to 4 {
+        bir.matmult {engine = "PE", psum_zero_region = 0}
+            accumulation_flag(start: %k == 0, stop: %k == 3)
+            ifmap(%x[%k * 512] [[2048, 128], [1, 512]])
+            weights(%w[%k * 64] [[256, 128], [1, 64]])
+            dst(%sum[0] [[512, 64], [1, 512]])
+      }
+      return
+    }
+    ```
+    """
+
+    name = "bir.matmult"
+
+    ifmap = operand_def(MemRefType)
+    weights = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+
+    def instruction(self) -> Matmul:
+        return Matmul(self.tile("dst"), self.tile("weights"), self.tile("ifmap"), self.mode())
+
+
+@irdl_op_definition
+class MatmultSparseOp(MatmultOpBase):
+    """The sparse matmul on the PE engine, with the meaning of `nki.nc_matmul_sparse`.
+
+    Operand 0, `weights`, alone has a sparse pattern. Its pairs walk the dense tile that the
+    weights stand for: the second is `[1, ratio]`, and the other steps are `ratio` times those in
+    memory. `tags_at` is the address from which the tags are read, and equals the offset of
+    `tags`. `ifmap`'s second pair walks the lanes. Accumulation is as for `bir.matmult`.
+
+    `compress_ratio` is an integer, or an expression of loop variables such as
+    `compress_ratio(%i + 2)`. With an expression, the patterns are sized for the largest ratio,
+    and each execution feeds that many of `ifmap`'s first lanes.
+
+    ```mlir
+    func.func @product(%x: memref<128x4x512xtf32, "sbuf">, %w: memref<128x128xtf32, "sbuf">,
+                       %t: memref<128x32xui16, "sbuf">, %sum: memref<128x512xf32, "psum">) {
+      bir.matmult_sparse
+          {accumulation_flag = 3, compress_ratio = 4, engine = "PE", psum_zero_region = 0}
+          weights(%w[0] [[512, 128], [1, 4], [4, 128]] tags_at[0])
+          ifmap(%x[0] [[2048, 128], [512, 4], [1, 512]])
+          tags(%t[0] [[32, 128], [1, 32]])
+          dst(%sum[0] [[512, 128], [1, 512]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.matmult_sparse"
+
+    weights = operand_def(MemRefType)
+    ifmap = operand_def(MemRefType)
+    tags = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+
+    compress_ratio = prop_def(Expression)
+
+    @property
+    def weights_pattern(self) -> SparsePatternAttr:
+        pattern = self.pattern("weights")
+        assert isinstance(pattern, SparsePatternAttr)
+        return pattern
+
+    @property
+    def tags_pattern(self) -> Pattern:
+        return self.pattern("tags")
+
+    def sparse_operand(self) -> str:
+        return "weights"
+
+    def instruction(self) -> SparseMatmul:
+        dst, weights, ifmap, tags = map(self.tile, ("dst", "weights", "ifmap", "tags"))
+        given = self.compress_ratio
+        ratio = self.weights_pattern.ratio if isinstance(given, AffineMapAttr) else given.value.data
+        return SparseMatmul(dst, weights, ifmap, self.mode(), tags, ratio)
+
+    def check(self) -> None:
+        check_expression("compress_ratio", self.compress_ratio, len(self.symbols))
+        super().check()
+        weights = self.weights_pattern
+        if weights.ratio != (ratio := self.instruction().compress_ratio):
+            raise TilewrightError(
+                f"weights has a pattern for the ratio {weights.ratio}, expected {ratio}"
+            )
+        check_expression("the tag address", weights.tag_offset, len(self.symbols))
+        address, offset = expression(weights.tag_offset), expression(self.tags_pattern.offset)
+        if address != offset:
+            raise TilewrightError(
+                f"weights has the tag address {address}, expected {offset}, the offset of tags"
+            )
+
+    def clause_names(self) -> Collection[str]:
+        own = ["compress_ratio"] if isinstance(self.compress_ratio, AffineMapAttr) else []
+        return [*super().clause_names(), *own]
+
+    @classmethod
+    def parse_clauses(cls, inline: InlineParser) -> dict[str, Deferred]:
+        clauses = super().parse_clauses(inline)
+        if inline.parser.parse_optional_keyword("compress_ratio"):
+            with inline.parser.in_parens():
+                clauses["compress_ratio"] = partial(expression_attribute, inline.expression())
+        return clauses
+
+    def print_clauses(self, inline: InlinePrinter) -> None:
+        super().print_clauses(inline)
+        if isinstance(self.compress_ratio, AffineMapAttr):
+            inline.printer.print_string("\ncompress_ratio")
+            with inline.printer.in_parens():
+                inline.expression(expression(self.compress_ratio))

@@ -1,0 +1,68 @@
+"""What a memref type says in the hardware's terms."""
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
+
+from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
+from tilewright.hardware.neuron.tiles import Memory, elements_as
+from tilewright.support.diagnostics import TilewrightError
+
+_MEMORY_SPACES: dict[Attribute, Memory] = {
+    NoneAttr(): Memory.HBM,
+    StringAttr("sbuf"): Memory.SBUF,
+    StringAttr("psum"): Memory.PSUM,
+}
+
+
+def memref_type(value: SSAValue) -> MemRefType:
+    if not isa(value.type, MemRefType):
+        raise TilewrightError(f"has an operand of type {value.type}, expected a ranked memref")
+    return value.type
+
+
+def element_type_of(attribute: Attribute) -> ElementType:
+    if (found := ELEMENT_TYPES.get(str(attribute))) is None:
+        floats = ", ".join(t.name for t in ELEMENT_TYPES.values() if t.is_float)
+        raise TilewrightError(
+            f"has elements of {attribute}, expected {floats} or an integer of 8 to 64 bits"
+        )
+    return found
+
+
+def is_on_chip(memref: MemRefType) -> bool:
+    return _MEMORY_SPACES.get(memref.memory_space, Memory.HBM).is_on_chip
+
+
+def memory_of(memref: MemRefType) -> Memory:
+    if (memory := _MEMORY_SPACES.get(memref.memory_space)) is None:
+        raise TilewrightError(
+            f'uses the memory space {memref.memory_space}, expected "sbuf", "psum" or none for HBM'
+        )
+    return memory
+
+
+def static_shape(memref: MemRefType) -> tuple[int, ...]:
+    if DYNAMIC_INDEX in (shape := memref.get_shape()):
+        raise TilewrightError(f"uses {memref}, expected a static shape")
+    return shape
+
+
+def folded_shape(memref: MemRefType, rank: int, viewed: ElementType) -> tuple[int, ...]:
+    """The shape with its trailing dimensions joined to leave `rank`, in elements of `viewed`."""
+    return fold(static_shape(memref), rank, element_type_of(memref.element_type), viewed)
+
+
+def fold(
+    shape: Sequence[int], rank: int, stored: ElementType, viewed: ElementType
+) -> tuple[int, ...]:
+    """As `folded_shape`, for a shape of `stored` elements."""
+    return (*shape[: rank - 1], elements_as(prod(shape[rank - 1 :]), stored, viewed))
+
+
+def name_of(value: SSAValue) -> str:
+    """How a message refers to a tensor."""
+    return f"%{value.name_hint}" if value.name_hint else f"a {value.type}"

@@ -1,0 +1,1 @@
+"""What the nki, penguin and bir dialects have in common."""

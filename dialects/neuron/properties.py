@@ -1,0 +1,90 @@
+"""The forms that properties take, and their plain Python values."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    BoolAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    IntegerType,
+    i64,
+)
+from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from tilewright.hardware.strides import Pair
+from tilewright.support.diagnostics import TilewrightError
+
+FALSE = BoolAttr.from_bool(False)
+ZERO = IntegerAttr(0, i64)
+
+Integers: TypeAlias = ArrayAttr[IntegerAttr] | DenseArrayBase[IntegerType]
+"""`[64, 128]` or `array<i64: 64, 128>`."""
+
+Expression: TypeAlias = IntegerAttr | AffineMapAttr
+"""An integer, or a map from the op's index operands, as symbols, to one result."""
+
+
+def integers_attribute(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
+    return DenseArrayBase.from_list(i64, list(values))
+
+
+def integers(attribute: Integers) -> tuple[int, ...]:
+    if isinstance(attribute, ArrayAttr):
+        return tuple(item.value.data for item in attribute)
+    return tuple(attribute.get_values())
+
+
+def expression_attribute(expr: AffineExpr, symbol_count: int) -> Expression:
+    if isinstance(expr, AffineConstantExpr):
+        return IntegerAttr(expr.value, i64)
+    return AffineMapAttr(AffineMap(0, symbol_count, (expr,)))
+
+
+def expression(attribute: Expression) -> AffineExpr:
+    if isinstance(attribute, AffineMapAttr):
+        return attribute.data.results[0]
+    return AffineExpr.constant(attribute.value.data)
+
+
+def check_expression(name: str, attribute: Expression, symbol_count: int) -> None:
+    if not isinstance(attribute, AffineMapAttr):
+        return
+    found = attribute.data
+    if (found.num_dims, found.num_symbols, len(found.results)) != (0, symbol_count, 1):
+        raise TilewrightError(
+            f"{name} is {attribute}, expected one result, no dimensions and "
+            f"a symbol for each of the {symbol_count} index operands"
+        )
+
+
+def pairs_attribute(pairs: Iterable[Pair]) -> ArrayAttr[Integers]:
+    return ArrayAttr[Integers](integers_attribute(pair) for pair in pairs)
+
+
+def pairs(attribute: ArrayAttr[Integers]) -> tuple[Pair, ...]:
+    found = [integers(item) for item in attribute]
+    if not found or any(len(item) != 2 or item[1] < 1 for item in found):
+        raise TilewrightError(
+            f"has the pattern {[list(item) for item in found]}, "
+            "expected [step, count] pairs with counts of at least 1"
+        )
+    return tuple(Pair(*item) for item in found)
+
+
+def parse_pairs(parser: AttrParser) -> ArrayAttr[Integers]:
+    def parse_pair() -> Pair:
+        with parser.in_square_brackets():
+            step = parser.parse_integer(allow_boolean=False)
+            parser.parse_punctuation(",")
+            return Pair(step, parser.parse_integer(allow_boolean=False))
+
+    return pairs_attribute(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_pair))
+
+
+def print_pairs(printer: Printer, attribute: ArrayAttr[Integers]) -> None:
+    printer.print_string(str([list(integers(item)) for item in attribute]))

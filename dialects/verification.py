@@ -1,0 +1,43 @@
+"""Verifies a module, and says at which line it fails."""
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.memrefs import is_on_chip, memref_type
+from tilewright.hardware.neuron.tiles import check_partition_count
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import blaming, op_error
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises a `TilewrightError` at the first op that does not verify."""
+    architecture_of(module)
+    try:
+        module.verify()
+    except Exception as error:
+        raise _locate(module) or _failure(module, error) from None
+    for op in module.walk():
+        if isinstance(op, memref.AllocOp | memref.AllocaOp):
+            _check_tile(op)
+
+
+def _check_tile(op: memref.AllocOp | memref.AllocaOp) -> None:
+    if is_on_chip(tile := memref_type(op.memref)):
+        with blaming(op):
+            check_partition_count("result", tile.get_shape())
+
+
+def _locate(module: ModuleOp) -> TilewrightError | None:
+    """Finds the op at fault, which xDSL's exception does not hold."""
+    for op in module.walk(region_first=True):
+        try:
+            op.verify(verify_nested_ops=False)
+        except Exception as error:
+            return _failure(op, error)
+    return None
+
+
+def _failure(op: Operation, error: Exception) -> TilewrightError:
+    return op_error(op, " ".join(str(error).split()) or "is malformed")

@@ -1,0 +1,103 @@
+"""One view of loops and branches, whether they are `affine` or `scf`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from xdsl.dialects import affine, scf
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+
+from tilewright.analysis.scalars import Compiled, compile_constraints
+from tilewright.support.locations import location_of
+
+
+class Bound(NamedTuple):
+    """An affine map and its operands."""
+
+    map: AffineMap
+    operands: Sequence[SSAValue]
+
+    @staticmethod
+    def of(value: SSAValue) -> "Bound":
+        return Bound(AffineMap.identity(0, 1), (value,))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`for variable in range(max(lower), min(upper), step)`."""
+
+    op: Operation
+    lower: Bound
+    upper: Bound
+    step: Bound
+    inits: Sequence[SSAValue]
+
+    @staticmethod
+    def of(op: Operation | None) -> "Loop | None":
+        if isinstance(op, affine.ForOp):
+            return Loop(
+                op,
+                Bound(op.lowerBoundMap.data, op.lowerBoundOperands),
+                Bound(op.upperBoundMap.data, op.upperBoundOperands),
+                Bound(AffineMap.constant_map(op.step.value.data), ()),
+                op.inits,
+            )
+        if isinstance(op, scf.ForOp):
+            return Loop(op, Bound.of(op.lb), Bound.of(op.ub), Bound.of(op.step), op.iter_args)
+        return None
+
+    @staticmethod
+    def with_variable(value: SSAValue) -> "Loop | None":
+        if isinstance(value, BlockArgument) and value.index == 0:
+            return Loop.of(value.block.parent_op())
+        return None
+
+    @property
+    def body(self) -> Block:
+        return self.op.regions[0].block
+
+    @property
+    def variable(self) -> SSAValue:
+        return self.body.args[0]
+
+    @property
+    def bounds(self) -> tuple[Bound, Bound, Bound]:
+        return (self.lower, self.upper, self.step)
+
+
+def compile_condition(op: affine.IfOp | scf.IfOp, keys: Sequence[Any]) -> Compiled:
+    """Compiles a test of whether a branch takes its first region."""
+    if isinstance(op, scf.IfOp):
+        return lambda values: values[keys[0]]
+    condition = op.condition.data
+    return compile_constraints(condition.constraints, keys, condition.num_dims)
+
+
+def ancestors(op: Operation) -> Iterator[Operation]:
+    """The ops around `op`, innermost first."""
+    while (parent := op.parent_op()) is not None:
+        yield parent
+        op = parent
+
+
+def enclosing_loops(op: Operation) -> list[Loop]:
+    """Outermost first."""
+    return list(filter(None, map(Loop.of, ancestors(op))))[::-1]
+
+
+def describe_iteration(op: Operation, values: Mapping[SSAValue, int]) -> str:
+    """` (at %i = 2, %k = 0)`, for those loops around `op` whose variables are in `values`."""
+    parts = [
+        f"{_variable_name(loop)} = {values[loop.variable]}"
+        for loop in enclosing_loops(op)
+        if loop.variable in values
+    ]
+    return f" (at {', '.join(parts)})" if parts else ""
+
+
+def _variable_name(loop: Loop) -> str:
+    if loop.variable.name_hint:
+        return f"%{loop.variable.name_hint}"
+    location = location_of(loop.op)
+    return f"index of the loop on line {location.line}" if location else "loop index"

@@ -1,0 +1,167 @@
+"""What the integer ops compute. Values are Python integers, signed whatever their type."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, IntegerType
+from xdsl.ir import Attribute, Operation
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstraintExpr,
+    AffineConstraintKind,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSymExpr,
+)
+from xdsl.utils.hints import isa
+
+Binary: TypeAlias = Callable[[int, int], int]
+Compiled: TypeAlias = Callable[[Any], int]
+"""Takes a list or a mapping that holds the operands, under the keys given at compile time."""
+
+_INDEX_BITS = 64
+
+
+def _ceil_divide(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _truncating_divide(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else _ceil_divide(a, b)
+
+
+_AFFINE: dict[AffineBinaryOpKind, Binary] = {
+    AffineBinaryOpKind.Add: operator.add,
+    AffineBinaryOpKind.Mul: operator.mul,
+    AffineBinaryOpKind.Mod: operator.mod,
+    AffineBinaryOpKind.FloorDiv: int.__floordiv__,
+    AffineBinaryOpKind.CeilDiv: _ceil_divide,
+}
+_RELATIONS: dict[AffineConstraintKind, Binary] = {
+    AffineConstraintKind.eq: operator.eq,
+    AffineConstraintKind.ge: operator.ge,
+    AffineConstraintKind.le: operator.le,
+}
+_REDUCTIONS: dict[str, Callable[[Sequence[int]], int]] = {
+    "affine.apply": operator.itemgetter(0),
+    "affine.min": min,
+    "affine.max": max,
+}
+_SIGNED: dict[str, Binary] = {
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    "arith.divsi": _truncating_divide,
+    "arith.remsi": lambda a, b: a - b * _truncating_divide(a, b),
+    "arith.floordivsi": int.__floordiv__,
+    "arith.ceildivsi": _ceil_divide,
+    "arith.minsi": min,
+    "arith.maxsi": max,
+    "arith.andi": int.__and__,
+    "arith.ori": int.__or__,
+    "arith.xori": int.__xor__,
+    "arith.shli": lambda a, b: a << b % _INDEX_BITS,
+    "arith.shrsi": lambda a, b: a >> b % _INDEX_BITS,
+}
+_UNSIGNED: dict[str, Binary] = {
+    "arith.divui": int.__floordiv__,
+    "arith.remui": operator.mod,
+    "arith.ceildivui": _ceil_divide,
+    "arith.minui": min,
+    "arith.maxui": max,
+    "arith.shrui": lambda a, b: a >> b % _INDEX_BITS,
+}
+_SIGNED_CASTS = ("arith.index_cast", "arith.extsi", "arith.trunci")
+_UNSIGNED_CASTS = ("arith.index_castui", "arith.extui")
+
+
+def compile_expression(expr: AffineExpr, keys: Sequence[Any], dim_count: int = 0) -> Compiled:
+    """Compiles `expr`. `keys` says where its dimensions, then its symbols, are found."""
+    if isinstance(expr, AffineDimExpr):
+        return operator.itemgetter(keys[expr.position])
+    if isinstance(expr, AffineSymExpr):
+        return operator.itemgetter(keys[dim_count + expr.position])
+    if not isinstance(expr, AffineBinaryOpExpr):
+        value = expr.eval((), ())
+        return lambda _: value
+    combine = _AFFINE[expr.kind]
+    lhs, rhs = (compile_expression(side, keys, dim_count) for side in (expr.lhs, expr.rhs))
+    return lambda values: combine(lhs(values), rhs(values))
+
+
+def compile_map(
+    affine_map: AffineMap, keys: Sequence[Any], reduce: Callable[[Sequence[int]], int]
+) -> Compiled:
+    """Compiles the `reduce`, such as `min`, of a map's results."""
+    results = [compile_expression(r, keys, affine_map.num_dims) for r in affine_map.results]
+    if len(results) == 1:
+        return results[0]
+    return lambda values: reduce([result(values) for result in results])
+
+
+def compile_constraints(
+    constraints: Sequence[AffineConstraintExpr], keys: Sequence[Any], dim_count: int = 0
+) -> Compiled:
+    """Compiles a test of whether all the constraints hold."""
+    tests = [
+        (_RELATIONS[c.kind], compile_expression(c.lhs - c.rhs, keys, dim_count))
+        for c in constraints
+    ]
+    return lambda values: all(holds(side(values), 0) for holds, side in tests)
+
+
+def compile_integer_op(op: Operation, keys: Sequence[Any]) -> Compiled | None:
+    """Compiles `op` if it is a pure op on integers. `keys` says where its operands are found."""
+    types = (*op.operand_types, *op.result_types)
+    if len(op.results) != 1 or not all(isa(t, IntegerType | IndexType) for t in types):
+        return None
+    if op.name in _REDUCTIONS:
+        affine_map = op.properties["map"]
+        assert isinstance(affine_map, AffineMapAttr)
+        return compile_map(affine_map.data, keys, _REDUCTIONS[op.name])
+    if (function := _arithmetic(op)) is None:
+        return None
+    bits = bit_width(op.results[0].type)
+    return lambda values: wrap(function(*[values[key] for key in keys]), bits)
+
+
+def bit_width(integer_type: Attribute) -> int:
+    return integer_type.bitwidth if isa(integer_type, IntegerType) else _INDEX_BITS
+
+
+def wrap(value: int, bits: int) -> int:
+    """The signed value of the low `bits` bits. An `i1` that is true is therefore -1."""
+    half = 1 << (bits - 1)
+    return (value + half) % (2 * half) - half
+
+
+def _arithmetic(op: Operation) -> Callable[..., int] | None:
+    if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
+        value = op.value.value.data
+        return lambda: value
+    if isinstance(op, arith.SelectOp):
+        return _select
+    if not op.operands:
+        return None
+    modulus = 1 << bit_width(op.operands[0].type)
+    if op.name in _SIGNED_CASTS:
+        return int
+    if op.name in _UNSIGNED_CASTS:
+        return modulus.__rmod__
+    function, is_unsigned = _SIGNED.get(op.name) or _UNSIGNED.get(op.name), op.name in _UNSIGNED
+    if isinstance(op, arith.CmpiOp):
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        function, is_unsigned = getattr(operator, predicate[-2:]), predicate.startswith("u")
+    return _on_unsigned(function, modulus) if function and is_unsigned else function
+
+
+def _select(condition: int, a: int, b: int) -> int:
+    return a if condition else b
+
+
+def _on_unsigned(function: Binary, modulus: int) -> Binary:
+    return lambda a, b: function(a % modulus, b % modulus)

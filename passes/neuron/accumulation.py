@@ -1,0 +1,218 @@
+"""Makes accumulation explicit, without peeling or unrolling a loop.
+
+For each PSUM tile, the accesses are replayed to find the flag that every execution of a matmul
+needs, and a condition on the loop variables is then fitted to each bit.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilewright.analysis.accesses import Access, penguin_access
+from tilewright.analysis.control import describe_iteration
+from tilewright.analysis.replay import SAMPLED_TRIPS, Execution, Replay, UnknownError
+from tilewright.dialects import penguin
+from tilewright.dialects.memrefs import element_type_of
+from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.hardware.neuron.psum import (
+    AccumulationFlag,
+    banks_of,
+    cleared_banks,
+    zero_region_for,
+)
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
+from tilewright.hardware.strides import Pair, reach
+from tilewright.passes.neuron.loop_conditions import Constraint, Sample, fit_condition
+from tilewright.passes.neuron.psum_groups import Decision, TileHistory, byte_set
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import blaming, op_error
+
+_ASSUMED_TRIP_COUNTS = (0, 1, 2, SAMPLED_TRIPS)
+_LARGEST_TILE_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Accumulation:
+    conditions: Mapping[AccumulationFlag, Sequence[Sequence[Constraint]]]
+    zero_region: int
+
+
+class _Use:
+    """One operand that lies in the tile."""
+
+    def __init__(self, name: str, access: Access) -> None:
+        self.is_write = name == "dst"
+        self.offset, self._pairs = access.offset, access.pairs
+        self._size = element_type_of(access.element_type).size
+        self._row_bytes = self._pairs[0].step * self._size
+        self._tile_bytes = access.extents[0] * self._row_bytes
+        self.region = cache(self._region)
+        self.bank_set = cache(self._bank_set)
+
+    def banks(self, offset: int) -> range:
+        lowest, span = reach(self._pairs[1:])
+        return banks_of((offset + lowest) * self._size % self._row_bytes, span * self._size)
+
+    @property
+    def fewest_banks(self) -> int:
+        return len(banks_of(0, reach(self._pairs[1:])[1] * self._size))
+
+    def _region(self, offset: int) -> int:
+        lowest, span = reach(self._pairs)
+        if not 0 <= offset + lowest <= self._tile_bytes // self._size - span:
+            raise UnknownError("an access may be out of bounds")
+        if self._tile_bytes > _LARGEST_TILE_BYTES:
+            raise UnknownError("the tile is far larger than PSUM")
+        return byte_set(offset, self._pairs, self._size)
+
+    def _bank_set(self, offset: int, banks: range) -> int:
+        """Whole banks, in the partitions of the access."""
+        first, end = (min(b * PSUM_BANK_BYTES, self._row_bytes) for b in (banks.start, banks.stop))
+        start = offset * self._size // self._row_bytes * self._row_bytes + first
+        pairs = [Pair(self._row_bytes, self._pairs[0].length), Pair(1, end - first)]
+        return byte_set(start, pairs, 1)
+
+
+_Uses = Mapping[PenguinOp, Sequence[_Use]]
+"""The ops that use one tile, in program order, each with its reads before its write."""
+
+
+def plan_accumulation(module: ModuleOp) -> dict[Operation, Accumulation]:
+    """The flags of every `penguin` matmul in the module."""
+    tiles: dict[SSAValue, dict[PenguinOp, list[_Use]]] = defaultdict(lambda: defaultdict(list))
+    for op in module.walk():
+        if isinstance(op, PenguinOp):
+            for name in sorted(op.operand_names(), key="dst".__eq__):
+                if op.tile(name).memory is Memory.PSUM:
+                    with blaming(op):
+                        tiles[op.operand(name)][op].append(_Use(name, penguin_access(op, name)))
+    plans: dict[Operation, Accumulation] = {}
+    for tile, uses in tiles.items():
+        if any(isinstance(op, penguin.MatmulOpBase) for op in uses):
+            plans |= _plan_tile(tile, uses)
+    return plans
+
+
+def _plan_tile(tile: SSAValue, uses: _Uses) -> dict[Operation, Accumulation]:
+    with suppress(UnknownError):
+        return _replay_tile(tile, uses)
+    # Reads only say where groups stop, so a plan that ignores them still gives the right sums.
+    writes = {op: found[-1:] for op, found in uses.items() if found[-1].is_write}
+    try:
+        return _replay_tile(tile, writes)
+    except UnknownError as reason:
+        return {
+            op: _stand_alone(op, found[-1], str(reason))
+            for op, found in writes.items()
+            if isinstance(op, penguin.MatmulOpBase)
+        }
+
+
+def _stand_alone(op: penguin.MatmulOpBase, dst: _Use, reason: str) -> Accumulation:
+    """Makes each execution a group of its own, which needs no knowledge of the others."""
+    if op.accumulate is None:
+        raise op_error(
+            op,
+            f"cannot tell its first writes from later ones, because {reason}; "
+            "give each matmul into this tile 'accumulate = true' or 'accumulate = false'",
+        )
+    opening = AccumulationFlag.RESUME if op.accumulate else AccumulationFlag.START
+    return Accumulation(
+        {opening: [[]], AccumulationFlag.STOP: [[]]}, zero_region_for(dst.fewest_banks)
+    )
+
+
+def _replay_tile(tile: SSAValue, uses: _Uses) -> dict[Operation, Accumulation]:
+    birth = _birth(tile)
+    ops = [birth, *uses] if birth is tile.owner else list(uses)
+    needed = [value for found in uses.values() for use in found for value in use.offset.values()]
+    replay = Replay(ops, needed, scope=birth)
+    loops = [loop.op for loop in replay.open_loops]
+    histories: list[list[Sample]] = []
+    for counts in product(_ASSUMED_TRIP_COUNTS, repeat=len(loops)):
+        assumed = dict(zip(loops, counts, strict=True))
+        empty = frozenset(loop for loop, count in assumed.items() if count == 0)
+        histories.append([Sample(e, empty) for e in replay.run(assumed, SAMPLED_TRIPS)])
+
+    matmuls = {op: found[-1] for op, found in uses.items() if isinstance(op, penguin.MatmulOpBase)}
+    regions = _zero_regions(matmuls, [s.execution for history in histories for s in history])
+    decided: dict[Operation, list[tuple[Sample, Decision]]] = {op: [] for op in matmuls}
+    for history in histories:
+        for sample, decision in _decide(history, uses, regions):
+            decided[sample.execution.op].append((sample, decision))
+    return {op: _fit(replay, found, regions[op]) for op, found in decided.items()}
+
+
+def _birth(tile: SSAValue) -> Operation:
+    """The op at which the tile is new: its allocation, or the first op of its function."""
+    if not all(
+        isinstance(use.operation, PenguinOp | memref.DeallocOp | func.ReturnOp) for use in tile.uses
+    ):
+        raise UnknownError("the tile is handed to another op")
+    owner = tile.owner
+    if isinstance(owner, memref.AllocOp | memref.AllocaOp):
+        return owner
+    if isinstance(owner, Block) and isinstance(owner.parent_op(), func.FuncOp) and owner.first_op:
+        return owner.first_op
+    raise UnknownError("the tile is chosen at run time")
+
+
+def _zero_regions(
+    matmuls: Mapping[penguin.MatmulOpBase, _Use], executions: Sequence[Execution]
+) -> dict[Operation, int]:
+    counts: dict[Operation, int] = {op: dst.fewest_banks for op, dst in matmuls.items()}
+    for execution in executions:
+        if isinstance(op := execution.op, penguin.MatmulOpBase):
+            dst = matmuls[op]
+            counts[op] = max(counts[op], len(dst.banks(dst.offset.evaluate(execution.values))))
+    return {op: zero_region_for(count) for op, count in counts.items()}
+
+
+def _decide(
+    history: Sequence[Sample], uses: _Uses, zero_regions: Mapping[Operation, int]
+) -> list[tuple[Sample, Decision]]:
+    decisions: list[tuple[Sample, Decision]] = []
+    tile = TileHistory()
+    for sample in history:
+        op, values = sample.execution.op, sample.execution.values
+        if not isinstance(op, PenguinOp):
+            tile.end()
+            tile = TileHistory()
+            continue
+        for use in uses[op]:
+            offset = use.offset.evaluate(values)
+            region = use.region(offset)
+            if not use.is_write:
+                tile.read(region)
+            elif not isinstance(op, penguin.MatmulOpBase):
+                tile.fill(region, isinstance(op, penguin.MemsetOp) and op.value.value.data == 0)
+            else:
+                banks = use.banks(offset)
+                cleared = use.bank_set(offset, cleared_banks(banks, zero_regions[op]))
+                accumulate = None if op.accumulate is None else bool(op.accumulate)
+                try:
+                    decision = tile.matmul(region, use.bank_set(offset, banks), cleared, accumulate)
+                except TilewrightError as error:
+                    message = error.diagnostic.message + describe_iteration(op, values)
+                    raise op_error(op, message) from None
+                decisions.append((sample, decision))
+    tile.end()
+    return decisions
+
+
+def _fit(
+    replay: Replay, decided: Sequence[tuple[Sample, Decision]], zero_region: int
+) -> Accumulation:
+    samples = [sample for sample, _ in decided]
+    conditions = {
+        bit: fit_condition(replay, samples, [bit in decision.flag for _, decision in decided])
+        for bit in AccumulationFlag
+    }
+    return Accumulation(conditions, zero_region)

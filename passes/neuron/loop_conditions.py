@@ -1,0 +1,152 @@
+"""Finds a condition on loop variables that holds at some executions of an op and no others."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr
+
+from tilewright.analysis.control import Loop, ancestors, enclosing_loops
+from tilewright.analysis.indices import Index, constant_range, indices_of
+from tilewright.analysis.replay import Execution, Replay, UnknownError
+
+_LONGEST_PERIOD = 16
+_MOST_ALTERNATIVES = 32
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`index == 0`, or `index >= 0`."""
+
+    index: Index
+    is_equality: bool = False
+
+    def holds(self, execution: Execution) -> bool:
+        value = self.index.evaluate(execution.values)
+        return value == 0 if self.is_equality else value >= 0
+
+    def to_affine(self, symbols: Sequence[SSAValue]) -> AffineConstraintExpr:
+        kind = AffineConstraintKind.eq if self.is_equality else AffineConstraintKind.ge
+        return AffineConstraintExpr(kind, self.index.to_affine(symbols), AffineExpr.constant(0))
+
+
+@dataclass(frozen=True)
+class Sample:
+    execution: Execution
+    empty_loops: frozenset[Operation]
+    """The open loops that were assumed not to run."""
+
+
+_Candidate = tuple[Constraint, Callable[[Sample], bool]]
+
+
+def fit_condition(
+    replay: Replay, samples: Sequence[Sample], wanted: Sequence[bool]
+) -> list[list[Constraint]]:
+    """Alternatives of constraints that hold exactly at the `wanted` samples of one op.
+
+    Each alternative grows from the first sample not yet covered: of the constraints that hold
+    there, it takes the one that excludes most unwanted samples, until none is left.
+    """
+    uncovered, unwanted = _mask(wanted), _mask(not flag for flag in wanted)
+    if not (uncovered and unwanted):
+        return [[]] if uncovered else []
+    op = samples[0].execution.op
+    loops = [loop for loop in enclosing_loops(op) if loop.op in samples[0].execution.trips]
+    usual = [c for loop in loops for c in _ends(loop, loop in replay.open_loops)]
+    usual += [c for loop in replay.open_loops for c in _emptiness(loop, op)]
+    masks: dict[Constraint, int] = {}
+    alternatives: list[list[Constraint]] = []
+    while uncovered and len(alternatives) < _MOST_ALTERNATIVES:
+        seed = samples[(uncovered & -uncovered).bit_length() - 1]
+        rare = [c for loop in loops if replay.is_enumerated(loop) for c in _around(loop, seed)]
+        options = [candidate for candidate in chain(usual, rare) if candidate[1](seed)]
+        for constraint, test in options:
+            if constraint not in masks:
+                masks[constraint] = _mask(map(test, samples))
+        chosen, covered = _conjunction({c: masks[c] for c, _ in options}, uncovered, unwanted)
+        alternatives.append(chosen)
+        uncovered &= ~covered
+    if uncovered:
+        raise UnknownError("they follow no simple pattern in the loop variables")
+    return alternatives
+
+
+def _conjunction(
+    masks: dict[Constraint, int], wanted: int, unwanted: int
+) -> tuple[list[Constraint], int]:
+    chosen: set[Constraint] = set()
+    while unwanted:
+        useful = [constraint for constraint, mask in masks.items() if unwanted & ~mask]
+        if not useful:
+            raise UnknownError("they follow no simple pattern in the loop variables")
+        scores = {
+            c: ((wanted & masks[c]).bit_count(), (unwanted & ~masks[c]).bit_count()) for c in useful
+        }
+        best = max(scores, key=scores.__getitem__)
+        chosen.add(best)
+        wanted &= masks[best]
+        unwanted &= masks[best]
+    return [constraint for constraint in masks if constraint in chosen], wanted
+
+
+def _mask(flags: Iterable[bool]) -> int:
+    return int("".join("01"[flag] for flag in flags)[::-1] or "0", 2)
+
+
+def _evaluated(constraint: Constraint) -> _Candidate:
+    return constraint, lambda sample: constraint.holds(sample.execution)
+
+
+def _ends(loop: Loop, is_open: bool) -> list[_Candidate]:
+    """That this is the first iteration, that it is the last, and that it is not."""
+    variable = Index.of(loop.variable)
+    lowers, uppers, (step,) = map(indices_of, loop.bounds)
+    first = [Constraint(variable - lower, is_equality=True) for lower in lowers]
+    last = [Constraint(variable + step - upper) for upper in uppers]
+    later = [Constraint(variable - lower - 1) for lower in lowers]
+    earlier = [Constraint(upper - variable - step - 1) for upper in uppers]
+    if values := constant_range(loop):
+        last = [Constraint(variable - values[-1], is_equality=True)]
+    if not is_open:
+        return [_evaluated(constraint) for constraint in (*first, *last, *later, *earlier)]
+
+    def position(sample: Sample) -> tuple[bool, bool]:
+        number, count = sample.execution.trips[loop.op]
+        return number == 0, number == count - 1
+
+    return [
+        (first[0], lambda sample: position(sample)[0]),
+        (last[0], lambda sample: position(sample)[1]),
+        (later[0], lambda sample: not position(sample)[0]),
+        (earlier[0], lambda sample: not position(sample)[1]),
+    ]
+
+
+def _emptiness(loop: Loop, op: Operation) -> list[_Candidate]:
+    """That an open loop does not run at all, and that it does, if `op` can see its bounds."""
+    (lower,), (upper,) = indices_of(loop.lower), indices_of(loop.upper)
+    if not all(_dominates(value, op) for value in (upper - lower).values()):
+        return []
+    return [
+        (Constraint(lower - upper), lambda sample: loop.op in sample.empty_loops),
+        (Constraint(upper - lower - 1), lambda sample: loop.op not in sample.empty_loops),
+    ]
+
+
+def _around(loop: Loop, seed: Sample) -> Iterator[_Candidate]:
+    """Thresholds and periods of the loop's variable that hold at `seed`."""
+    variable, value = Index.of(loop.variable), seed.execution.values[loop.variable]
+    step = max(1, indices_of(loop.step)[0].constant)
+    for period in range(2 * step, (_LONGEST_PERIOD + 1) * step, step):
+        yield _evaluated(Constraint(variable % period - value % period, is_equality=True))
+    yield _evaluated(Constraint(variable - value))
+    yield _evaluated(Constraint(Index(value) - variable))
+
+
+def _dominates(value: SSAValue, op: Operation) -> bool:
+    owner = value.owner
+    block = owner if isinstance(owner, Block) else owner.parent
+    user = next((o for o in (op, *ancestors(op)) if o.parent is block), None)
+    return user is not None and (isinstance(owner, Block) or owner.is_before_in_block(user))

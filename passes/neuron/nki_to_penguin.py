@@ -1,0 +1,135 @@
+"""The lowering from `nki` to `penguin`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Operation
+from xdsl.ir.affine import AffineMap
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tilewright.analysis.accesses import Access
+from tilewright.analysis.indices import symbols_of
+from tilewright.analysis.views import is_view, view_access
+from tilewright.dialects import nki, penguin
+from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.neuron.properties import integers_attribute
+from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
+from tilewright.passes.neuron.static_checks import keep_bounds
+from tilewright.passes.neuron.tile_combiner import (
+    CombinedTiles,
+    combine_elementwise,
+    combine_matmul,
+    combine_sparse_matmul,
+)
+from tilewright.passes.rewriting import replace_op
+from tilewright.support.locations import blaming, op_error
+
+_TARGETS: Mapping[type[Operation], type[PenguinOp]] = {
+    nki.NcMatmulSparseOp: penguin.MatmulSparseOp,
+    nki.NcMatmulOp: penguin.MatmulOp,
+    nki.DmaCopyOp: penguin.DmaCopyOp,
+    nki.TensorCopyOp: penguin.TensorCopyOp,
+    nki.MemsetOp: penguin.MemsetOp,
+    nki.TensorTensorOp: penguin.TensorTensorOp,
+}
+_NKI_OPERANDS = {"lhs": "moving", "rhs": "stationary"}
+_PENGUIN_PROPERTIES = {
+    "is_moving_onezero": "is_lhs_onezero",
+    "is_stationary_onezero": "is_rhs_onezero",
+}
+
+
+@dataclass(frozen=True)
+class ConvertNkiToPenguin(ModulePass):
+    """Folds views into affine maps, lines up each instruction's tiles, and picks its engine.
+
+    The tile combiner checks that the tiles agree, builds one list of indices for them, and
+    substitutes it into each access. It never reads `compress_ratio`. A dense matmul stays dense,
+    whatever its weights hold.
+
+    A view that leaves its parent's bounds is an error, or gets a `penguin.check_bounds` if only
+    the run can tell. The pass declines tensors with a dynamic shape or a layout, and patterns
+    whose value flows through control flow.
+
+    ```text
+    %v = memref.subview %x[%row, 0] [128, 512] [1, 1]
+    nki.dma_copy dst(%t) src(%v)
+      becomes
+    penguin.dma_copy indices(p < 128, f < 512) dst(%t[p, f]) src(%x[%row + p, f])
+    ```
+
+    See `test/passes/nki_to_penguin.mlir`.
+    """
+
+    name = "convert-nki-to-penguin"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for instruction in [child for child in op.walk() if isinstance(child, nki.NkiOp)]:
+            with blaming(instruction):
+                replace_op(instruction, _lower(instruction))
+        for view in [child for child in op.walk(reverse=True) if is_view(child)]:
+            if not view.results[0].uses:
+                Rewriter.erase_op(view)
+            elif isinstance(view, nki.ApOp):
+                user = next(iter(view.view.uses)).operation.name
+                raise op_error(view, f"is used by '{user}', expected only instructions and views")
+
+
+def _lower(op: nki.NkiOp) -> list[Operation]:
+    accesses: dict[str, Access] = {}
+    guards: list[Operation] = []
+    for name in op.operand_names():
+        accesses[name], spans = view_access(name, op.operand(name))
+        # The map still shows the bounds of the tensor itself.
+        hidden = [span for span in spans if span not in accesses[name].spans]
+        guards += keep_bounds(op, hidden, penguin.CheckBoundsOp)
+    return [*guards, _build(op, accesses, _combine(op, accesses))]
+
+
+def _combine(op: nki.NkiOp, accesses: Mapping[str, Access]) -> CombinedTiles:
+    match op.instruction():
+        case SparseMatmul(dst=dst, moving=moving, stationary=stationary, tags=tags):
+            first = {name: access.subscripts[0].start for name, access in accesses.items()}
+            return combine_sparse_matmul(dst, moving, stationary, tags, first)
+        case Matmul(dst=dst, moving=moving, stationary=stationary) as matmul:
+            return combine_matmul(dst, moving, stationary, matmul.moving_contraction_rank)
+        case instruction:
+            return combine_elementwise(instruction.tiles)
+
+
+def _build(op: nki.NkiOp, accesses: Mapping[str, Access], combined: CombinedTiles) -> PenguinOp:
+    target = _TARGETS[type(op)]
+    sources = {name: _NKI_OPERANDS.get(name, name) for name in target.operand_names()}
+    subscripts = [combined.subscripts(source, accesses[source]) for source in sources.values()]
+    symbols, indices = symbols_of(s for results in subscripts for s in results), combined.indices
+
+    properties: dict[str, Attribute] = {
+        _PENGUIN_PROPERTIES.get(name, name): value for name, value in op.properties.items()
+    }
+    if isinstance(op, nki.MatmulOpBase):
+        properties["tile_position"] = integers_attribute(op.mode().tile_position)
+        properties["tile_size"] = integers_attribute(op.mode().tile_size)
+    engine = op.chosen_engine() or op.instruction().engines(generation_of(op))[0].value
+    properties["engine"] = StringAttr(engine)
+    properties["extents"] = integers_attribute(axis.extent for axis in indices)
+    properties |= {group: integers_attribute(combined.groups[group]) for group in target.GROUPS}
+    properties["maps"] = ArrayAttr(
+        AffineMapAttr(
+            AffineMap(len(indices), len(symbols), tuple(s.to_affine(symbols, indices) for s in row))
+        )
+        for row in subscripts
+    )
+    reinterpreted = {
+        name: accesses[source].element_type
+        for name, source in sources.items()
+        if accesses[source].element_type != memref_type(accesses[source].tensor).element_type
+    }
+    if reinterpreted:
+        properties["element_types"] = DictionaryAttr(reinterpreted)
+    tensors = [accesses[source].tensor for source in sources.values()]
+    return target.create(operands=[*tensors, *symbols], properties=properties)

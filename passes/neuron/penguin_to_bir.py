@@ -1,0 +1,164 @@
+"""The lowering from `penguin` to `bir`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tilewright.analysis.accesses import Access, penguin_access
+from tilewright.analysis.indices import symbols_of
+from tilewright.dialects import bir, penguin
+from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.bir.accumulation import flag_attribute
+from tilewright.dialects.bir.base import ENGINE_NAMES, BirOp
+from tilewright.dialects.bir.matmult import PERF_MODES
+from tilewright.dialects.bir.patterns import Pattern
+from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.hardware.element_types import TF32
+from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
+from tilewright.hardware.neuron.psum import banks_of, check_result_banks
+from tilewright.hardware.neuron.tiles import check_start_partition
+from tilewright.hardware.strides import reach
+from tilewright.passes.neuron.access_patterns import plain_pattern, sparse_pattern
+from tilewright.passes.neuron.accumulation import Accumulation, plan_accumulation
+from tilewright.passes.neuron.static_checks import check_every_execution, keep_bounds
+from tilewright.passes.rewriting import replace_op
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import blaming
+
+SparseWeights = Literal["float32r", "any-float"]
+
+_TARGETS: Mapping[type[Operation], type[BirOp]] = {
+    penguin.MatmulSparseOp: bir.MatmultSparseOp,
+    penguin.MatmulOp: bir.MatmultOp,
+    penguin.DmaCopyOp: bir.DmaCopyOp,
+    penguin.TensorCopyOp: bir.TensorCopyOp,
+    penguin.MemsetOp: bir.MemsetOp,
+    penguin.TensorTensorOp: bir.TensorTensorOp,
+}
+_PENGUIN_OPERANDS = {"ifmap": "lhs", "weights": "rhs"}
+_BIR_PROPERTIES = {"is_lhs_onezero": "is_fmap_onezero", "is_rhs_onezero": "is_weight_onezero"}
+
+
+@dataclass(frozen=True)
+class ConvertPenguinToBir(ModulePass):
+    """Turns maps into offsets and `[step, count]` pairs, and sets the accumulation flags.
+
+    Each op becomes exactly one instruction. Of a sparse matmul's operands, only the weights get
+    a sparse pattern. It needs float32r (tf32) weights and an even `dst` free size. Every compute
+    operand needs a legal start partition.
+
+    Loops stay rolled: a flag that differs between iterations becomes a condition on the loop
+    variables. The pass declines a matmul that leaves `accumulate` open if which write is first
+    depends on data. An access out of bounds is an error, or gets a `bir.check_bounds` if only
+    the run can tell.
+
+    ```text
+    affine.for %k = 0 to 4 { penguin.matmul ... lhs(%x[k, %k * 512 + n]) ... }
+      becomes
+    affine.for %k = 0 to 4 {
+      bir.matmult accumulation_flag(start: %k == 0, stop: %k == 3)
+          ifmap(%x[%k * 512] [[2048, 128], [1, 512]]) ...
+    }
+    ```
+
+    See `test/passes/penguin_to_bir.mlir` and `test/passes/accumulation.mlir`.
+    """
+
+    name = "convert-penguin-to-bir"
+
+    sparse_weights: SparseWeights = field(
+        default="float32r",
+        metadata={
+            "help": "the types of sparse weights to take; any-float adds bf16, f16, fp8, f32"
+        },
+    )
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        accesses: dict[PenguinOp, dict[str, Access]] = {}
+        guards: dict[PenguinOp, list[Operation]] = {}
+        for child in op.walk():
+            if isinstance(child, PenguinOp):
+                with blaming(child):
+                    found = {name: penguin_access(child, name) for name in child.operand_names()}
+                    spans = [span for access in found.values() for span in access.spans]
+                    accesses[child] = found
+                    guards[child] = keep_bounds(child, spans, bir.CheckBoundsOp)
+                    self._check(child, found)
+        plans = plan_accumulation(op)
+        for old, found in accesses.items():
+            replace_op(old, [*guards[old], _build(old, found, plans.get(old))])
+        for guard in [child for child in op.walk() if isinstance(child, penguin.CheckBoundsOp)]:
+            new = bir.CheckBoundsOp.create(operands=guard.operands, properties=guard.properties)
+            replace_op(guard, [new])
+
+    def _check(self, op: PenguinOp, accesses: Mapping[str, Access]) -> None:
+        instruction = op.instruction()
+        if isinstance(instruction, SparseMatmul):
+            self._check_sparse(instruction)
+        if op.engine.data != Engine.DMA:
+            for name, access in accesses.items():
+                check = partial(check_start_partition, name, partitions=access.shape[0])
+                check_every_execution(op, access.subscripts[0].start, check)
+        if isinstance(instruction, Matmul):
+            dst, size = accesses["dst"], instruction.dst.element_type.size
+            lowest, span = reach(dst.pairs[1:])
+            check_every_execution(
+                op,
+                (dst.free_offset + lowest) * size,
+                lambda first: check_result_banks(banks_of(first, span * size), generation_of(op)),
+            )
+
+    def _check_sparse(self, matmul: SparseMatmul) -> None:
+        weights = matmul.stationary.element_type
+        if self.sparse_weights == "float32r" and weights is not TF32:
+            raise TilewrightError(
+                f"has {weights} weights, expected float32r (tf32); "
+                "the option sparse-weights=any-float admits them"
+            )
+        if matmul.dst.free_size % 2:
+            raise TilewrightError(f"dst has free size {matmul.dst.free_size}, expected an even one")
+
+
+def _build(op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | None) -> BirOp:
+    target = _TARGETS[type(op)]
+    names = [_PENGUIN_OPERANDS.get(name, name) for name in target.operand_names()]
+    conditions = dict(plan.conditions.items() if plan else ())
+    tested = [c.index for condition in conditions.values() for all_of in condition for c in all_of]
+    symbols = symbols_of([*tested, *(accesses[name].offset for name in names)])
+
+    known = target.get_irdl_definition().properties
+    renamed = {_BIR_PROPERTIES.get(name, name): value for name, value in op.properties.items()}
+    properties: dict[str, Attribute] = {n: value for n, value in renamed.items() if n in known}
+    properties["engine"] = StringAttr(ENGINE_NAMES[Engine(op.engine.data)])
+    properties["patterns"] = ArrayAttr(_pattern(op, name, accesses, symbols) for name in names)
+    if plan is not None and isinstance(op, penguin.MatmulOpBase):
+        flags = {
+            bit: [[constraint.to_affine(symbols) for constraint in all_of] for all_of in condition]
+            for bit, condition in conditions.items()
+        }
+        properties["accumulation_flag"] = flag_attribute(flags, len(symbols))
+        properties["psum_zero_region"] = IntegerAttr(plan.zero_region, i64)
+        properties["perf_mode"] = StringAttr(PERF_MODES[op.mode().double_row])
+    tensors = [accesses[name].tensor for name in names]
+    return target.create(operands=[*tensors, *symbols], properties=properties)
+
+
+def _pattern(
+    op: PenguinOp, name: str, accesses: Mapping[str, Access], symbols: Sequence[SSAValue]
+) -> Pattern:
+    match op.instruction(), name:
+        case SparseMatmul(compress_ratio=ratio), "rhs":
+            return sparse_pattern(accesses["rhs"], accesses["tags"], ratio, symbols)
+        case Matmul(stationary_contraction_rank=kept), "rhs":
+            return plain_pattern(accesses[name], symbols, kept)
+        case Matmul(moving_contraction_rank=kept), "lhs":
+            return plain_pattern(accesses[name], symbols, kept)
+        case _:
+            return plain_pattern(accesses[name], symbols)

@@ -1,0 +1,31 @@
+"""The named pipelines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from xdsl.passes import ModulePass
+
+from tilewright.passes.neuron.nki_to_penguin import ConvertNkiToPenguin
+from tilewright.passes.neuron.penguin_to_bir import ConvertPenguinToBir, SparseWeights
+from tilewright.passes.pipeline import NamedPipeline
+
+
+@dataclass(frozen=True)
+class LowerToBir(NamedPipeline):
+    """Takes a program at any level the rest of the way to `bir`.
+
+    It runs `convert-nki-to-penguin` and `convert-penguin-to-bir`, and declines what they decline.
+
+    ```sh
+    tilewright-opt examples/sparse_layer.mlir -p 'lower-to-bir{sparse-weights=any-float}'
+    ```
+    """
+
+    name = "lower-to-bir"
+
+    sparse_weights: SparseWeights = field(
+        default="float32r", metadata={"help": "forwarded to convert-penguin-to-bir"}
+    )
+
+    def stages(self) -> Sequence[ModulePass]:
+        return (ConvertNkiToPenguin(), ConvertPenguinToBir(self.sparse_weights))

@@ -1,0 +1,103 @@
+"""Decides the accumulation flag of each matmul in one straight-line history of a PSUM tile.
+
+Sets of bytes are integers, with one bit for each byte of the tile, partition after partition.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tilewright.hardware.neuron.psum import AccumulationFlag
+from tilewright.hardware.strides import Pair, reach
+from tilewright.support.diagnostics import TilewrightError
+
+
+def byte_set(offset: int, pairs: Iterable[Pair], element_size: int) -> int:
+    """The bytes that a pattern, given in elements, covers."""
+    pairs = list(pairs)
+    covered = (1 << element_size) - 1 << (offset + reach(pairs)[0]) * element_size
+    for step, length in pairs:
+        done = 1
+        while done < length:
+            more = min(done, length - done)
+            covered |= covered << more * abs(step) * element_size
+            done += more
+    return covered
+
+
+@dataclass
+class Decision:
+    """A matmul's flag. Its stop bit is known only once what follows has been seen."""
+
+    flag: AccumulationFlag
+
+
+@dataclass(eq=False)
+class _Group:
+    banks: int
+    last: Decision
+    was_read: bool = False
+
+
+class TileHistory:
+    """Follows what the kernel means beside what the hardware's marks would do."""
+
+    def __init__(self) -> None:
+        self._written = 0
+        """What a matmul that leaves `accumulate` open adds onto."""
+        self._marked = 0
+        self._cleared = 0
+        """Where the marks are known, and not those of the bank's previous tenant."""
+        self._groups: list[_Group] = []
+
+    def read(self, region: int) -> None:
+        for group in self._touching(region):
+            group.was_read = True
+
+    def fill(self, region: int, is_zero: bool) -> None:
+        """Another engine writes. Overwriting zeros is as good as adding to them."""
+        self.read(region)
+        self._marked &= ~region
+        self._written = self._written & ~region if is_zero else self._written | region
+
+    def matmul(self, region: int, banks: int, cleared: int, accumulate: bool | None) -> Decision:
+        """`banks` is what `region` lies in, and `cleared` what a start would clear."""
+        added = region & self._written if accumulate is None else region if accumulate else 0
+        is_mixed = added not in (0, region)
+        groups = self._touching(banks)
+        open_banks = sum(group.banks for group in groups)
+        if (
+            not banks & ~open_banks
+            and region & self._marked == added
+            and not region & ~added & ~self._cleared
+            and (is_mixed or not any(group.was_read for group in groups))
+        ):
+            decision, banks = Decision(AccumulationFlag(0)), open_banks
+            self._groups = [group for group in self._groups if group not in groups]
+        elif is_mixed:
+            raise TilewrightError(
+                "adds onto part of dst and overwrites the rest, which no accumulation flag can "
+                "say here; write the whole of it first, or use a tile of its own"
+            )
+        elif added:
+            decision = Decision(AccumulationFlag.RESUME)
+            self._stop(groups)
+        else:
+            decision, banks = Decision(AccumulationFlag.START), cleared
+            self._stop(self._touching(cleared))
+            self._marked &= ~cleared
+            self._cleared |= cleared
+        self._groups.append(_Group(banks, decision))
+        self._marked |= region
+        self._written |= region
+        return decision
+
+    def end(self) -> None:
+        self._stop(list(self._groups))
+
+    def _touching(self, region: int) -> list[_Group]:
+        return [group for group in self._groups if group.banks & region]
+
+    def _stop(self, groups: Iterable[_Group]) -> None:
+        for group in groups:
+            group.last.flag |= AccumulationFlag.STOP
+            self._groups.remove(group)

@@ -1,0 +1,96 @@
+"""Lines up the tiles of one instruction on one list of indices."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+
+from tilewright.analysis.accesses import Access
+from tilewright.analysis.indices import Axis, Index
+from tilewright.hardware.neuron.matmul import check_contraction, check_tag_count
+from tilewright.hardware.neuron.tiles import Tile
+from tilewright.hardware.strides import row_major_steps
+from tilewright.support.diagnostics import TilewrightError
+
+
+class CombinedTiles:
+    """Built from the outermost axes inward, one group of indices at a time."""
+
+    def __init__(self) -> None:
+        self.indices: list[Axis] = []
+        """The flattened list of access-pattern indices."""
+        self.groups: dict[str, range] = {}
+        """Which of them each group has."""
+        self.substitution: dict[str, list[Index]] = {}
+        """For each tile, the position along each of its own axes, in terms of `indices`."""
+
+    def line_up(self, group: str, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Adds the indices that walk the next axes, of these shapes, of several tiles together."""
+        (leader, shape), *_ = shapes.items()
+        for name, other in shapes.items():
+            if prod(other) != prod(shape):
+                raise TilewrightError(
+                    f"has indices that do not line up: {name} has {list(other)} "
+                    f"where {leader} has {list(shape)}, expected as many elements"
+                )
+        is_shared = bool(shape) and all(other == shape for other in shapes.values())
+        axes = [Axis(extent) for extent in (shape if is_shared else [prod(shape)])]
+        self.groups[group] = range(len(self.indices), len(self.indices) + len(axes))
+        self.indices += axes
+        for name, own in shapes.items():
+            positions = map(Index.of, axes) if is_shared else _delinearise(axes[0], own)
+            self.substitution.setdefault(name, []).extend(positions)
+
+    def subscripts(self, name: str, access: Access) -> tuple[Index, ...]:
+        """A tile's access with the substitution applied: its tensor's subscripts at `indices`."""
+        return access.at(self.substitution[name])
+
+
+def combine_elementwise(tiles: Sequence[Tile]) -> CombinedTiles:
+    """Pairs the tiles' elements in row-major order, keeping the first axis apart if they agree."""
+    combined = CombinedTiles()
+    if len({tile.shape[:1] for tile in tiles}) == 1:
+        combined.line_up("partition", {tile.name: tile.shape[:1] for tile in tiles})
+        combined.line_up("free", {tile.name: tile.shape[1:] for tile in tiles})
+    else:
+        combined.line_up("flat", {tile.name: tile.shape for tile in tiles})
+    return combined
+
+
+def combine_matmul(dst: Tile, moving: Tile, stationary: Tile, rank: int) -> CombinedTiles:
+    """`rank` is how many leading axes the inputs are contracted over."""
+    check_contraction([stationary, moving])
+    combined = CombinedTiles()
+    combined.line_up("contract_indices", {t.name: t.shape[:rank] for t in (stationary, moving)})
+    combined.line_up(
+        "rhs_indices", {stationary.name: stationary.shape[rank:], "dst": dst.shape[:1]}
+    )
+    combined.line_up("lhs_indices", {moving.name: moving.shape[rank:], "dst": dst.shape[1:]})
+    return combined
+
+
+def combine_sparse_matmul(
+    dst: Tile, moving: Tile, stationary: Tile, tags: Tile, first_partitions: Mapping[str, Index]
+) -> CombinedTiles:
+    """Works from the tiles alone: the lanes are whatever the moving tile's second axis has."""
+    inputs = (stationary, moving, tags)
+    check_contraction(inputs)
+    check_tag_count(stationary, tags)
+    for tile in inputs:
+        # A tag names a row of the array, so row p of each tile must be the same partition.
+        shift = first_partitions[tile.name] - first_partitions[stationary.name]
+        if shift.constant and not shift.terms:
+            raise TilewrightError(
+                f"has indices that do not line up: {tile.name} starts {shift.constant} "
+                f"partitions from {stationary.name}, expected 0"
+            )
+    combined = CombinedTiles()
+    combined.line_up("contract_indices", {tile.name: tile.shape[:1] for tile in inputs})
+    combined.line_up("compress_indices", {moving.name: moving.shape[1:2]})
+    combined.line_up("rhs_indices", {stationary.name: stationary.shape[1:], "dst": dst.shape[:1]})
+    combined.line_up("lhs_indices", {moving.name: moving.shape[2:], "dst": dst.shape[1:]})
+    combined.line_up("tag_indices", {tags.name: tags.shape[1:]})
+    return combined
+
+
+def _delinearise(axis: Axis, shape: Sequence[int]) -> list[Index]:
+    steps = row_major_steps(shape)
+    return [Index.of(axis) // step % extent for step, extent in zip(steps, shape, strict=True)]

@@ -1,0 +1,36 @@
+"""Replacing ops without losing where they came from."""
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.dialects import memref
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import is_side_effect_free
+
+
+def replace_op(old: Operation, new: Sequence[Operation]) -> None:
+    """Replaces an op that has no results. The last new op takes over its attributes.
+
+    Views and index arithmetic that only the old op used are erased with it.
+    """
+    for op in new:
+        op.location = old.location
+    new[-1].attributes |= old.attributes
+    operands = list(old.operands)
+    Rewriter.insert_op(new, InsertPoint.before(old))
+    Rewriter.erase_op(old)
+    _erase_unused(operands)
+
+
+def _erase_unused(values: Iterable[SSAValue]) -> None:
+    pending = list(values)
+    while pending:
+        owner = pending.pop().owner
+        if (
+            isinstance(owner, Operation)
+            and owner.parent is not None
+            and not any(result.uses for result in owner.results)
+            and (is_side_effect_free(owner) or isinstance(owner, memref.CastOp))
+        ):
+            pending += owner.operands
+            Rewriter.erase_op(owner)

@@ -1,0 +1,1 @@
+"""Where kernels come from: the library of kernels that are generated for a given shape."""

@@ -1,0 +1,65 @@
+"""Turns the caller's arrays and numbers into a function's arguments."""
+
+from numbers import Integral, Real
+
+import numpy as np
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.scalars import bit_width, wrap
+from tilewright.dialects.memrefs import element_type_of
+from tilewright.hardware.element_types import F64, ElementType
+from tilewright.hardware.numerics import Array, cast, decode, element_type_for, storage_dtype
+from tilewright.interpreter.memrefs import has_shape
+from tilewright.support.diagnostics import TilewrightError
+
+
+def array_argument(given: object, declared: MemRefType) -> Array:
+    """The decoded values, with floats rounded to the argument's type."""
+    array = _as_array(given)
+    if not has_shape(array.shape, declared.get_shape()):
+        expected = ", ".join(str(size) if size >= 0 else "?" for size in declared.get_shape())
+        raise TilewrightError(f"has shape {list(array.shape)}, expected [{expected}]")
+    return convert(array, element_type_of(declared.element_type))
+
+
+def convert(array: Array, target: ElementType) -> Array:
+    """Rounds host data to a float type, or checks that an integer type holds it."""
+    if array.dtype == np.bool_:
+        array = array.astype(np.uint8)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    source = element_type_for(array.dtype)
+    if source is None or (source.is_float and not target.is_float):
+        raise TilewrightError(f"holds {array.dtype}, expected {target}")
+    if target.is_float:
+        return cast(decode(array, source), source, target)
+    limits = np.iinfo(storage_dtype(target))
+    for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
+        if not limits.min <= extreme <= limits.max:
+            raise TilewrightError(
+                f"holds {extreme}, expected {limits.min} to {limits.max} for {target}"
+            )
+    return array.astype(limits.dtype, copy=False)
+
+
+def scalar_argument(given: object, declared: Attribute) -> int | float:
+    if (array := _as_array(given)).shape:
+        raise TilewrightError(f"has shape {list(array.shape)}, expected a scalar {declared}")
+    given = array.item()
+    if isa(declared, IntegerType | IndexType):
+        bits = bit_width(declared)
+        if not isinstance(given, Integral) or not -(2 ** (bits - 1)) <= int(given) < 2**bits:
+            raise TilewrightError(f"is {given!r}, expected an integer that {declared} can hold")
+        return wrap(int(given), bits)
+    if not isinstance(given, Real):
+        raise TilewrightError(f"is {given!r}, expected a number")
+    return cast(np.array([given], np.float64), F64, element_type_of(declared)).item()
+
+
+def _as_array(given: object) -> Array:
+    try:
+        return np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise TilewrightError(f"is no array: {error}") from None

@@ -1,0 +1,232 @@
+"""Buffers, strided views of them, and what has been written where."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from math import prod
+
+import numpy as np
+
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.numerics import Array, cast, decode, decoded_dtype, encode, storage_dtype
+from tilewright.hardware.strides import is_contiguous, row_major_steps
+from tilewright.support.diagnostics import Diagnostic, TilewrightError
+from tilewright.support.limits import MAX_ARRAY_ELEMENTS
+
+
+class State(IntEnum):
+    """What an element holds. Outside PSUM, only the first two occur."""
+
+    UNWRITTEN = 0
+    FILLED = 1
+    BLANK = 2
+    """Filled with something that a matmul's first write may replace: zeros, or an argument."""
+    SUM = 3
+    MARKED = 4
+    """A sum that the next matmul of its accumulation group adds onto."""
+
+
+def check_array_shape(shape: tuple[int, ...]) -> None:
+    if min(shape, default=0) < 0 or prod(shape) > MAX_ARRAY_ELEMENTS:
+        raise TilewrightError(
+            f"has the shape {list(shape)}, expected from 0 to {MAX_ARRAY_ELEMENTS:,} elements"
+        )
+
+
+class Buffer:
+    """One allocation or argument.
+
+    Its elements stay decoded, so that arithmetic goes straight to BLAS. The first time that it is
+    viewed as another type, it changes to raw bytes for good, with a state for each byte.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        memory: Memory,
+        element_type: ElementType,
+        shape: tuple[int, ...],
+        contents: Array | None = None,
+    ) -> None:
+        """`contents` are decoded values. They are copied before the first write, not changed."""
+        check_array_shape(shape)
+        self.name = name
+        self.memory = memory
+        self.element_type = element_type
+        self.shape = shape
+        self.partition_bytes = prod(shape[1:]) * element_type.size
+        self.is_raw = False
+        self.is_freed = False
+        self.is_borrowed = contents is not None
+        self.was_stored_to = False
+        self.open_banks: Array | None = None
+        """For each partition and bank of a PSUM tile, whether a group is open there."""
+        self._states: Array | None = None
+        """None while every element is in the state `_uniform`."""
+        self._partial_writes = 0
+        self._converted: dict[ElementType, Array] = {}
+        self._conversions = 0
+        """How many elements have been converted since the last write."""
+        if contents is None:
+            self.data = np.empty(prod(shape), decoded_dtype(element_type))
+            self._uniform = State.UNWRITTEN
+        else:
+            self.data = np.ascontiguousarray(contents).reshape(-1)
+            self._uniform = State.BLANK if memory is Memory.PSUM else State.FILLED
+
+    def view(self) -> "View":
+        return View(self, self.element_type, 0, self.shape, row_major_steps(self.shape), True)
+
+    @property
+    def is_fully_written(self) -> bool:
+        """May be false although every element has been written, but not for long."""
+        return self._states is None and self._uniform is not State.UNWRITTEN
+
+    @property
+    def states(self) -> Array:
+        if self._states is None:
+            self._states = np.full(len(self.data), self._uniform.value, np.uint8)
+        return self._states
+
+    def set_states(self, view: "View", state: State) -> None:
+        if self._states is None and self._uniform is state:
+            return
+        count = view.size * (view.element_type.size if self.is_raw else 1)
+        if count == len(self.data) and is_contiguous(view.steps, view.shape):
+            self._states, self._uniform = None, state
+            return
+        view.states()[...] = state.value
+        self._partial_writes += count
+        # Looking only this often keeps the cost in proportion to the writes.
+        if self._partial_writes >= len(self.data):
+            self._partial_writes = 0
+            if (self.states == state.value).all():
+                self._states, self._uniform = None, state
+
+    def prepare_write(self) -> None:
+        if self.is_borrowed:
+            self.data, self.is_borrowed = self.data.copy(), False
+        self.was_stored_to = True
+        self._converted, self._conversions = {}, 0
+
+    def converted(self, target: ElementType, wanted: int) -> Array | None:
+        """All the elements as `target`, once converting them piece by piece has cost as much."""
+        self._conversions += wanted
+        if self.is_raw or not self.is_fully_written or self._conversions <= len(self.data):
+            return None
+        if target not in self._converted:
+            self._converted[target] = cast(self.data, self.element_type, target)
+        return self._converted[target]
+
+    def allow_view_as(self, element_type: ElementType) -> None:
+        if self.is_raw or element_type is self.element_type:
+            return
+        if self._states is not None:
+            self._states = np.repeat(self._states, self.element_type.size)
+        self.data = encode(self.data, self.element_type).view(np.uint8)
+        self.is_raw = True
+
+
+@dataclass(slots=True)
+class View:
+    """The run-time value of a memref. The offset and steps count elements of `element_type`."""
+
+    buffer: Buffer
+    element_type: ElementType
+    offset: int
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+    is_whole: bool = False
+    fault: Diagnostic | None = None
+    """Why the view is out of bounds. That is an error only if the view is used."""
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def partition_elements(self) -> int:
+        return self.buffer.partition_bytes // self.element_type.size
+
+    def read(self, name: str = "an operand") -> Array:
+        """The decoded elements, which must all have been written. Do not write to the array."""
+        self._prepare(name)
+        if not self.buffer.is_fully_written and not (states := self.states()).all():
+            missing = states == State.UNWRITTEN.value
+            raise TilewrightError(
+                f"reads what was never written: {self.describe(name, missing)}, "
+                "expected every element to be written first"
+            )
+        return self.load()
+
+    def read_as(self, target: ElementType, name: str = "an operand") -> Array:
+        """As `read`, rounded to `target`."""
+        values = self.read(name)
+        if (
+            target is self.element_type
+            or (all_of := self.buffer.converted(target, self.size)) is None
+        ):
+            return cast(values, self.element_type, target)
+        return _strided(all_of, all_of.dtype, self.offset, self.shape, self.steps)
+
+    def load(self) -> Array:
+        """As `read`, with no checks."""
+        elements = self._elements()
+        return decode(elements, self.element_type) if self.buffer.is_raw else elements
+
+    def write(self, values: Array, name: str = "an operand", state: State = State.FILLED) -> None:
+        """Stores decoded values that `element_type` holds exactly; see `numerics.cast`."""
+        self._prepare(name)
+        buffer = self.buffer
+        buffer.prepare_write()
+        self._elements()[...] = encode(values, self.element_type) if buffer.is_raw else values
+        buffer.set_states(self, state)
+
+    def states(self) -> Array:
+        """The state of each element; in a raw buffer, with a last axis for its bytes."""
+        if not self.buffer.is_raw:
+            return _strided(self.buffer.states, np.uint8, self.offset, self.shape, self.steps)
+        size = self.element_type.size
+        steps = (*(step * size for step in self.steps), 1)
+        return _strided(
+            self.buffer.states, np.uint8, self.offset * size, (*self.shape, size), steps
+        )
+
+    def describe(self, name: str, chosen: Array) -> str:
+        """Says how many elements a mask, shaped like `states()`, has, and which is the first."""
+        chosen = chosen.reshape(*self.shape, -1).max(axis=-1)
+        first = [int(index) for index in np.argwhere(chosen)[0]]
+        element = self.offset + sum(i * step for i, step in zip(first, self.steps, strict=True))
+        element = element * self.element_type.size // self.buffer.element_type.size
+        subscripts = [int(index) for index in np.unravel_index(element, self.buffer.shape)]
+        return (
+            f"{np.count_nonzero(chosen)} of the {self.size} elements of {name}, "
+            f"the first at {subscripts} in {self.buffer.name}"
+        )
+
+    def check_usable(self, name: str) -> None:
+        if self.fault is not None:
+            raise TilewrightError(self.fault.message, notes=self.fault.notes)
+        if self.buffer.is_freed:
+            raise TilewrightError(f"{name} lies in {self.buffer.name}, which has been deallocated")
+
+    def _prepare(self, name: str) -> None:
+        self.check_usable(name)
+        self.buffer.allow_view_as(self.element_type)
+
+    def _elements(self) -> Array:
+        data = self.buffer.data
+        dtype = storage_dtype(self.element_type) if self.buffer.is_raw else data.dtype
+        return _strided(data, dtype, self.offset, self.shape, self.steps)
+
+
+def _strided(
+    flat: Array,
+    dtype: "np.typing.DTypeLike",
+    offset: int,
+    shape: tuple[int, ...],
+    steps: tuple[int, ...],
+) -> Array:
+    size = np.dtype(dtype).itemsize
+    strides = [step * size if length > 1 else 0 for step, length in zip(steps, shape, strict=True)]
+    return np.ndarray(shape, dtype, flat, offset * size if all(shape) else 0, strides)

@@ -1,0 +1,152 @@
+"""The meaning of allocations and views."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.utils import get_dynamic_index_list
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.analysis.accesses import range_name
+from tilewright.analysis.scalars import Compiled, compile_expression
+from tilewright.analysis.views import (
+    check_pattern_source,
+    kept_dimensions,
+    reinterpreted_offset,
+    split_pairs,
+    subview_parameters,
+)
+from tilewright.dialects import nki
+from tilewright.dialects.memrefs import element_type_of, fold, memory_of, memref_type, name_of
+from tilewright.dialects.neuron.properties import expression
+from tilewright.hardware.strides import Pair, check_bounds, reach
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.memory import View
+from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, note
+from tilewright.support.locations import location_of
+
+
+@semantics(memref.AllocOp, memref.AllocaOp)
+def compile_alloc(op: memref.AllocOp | memref.AllocaOp, compiler: Compiler) -> Step:
+    tensor, name, result = memref_type(op.memref), name_of(op.memref), compiler.slot(op.memref)
+    memory, element_type = memory_of(tensor), element_type_of(tensor.element_type)
+    sizes = _getters(
+        get_dynamic_index_list(tensor.get_shape(), op.dynamic_sizes, DYNAMIC_INDEX), compiler
+    )
+
+    def step(frame: Frame) -> None:
+        shape = tuple(size(frame) for size in sizes)
+        frame[result] = frame.core.allocate(name, memory, element_type, shape)
+
+    return step
+
+
+@semantics(memref.DeallocOp)
+def compile_dealloc(op: memref.DeallocOp, compiler: Compiler) -> Step:
+    operand = compiler.slot(op.memref)
+
+    def step(frame: Frame) -> None:
+        frame[operand].check_usable("its operand")
+        frame.core.free(frame[operand].buffer)
+
+    return step
+
+
+@semantics(memref.DimOp)
+def compile_dim(op: memref.DimOp, compiler: Compiler) -> Step:
+    source, index, result = compiler.slots([op.source, op.index, op.result])
+
+    def step(frame: Frame) -> None:
+        shape = frame[source].shape
+        check_bounds(f"the dimensions of {name_of(op.source)}", frame[index], 1, len(shape))
+        frame[result] = shape[frame[index]]
+
+    return step
+
+
+@semantics(memref.CastOp)
+def compile_cast(op: memref.CastOp, compiler: Compiler) -> Step:
+    source, result = compiler.slots([op.source, op.dest])
+    expected = memref_type(op.dest)
+
+    def step(frame: Frame) -> None:
+        if not has_shape(frame[source].shape, expected.get_shape()):
+            raise TilewrightError(f"has the shape {list(frame[source].shape)}, expected {expected}")
+        frame[result] = frame[source]
+
+    return step
+
+
+def has_shape(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    return len(shape) == len(declared) and all(
+        size in (actual, DYNAMIC_INDEX) for actual, size in zip(shape, declared, strict=True)
+    )
+
+
+@semantics(memref.SubviewOp)
+def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
+    source, result = compiler.slots([op.source, op.result])
+    dims = list(zip(*(_getters(items, compiler) for items in subview_parameters(op)), strict=True))
+    names = [f"dimension {dim} of {name_of(op.source)}" for dim in range(len(dims))]
+    kept = kept_dimensions(op)
+
+    def step(frame: Frame) -> None:
+        parent: View = frame[source]
+        offset, fault, pairs = parent.offset, parent.fault, list[Pair]()
+        for dim, (first, size, stride) in enumerate(dims):
+            start, pair = first(frame), Pair(stride(frame), size(frame))
+            if pair.length < 0:
+                raise TilewrightError(f"has the size {pair.length}, expected at least 0")
+            if pair.length:
+                fault = fault or _fault(op, names[dim], start, [pair], parent.shape[dim])
+            offset += start * parent.steps[dim]
+            pairs.append(pair)
+        shape = tuple(pairs[dim].length for dim in kept)
+        steps = tuple(pairs[dim].step * parent.steps[dim] for dim in kept)
+        frame[result] = View(parent.buffer, parent.element_type, offset, shape, steps, fault=fault)
+
+    return step
+
+
+@semantics(nki.ApOp)
+def compile_ap(op: nki.ApOp, compiler: Compiler) -> Step:
+    source, result = compiler.slots([op.source, op.view])
+    first = compile_expression(expression(op.offset), compiler.slots(op.symbols))
+    viewed = element_type_of(memref_type(op.view).element_type)
+    steps, shape = tuple(p.step for p in op.pairs), tuple(p.length for p in op.pairs)
+    runs, rank = split_pairs(op), memref_type(op.source).get_num_dims()
+    names = [range_name(name_of(op.source), dim, len(runs), rank) for dim in range(len(runs))]
+
+    def step(frame: Frame) -> None:
+        parent: View = frame[source]
+        check_pattern_source(parent.steps, parent.shape)
+        extents = fold(parent.shape, len(runs), parent.element_type, viewed)
+        offset, fault = first(frame), parent.fault
+        starts = divmod(offset, max(extents[1], 1)) if len(runs) == 2 else (offset,)
+        for name, start, pairs, extent in zip(names, starts, runs, extents, strict=True):
+            fault = fault or _fault(op, name, start, pairs, extent)
+        offset += reinterpreted_offset(parent.offset, parent.element_type, viewed)
+        frame[result] = View(parent.buffer, viewed, offset, shape, steps, fault=fault)
+
+    return step
+
+
+def _getters(items: Sequence[SSAValue | int], compiler: Compiler) -> list[Compiled]:
+    return [_constant(i) if isinstance(i, int) else itemgetter(compiler.slot(i)) for i in items]
+
+
+def _constant(value: int) -> Compiled:
+    return lambda _: value
+
+
+def _fault(
+    op: Operation, what: str, start: int, pairs: Sequence[Pair], extent: int
+) -> Diagnostic | None:
+    lowest, span = reach(pairs)
+    try:
+        check_bounds(what, start + lowest, span, extent)
+    except TilewrightError as error:
+        origin = note("the view is made here", location_of(op))
+        return Diagnostic(Severity.ERROR, error.diagnostic.message, notes=(origin,))
+    return None

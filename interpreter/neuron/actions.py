@@ -1,0 +1,38 @@
+"""What every level decodes to: an instruction, and for each execution the views that it uses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.instructions import Instruction
+from tilewright.hardware.neuron.psum import AccumulationFlag
+from tilewright.interpreter.memory import View
+from tilewright.support.diagnostics import Location
+
+
+@dataclass(frozen=True)
+class Site:
+    """What is known of an instruction before it runs."""
+
+    instruction: Instruction
+    generation: Generation
+    location: Location | None
+
+
+class GroupControl(NamedTuple):
+    flag: AccumulationFlag
+    zero_region: int
+
+
+class Action(NamedTuple):
+    """One execution of an instruction."""
+
+    views: Sequence[View]
+    """In the order of `Instruction.tiles`, and within bounds."""
+    accumulation: GroupControl | bool | None = None
+    """For a matmul: BIR's flags or, above BIR, `accumulate`."""
+
+
+Consumer: TypeAlias = Callable[[Action], None]
+"""One of the independent things that is done with an instruction's executions."""

@@ -1,0 +1,59 @@
+"""The checks that need an instruction's addresses, but none of its values."""
+
+from tilewright.hardware.neuron.instructions import DmaCopy
+from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
+from tilewright.hardware.neuron.psum import check_result_banks
+from tilewright.hardware.neuron.tiles import check_partition_step, check_start_partition
+from tilewright.interpreter.neuron.accumulation import banks_in
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.support.diagnostics import TilewrightError
+
+
+def placement_checks(site: Site) -> Consumer:
+    instruction = site.instruction
+    tiles = [(tile.name, tile.memory.is_on_chip) for tile in instruction.tiles]
+    is_dma, is_matmul = isinstance(instruction, DmaCopy), isinstance(instruction, Matmul)
+    if isinstance(instruction, Matmul):
+        _refuse_unknown_modes(instruction)
+
+    def check(action: Action) -> None:
+        for (name, is_on_chip), view in zip(tiles, action.views, strict=True):
+            view.check_usable(name)
+            if not is_on_chip:
+                continue
+            row, partitions = view.partition_elements, view.shape[0]
+            if partitions > 1:
+                check_partition_step(name, view.steps[0], row)
+            if not is_dma:
+                check_start_partition(name, view.offset // row, partitions)
+        if is_matmul:
+            check_result_banks(banks_in(action.views[0]), site.generation)
+
+    return check
+
+
+def _refuse_unknown_modes(matmul: Matmul) -> None:
+    mode = matmul.mode
+    if any(mode.replication):
+        raise TilewrightError(
+            "cannot run with replication, whose meaning is unknown: replication_resolution, "
+            f"replication_shift_amnt and replication_num_rows are {list(mode.replication)}, "
+            "expected all 0"
+        )
+    if not isinstance(matmul, SparseMatmul):
+        return
+    if mode.is_transpose:
+        raise TilewrightError(
+            "cannot run with is_transpose, whose sparse meaning is unknown: "
+            "it is true, expected false"
+        )
+    if mode.tile_size != MatmulMode.tile_size:
+        raise TilewrightError(
+            f"cannot run with row tiles: tile_size is {list(mode.tile_size)} at tile_position "
+            f"{list(mode.tile_position)}, expected {list(MatmulMode.tile_size)}; "
+            f"a sparse matmul supports only {PE_ROWS} active rows"
+        )
+    if (rows := matmul.stationary.partitions) != PE_ROWS:
+        raise TilewrightError(
+            f"cannot run with {rows} active rows, expected {PE_ROWS}; pad K with zeros"
+        )

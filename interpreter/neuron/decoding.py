@@ -1,0 +1,125 @@
+"""Finds the views that an op reaches, in the way of its level, and hands them to the consumers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from operator import itemgetter
+from typing import TypeAlias
+
+from tilewright.analysis.accesses import Access, bir_access, index_from, penguin_access
+from tilewright.analysis.scalars import compile_constraints, compile_expression
+from tilewright.dialects import bir, nki, penguin
+from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.bir.base import BirOp
+from tilewright.dialects.bir.matmult import MatmultOpBase
+from tilewright.dialects.memrefs import element_type_of
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.dialects.neuron.kinds import CheckBoundsKind
+from tilewright.dialects.neuron.properties import expression
+from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.hardware.neuron.matmul import check_compress_ratio
+from tilewright.hardware.neuron.psum import AccumulationFlag, check_accumulation_flag
+from tilewright.hardware.strides import check_bounds
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
+from tilewright.interpreter.neuron.checks import placement_checks
+from tilewright.interpreter.neuron.values import arithmetic
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import location_of
+
+_Getter: TypeAlias = Callable[[Frame], View]
+
+
+@semantics(TileOp)
+def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
+    site = Site(op.instruction(), generation_of(op), location_of(op))
+    getters = [_operand(op, tile.name, compiler) for tile in site.instruction.tiles]
+    accumulation = _accumulation(op, compiler)
+    consumers = [placement_checks(site), arithmetic(site)]
+
+    def step(frame: Frame) -> None:
+        action = Action([get(frame) for get in getters], accumulation(frame))
+        for consume in consumers:
+            consume(action)
+        frame.on_instruction()
+
+    return step
+
+
+@semantics(CheckBoundsKind)
+def compile_guard(op: CheckBoundsKind, compiler: Compiler) -> Step:
+    first = compile_expression(expression(op.first), compiler.slots(op.symbols))
+    what, span, extent = op.what.data, op.span.value.data, op.extent.value.data
+    return lambda frame: check_bounds(what, first(frame), span, extent)
+
+
+def _operand(op: TileOp, name: str, compiler: Compiler) -> _Getter:
+    match op, name:
+        case bir.MatmultSparseOp(), "ifmap":
+            return _fed_lanes(op, compiler)
+        case bir.MatmultSparseOp(), "tags":
+            address = index_from(op.weights_pattern.tag_offset, op.symbols)
+            tags = op.tags_pattern
+            access = Access.from_pattern(op.tags, tags.element_type, address, tags.pairs)
+            return _access(name, access, compiler)
+        case BirOp(), _:
+            return _access(name, bir_access(op, name), compiler)
+        case PenguinOp(), _:
+            return _access(name, penguin_access(op, name), compiler)
+        case _:
+            return itemgetter(compiler.slot(op.operand(name)))
+
+
+def _access(name: str, access: Access, compiler: Compiler) -> _Getter:
+    slot, offset = compiler.slot(access.tensor), compiler.index(access.offset)
+    element_type, shape = element_type_of(access.element_type), access.shape
+    steps = tuple(pair.step for pair in access.pairs)
+    unproven = [(s, compiler.index(s.first)) for s in access.spans if not s.is_surely_in_bounds]
+
+    def get(frame: Frame) -> View:
+        tensor: View = frame[slot]
+        if not tensor.is_whole:
+            raise TilewrightError(f"{name} is a view, expected a whole tensor")
+        for span, first in unproven:
+            check_bounds(span.what, first(frame), span.length, span.extent)
+        return View(tensor.buffer, element_type, offset(frame), shape, steps)
+
+    return get
+
+
+def _fed_lanes(op: bir.MatmultSparseOp, compiler: Compiler) -> _Getter:
+    all_lanes = _access("ifmap", bir_access(op, "ifmap"), compiler)
+    ratio = compile_expression(expression(op.compress_ratio), compiler.slots(op.symbols))
+
+    def get(frame: Frame) -> View:
+        view, fed = all_lanes(frame), ratio(frame)
+        partitions, lanes, *free = view.shape
+        if fed == lanes:
+            return view
+        check_compress_ratio(fed)
+        if fed > lanes:
+            raise TilewrightError(
+                f"compress_ratio is {fed}, expected at most ifmap's {lanes} lanes"
+            )
+        return replace(view, shape=(partitions, fed, *free))
+
+    return get
+
+
+def _accumulation(op: TileOp, compiler: Compiler) -> Callable[[Frame], GroupControl | bool | None]:
+    if not isinstance(op, MatmultOpBase):
+        given = op.accumulate if isinstance(op, nki.MatmulOpBase | penguin.MatmulOpBase) else None
+        accumulate = None if given is None else bool(given)
+        return lambda _: accumulate
+    slots, zero_region = compiler.slots(op.symbols), op.psum_zero_region.value.data
+    bits = [
+        (bit.value, [compile_constraints(constraints, slots) for constraints in condition])
+        for bit, condition in op.flag_conditions.items()
+    ]
+
+    def control(frame: Frame) -> GroupControl:
+        flag = sum(bit for bit, tests in bits if any(test(frame) for test in tests))
+        check_accumulation_flag(flag)
+        return GroupControl(AccumulationFlag(flag), zero_region)
+
+    return control

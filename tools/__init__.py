@@ -1,0 +1,1 @@
+"""The commands, the Python API, and file formats in and out."""

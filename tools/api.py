@@ -1,0 +1,121 @@
+"""The Python API: `tilewright.compile` and the program that it returns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dialects.memrefs import element_type_of, memref_type
+from tilewright.hardware.numerics import Array, element_type_for, encode
+from tilewright.interpreter import Executable
+from tilewright.interpreter.executable import describe_argument
+from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.locations import location_of
+from tilewright.support.sources import Source
+from tilewright.tools.loading import load_module
+from tilewright.tools.pipelines import apply_pass, parse_passes
+from tilewright.tools.registry import Registry
+
+
+class Program:
+    """A compiled module. `str(program)` is its IR, and `module` the xDSL op."""
+
+    def __init__(self, module: ModuleOp, source: Source, entry: str | None = None) -> None:
+        self.module = module
+        self._source = source
+        self._entry = entry
+
+    def __str__(self) -> str:
+        return str(self.module)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        return Executable(find_entry(self.module, self._entry))
+
+    def run(self, *arrays: Any) -> tuple[Any, ...]:
+        """Runs the entry function on NumPy arrays and numbers, one for each argument.
+
+        Floats are rounded to the argument's type. An array that the function writes to is
+        updated in place, once the run has succeeded. Returns the function's results.
+        """
+        with self._source.quoting():
+            function = self._executable.function
+            outcome = self._executable.run(arrays)
+            updates = {position: outcome.arguments[position] for position in outcome.written}
+            _update(function, arrays, updates)
+        returned = function.body.blocks[0].ops.last
+        assert returned is not None
+        return tuple(
+            encode(np.array(result), element_type_of(memref_type(value).element_type))
+            if isinstance(result, np.ndarray)
+            else result
+            for result, value in zip(outcome.results, returned.operands, strict=True)
+        )
+
+
+def compile(
+    path_or_kernel: str | PathLike[str] | Source,
+    pipeline: str = "",
+    arch: str | None = None,
+    entry: str | None = None,
+) -> Program:
+    """Reads a program, verifies it and applies `pipeline`, written as for `tilewright-opt -p`.
+
+    `arch` overrides the module's own record of its architecture. `entry` names the function to
+    run, where there are several. For text in memory, pass `Source(name, text)`. Any failure
+    raises a `TilewrightError`, which carries the diagnostics.
+    """
+    registry = Registry()
+    passes = parse_passes(pipeline, registry.passes)
+    given = path_or_kernel
+    source = given if isinstance(given, Source) else Source.read(fspath(given))
+    context = registry.context()
+    with source.quoting():
+        module = load_module(context, source, arch)
+        for step in passes:
+            apply_pass(context, module, step)
+        if entry is not None:
+            find_entry(module, entry)
+    return Program(module, source, entry)
+
+
+def find_entry(module: ModuleOp, name: str | None) -> func.FuncOp:
+    """The function called `name` or, given no name, the only one, or the only public one."""
+    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
+    if not functions:
+        raise TilewrightError("there is no function to run", location_of(module))
+    names = one_of(function.sym_name.data for function in functions)
+    if name is not None:
+        chosen = [f for f in functions if f.sym_name.data == name.removeprefix("@")]
+        problem = f"there is no function '{name}', expected {names}"
+    else:
+        public = [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
+        chosen = public or functions
+        problem = f"there are several functions; name the entry (--entry): {names}"
+    if len(chosen) != 1:
+        raise TilewrightError(problem, location_of(module))
+    return chosen[0]
+
+
+def _update(function: func.FuncOp, arrays: Sequence[object], updates: dict[int, Array]) -> None:
+    targets: list[tuple[Array, Array]] = []
+    for position, values in updates.items():
+        array = np.asarray(arrays[position])
+        held = element_type_for(array.dtype.newbyteorder("="))
+        holds_values = held and (held.is_float or np.can_cast(values.dtype, array.dtype))
+        if not (
+            isinstance(arrays[position], np.ndarray) and array.flags.writeable and holds_values
+        ):
+            raise TilewrightError(
+                f"{describe_argument(function, position)} is written to, "
+                f"expected a writable NumPy array that can hold {values.dtype}",
+                location_of(function),
+            )
+        targets.append((array, values))
+    with np.errstate(all="ignore"):
+        for array, values in targets:
+            array[...] = values

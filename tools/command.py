@@ -1,0 +1,59 @@
+"""What the three commands share: exit statuses, and how failures are shown."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from tilewright.support.diagnostics import TilewrightError, printable
+
+_FAILED, _BAD_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+class CommandParser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str) -> None:
+        super().__init__(
+            name,
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        self.add_argument("-v", "--version", action=_Version, nargs=0, help="show the version")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_USAGE, f"{self.prog}: error: {printable(message)} (see --help)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"{parser.prog} {version('tilewright')} (xDSL {version('xdsl')})")
+        parser.exit()
+
+
+def run_command(body: Callable[[Sequence[str]], None], argv: Sequence[str] | None) -> int:
+    """Runs a command, and returns its exit status."""
+    try:
+        try:
+            body(sys.argv[1:] if argv is None else argv)
+        finally:
+            sys.stdout.flush()
+    except TilewrightError as error:
+        print(error, file=sys.stderr)
+        return _FAILED
+    except MemoryError:
+        print(TilewrightError("ran out of memory"), file=sys.stderr)
+        return _FAILED
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def say(line: str) -> None:
+    """Prints a line of a report, which may hold users' text."""
+    print(printable(line))

@@ -1,0 +1,67 @@
+"""A run's outputs, under the names that `--save` and `--expect` use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Attribute
+from xdsl.utils.hints import isa
+
+from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
+from tilewright.hardware.numerics import Array, encode
+from tilewright.interpreter import Executable
+from tilewright.tools.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Output:
+    """A result, or an array argument as the run left it. `str` gives a one-line summary."""
+
+    values: Array
+    """Decoded."""
+    declared: Attribute
+    was_written: bool
+
+    @property
+    def _scalar_type(self) -> Attribute:
+        return self.declared.element_type if isa(self.declared, MemRefType) else self.declared
+
+    @property
+    def element_type(self) -> ElementType | None:
+        return ELEMENT_TYPES.get(str(self._scalar_type))
+
+    @property
+    def stored(self) -> Array:
+        """The values in their declared type."""
+        if (element_type := self.element_type) is None:
+            return self.values
+        if not isa(self.declared, MemRefType):
+            return self.values.astype(element_type.storage)
+        return encode(self.values, element_type)
+
+    def __str__(self) -> str:
+        values = self.values
+        shown = "".join(f"{size}x" for size in values.shape) + str(self._scalar_type)
+        if values.size <= 1:
+            return f"{shown} = {values.tolist()}"
+        return f"{shown}, from {values.min():.6g} to {values.max():.6g}"
+
+
+def declared_types(function: func.FuncOp) -> dict[str, Attribute]:
+    """The type of each output, by name."""
+    signature = function.function_type
+    return {f"result{i}": found for i, found in enumerate(signature.outputs)} | {
+        f"arg{i}": found for i, found in enumerate(signature.inputs) if isa(found, MemRefType)
+    }
+
+
+def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:
+    """Runs the function, with a progress bar of this title."""
+    with progress_bar(title) as progress:
+        outcome = Executable(function).run(arguments, progress)
+    declared = declared_types(function)
+    found = [(f"result{i}", value, True) for i, value in enumerate(outcome.results)]
+    found += [(f"arg{i}", value, i in outcome.written) for i, value in outcome.arguments.items()]
+    return {name: Output(np.asarray(v), declared[name], written) for name, v, written in found}

@@ -1,0 +1,31 @@
+"""Times work beside its baseline, in turns, so that both see the same machine."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    baseline: str
+    seconds: float
+    baseline_seconds: float
+    bar: float
+    """The largest ratio that is acceptable."""
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds / self.baseline_seconds
+
+
+def medians(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
+    """Each job's median time in seconds, after a round that warms the caches."""
+    times = [[] for _ in jobs]
+    for _ in range(rounds + 1):
+        for job, found in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            found.append(time.perf_counter() - start)
+    return [statistics.median(found[1:]) for found in times]

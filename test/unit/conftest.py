@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tilewright.tools import opt, pack, run
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs `tilewright-<name>` in this process, in an empty folder: (status, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(name, *arguments):
+        try:
+            status = {"opt": opt, "pack": pack, "run": run}[name].main(list(map(str, arguments)))
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,82 @@
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from levels import compile_text
+from xdsl.dialects import func
+
+from tilewright.analysis.indices import Axis, Index, index_of
+
+EXTENTS = (6, 8)
+
+expressions = st.recursive(
+    st.sampled_from([("axis", 0), ("axis", 1)]),
+    lambda inner: st.one_of(
+        st.tuples(st.sampled_from([operator.add, operator.sub]), inner, inner),
+        st.tuples(st.sampled_from([operator.add, operator.mul]), inner, st.integers(-9, 9)),
+        st.tuples(st.sampled_from([operator.floordiv, operator.mod]), inner, st.integers(1, 12)),
+    ),
+    max_leaves=6,
+)
+
+
+def build(tree, axes):
+    if isinstance(tree, int):
+        return tree
+    if tree[0] == "axis":
+        return axes[tree[1]]
+    return tree[0](build(tree[1], axes), build(tree[2], axes))
+
+
+@settings(max_examples=200)
+@given(expressions)
+def test_simplifying_keeps_values_and_intervals_hold(tree):
+    axes = [Axis(extent) for extent in EXTENTS]
+    index = build(tree, [Index.of(axis) for axis in axes])
+    expr, (low, high) = index.to_affine([], axes), index.interval()
+    for point in np.ndindex(EXTENTS):
+        assert low <= expr.eval(point, []) == build(tree, point) <= high
+
+
+def test_a_quotient_and_its_remainder_rejoin():
+    index = Index.of(Axis(100)) * 3 + 1
+    assert index // 8 * 8 + index % 8 == index
+
+
+def test_long_chains_of_arithmetic_fold():
+    chain = "\n".join(f"%v{i + 1} = arith.addi %v{i}, %two : index" for i in range(1500))
+    program = compile_text(
+        f"func.func @f(%v0: index) -> index {{\n%two = arith.constant 2 : index\n{chain}\n"
+        "return %v1500 : index\n}"
+    )
+    (returned,) = (op for op in program.module.walk() if isinstance(op, func.ReturnOp))
+    assert index_of(returned.operands[0]) == Index.of(returned.parent.args[0]) + 3000
+
+
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [
+        ("addi", np.add),
+        ("subi", np.subtract),
+        ("muli", np.multiply),
+        ("divsi", lambda a, b: np.trunc(a / b)),
+        ("remsi", np.fmod),
+        ("floordivsi", np.floor_divide),
+        ("ceildivsi", lambda a, b: np.ceil(a / b)),
+        ("divui", lambda a, b: a.view(np.uint8) // b.view(np.uint8)),
+        ("remui", lambda a, b: a.view(np.uint8) % b.view(np.uint8)),
+        ("minsi", np.minimum),
+        ("maxui", lambda a, b: np.maximum(a.view(np.uint8), b.view(np.uint8))),
+        ("xori", np.bitwise_xor),
+    ],
+)
+def test_integer_ops_wrap_as_numpy_does(op, reference):
+    program = compile_text(
+        f"func.func @f(%a: i8, %b: i8) -> i8 {{\n%c = arith.{op} %a, %b : i8\nreturn %c : i8\n}}"
+    )
+    a, b = np.random.default_rng(0).integers(-127, 128, (2, 60)).astype(np.int8)
+    b[b == 0] = 1
+    found = [program.run(*pair)[0] for pair in zip(a, b, strict=True)]
+    assert found == reference(a, b).astype(np.int8).tolist()

@@ -1,11 +1,12 @@
 """Verifies a module, and says at which line it fails."""
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tilewright.dialects.architecture import architecture_of
 from tilewright.dialects.memrefs import is_on_chip, memref_type
+from tilewright.dialects.upstream.checks import check_op
+from tilewright.dialects.upstream.dominance import check_dominance
 from tilewright.hardware.neuron.tiles import check_partition_count
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming, op_error
@@ -18,13 +19,15 @@ def verify(module: ModuleOp) -> None:
         module.verify()
     except Exception as error:
         raise _locate(module) or _failure(module, error) from None
+    check_dominance(module)
     for op in module.walk():
-        if isinstance(op, memref.AllocOp | memref.AllocaOp):
+        check_op(op)
+        if op.name in ("memref.alloc", "memref.alloca"):
             _check_tile(op)
 
 
-def _check_tile(op: memref.AllocOp | memref.AllocaOp) -> None:
-    if is_on_chip(tile := memref_type(op.memref)):
+def _check_tile(op: Operation) -> None:
+    if is_on_chip(tile := memref_type(op.results[0])):
         with blaming(op):
             check_partition_count("result", tile.get_shape())
 

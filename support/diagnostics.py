@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -62,6 +62,13 @@ class TilewrightError(DiagnosticException):
     ) -> None:
         super().__init__(message)
         self.diagnostics = (Diagnostic(Severity.ERROR, message, location, tuple(notes)),)
+
+    @staticmethod
+    def of(diagnostics: Sequence[Diagnostic]) -> "TilewrightError":
+        """One exception for several errors."""
+        error = TilewrightError(diagnostics[0].message)
+        error.diagnostics = tuple(diagnostics)
+        return error
 
     @property
     def diagnostic(self) -> Diagnostic:
@@ -128,9 +135,9 @@ def one_of(choices: Iterable[object]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean 'x'?` if `name` is close to a known name, else nothing."""
-    close = difflib.get_close_matches(name, list(known), n=1)
+    close = difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
     return f"; did you mean '{close[0]}'?" if close else ""
 
 

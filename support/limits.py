@@ -9,5 +9,8 @@ MAX_NESTING = 100
 MAX_ARRAY_ELEMENTS = 2**31
 """Elements in one array that the interpreter or the packer holds."""
 
+MAX_CONSTANT_ELEMENTS = 2**27
+"""Elements in one `dense<...>` constant. xDSL stores even a splat in full."""
+
 MAX_REPLAY_STEPS = 200_000
 """Loop iterations that a pass steps through to answer one question at compile time."""

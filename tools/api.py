@@ -1,6 +1,6 @@
 """The Python API: `tilewright.compile` and the program that it returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from os import PathLike, fspath
 from typing import Any
@@ -62,20 +62,22 @@ def compile(
     pipeline: str = "",
     arch: str | None = None,
     entry: str | None = None,
+    plugins: Iterable[str | PathLike[str]] = (),
 ) -> Program:
     """Reads a program, verifies it and applies `pipeline`, written as for `tilewright-opt -p`.
 
     `arch` overrides the module's own record of its architecture. `entry` names the function to
-    run, where there are several. For text in memory, pass `Source(name, text)`. Any failure
-    raises a `TilewrightError`, which carries the diagnostics.
+    run, where there are several. `plugins` are files or modules, as for `--load-pass-plugin`. For
+    text in memory, pass `Source(name, text)`. Any failure raises a `TilewrightError`, which
+    carries the diagnostics.
     """
-    registry = Registry()
+    registry = Registry(map(fspath, plugins))
     passes = parse_passes(pipeline, registry.passes)
     given = path_or_kernel
     source = given if isinstance(given, Source) else Source.read(fspath(given))
     context = registry.context()
     with source.quoting():
-        module = load_module(context, source, arch)
+        module = load_module(registry, context, source, arch)
         for step in passes:
             apply_pass(context, module, step)
         if entry is not None:

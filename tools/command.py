@@ -21,6 +21,9 @@ class CommandParser(argparse.ArgumentParser):
         )
         self.add_argument("-v", "--version", action=_Version, nargs=0, help="show the version")
 
+    def print_help(self, file: object = None) -> None:
+        write_text(self.format_help())
+
     def error(self, message: str) -> NoReturn:
         self.exit(_BAD_USAGE, f"{self.prog}: error: {printable(message)} (see --help)\n")
 
@@ -29,7 +32,7 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
-        print(f"{parser.prog} {version('tilewright')} (xDSL {version('xdsl')})")
+        say(f"{parser.prog} {version('tilewright')} (xDSL {version('xdsl')})")
         parser.exit()
 
 
@@ -39,21 +42,30 @@ def run_command(body: Callable[[Sequence[str]], None], argv: Sequence[str] | Non
         try:
             body(sys.argv[1:] if argv is None else argv)
         finally:
-            sys.stdout.flush()
+            write_text("")
     except TilewrightError as error:
         print(error, file=sys.stderr)
         return _FAILED
     except MemoryError:
         print(TilewrightError("ran out of memory"), file=sys.stderr)
         return _FAILED
-    except BrokenPipeError:
-        # The reader has what it wanted. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
 
 
+def write_text(text: str) -> None:
+    """Writes to stdout. If its reader has gone, the command carries on without it."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Otherwise Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise TilewrightError(f"cannot write to stdout: {error.strerror}") from None
+
+
 def say(line: str) -> None:
     """Prints a line of a report, which may hold users' text."""
-    print(printable(line))
+    write_text(printable(line) + "\n")

@@ -45,7 +45,7 @@ def check_expectations(source: Source, diagnostics: Iterable[Diagnostic]) -> lis
         Diagnostic(Severity.ERROR, f'expected {e.severity} "{e.text}" was not produced', e.comment)
         for e in unmet
     )
-    return [source.quote(failure) for failure in failures]
+    return failures
 
 
 def _read(source: Source) -> Iterator[_Expectation]:

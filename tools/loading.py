@@ -1,6 +1,7 @@
-"""From source text to a verified module, and the flags that govern that."""
+"""From source text to a verified module."""
 
-import argparse
+import io
+from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -8,38 +9,45 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dialects.architecture import set_architecture
 from tilewright.dialects.parser import parse_module
 from tilewright.dialects.verification import verify
-from tilewright.hardware.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
+from tilewright.support.diagnostics import Location, TilewrightError, one_of
 from tilewright.support.sources import Source
+from tilewright.tools.pipelines import parse_spec
+from tilewright.tools.plugins import describe_exception
+from tilewright.tools.registry import Registry
 
 
-def add_compiler_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-p",
-        "--passes",
-        default="",
-        metavar="PIPELINE",
-        help="the passes to apply, such as 'lower-to-bir{sparse-weights=any-float},cse'",
-    )
-    parser.add_argument(
-        "--arch",
-        choices=ARCHITECTURES,
-        metavar="ARCH",
-        help=f"the hardware: {', '.join(ARCHITECTURES)} "
-        f"(default: the module's own record, else {DEFAULT_ARCHITECTURE})",
-    )
-    parser.add_argument(
-        "--allow-unregistered-dialect",
-        action="store_true",
-        help="take ops of unknown dialects, in generic form",
-    )
+def read_module(
+    registry: Registry,
+    context: Context,
+    source: Source,
+    frontend: str | None = None,
+    implicit_module: bool = True,
+) -> ModuleOp:
+    """Parses `source` in the given format, or the one that its extension names, or as MLIR."""
+    extension = Path(source.name).suffix.removeprefix(".")
+    spec = parse_spec(frontend or (extension if extension in registry.frontends else "mlir"))
+    if spec.name not in registry.frontends:
+        raise TilewrightError(
+            f"there is no input format '{spec.name}', expected {one_of(registry.frontends)}"
+        )
+    try:
+        reader = registry.frontends[spec.name]().from_spec(spec)
+        if spec.name != "mlir":
+            return reader.parse(context, io.BytesIO(source.text.encode()), source.name)
+    except TilewrightError:
+        raise
+    except Exception as error:
+        message = f"cannot read it as {spec.name}: {describe_exception(error)}"
+        raise TilewrightError(message, Location(source.name)) from error
+    implicit_module &= not getattr(reader, "no_implicit_module", False)
+    return parse_module(context, source, implicit_module)
 
 
 def load_module(
-    context: Context, source: Source, architecture: str | None, verifies: bool = True
+    registry: Registry, context: Context, source: Source, architecture: str | None
 ) -> ModuleOp:
-    module = parse_module(context, source)
+    module = read_module(registry, context, source)
     if architecture is not None:
         set_architecture(module, architecture)
-    if verifies:
-        verify(module)
+    verify(module)
     return module

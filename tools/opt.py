@@ -1,20 +1,25 @@
 """`tilewright-opt`: reads IR, applies passes and prints the result."""
 
 import argparse
-import io
-import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from xdsl.passes import ModulePass
-from xdsl.targets.mlir import MLIRTarget
+from xdsl.utils.exceptions import ShrinkException
 
+from tilewright.dialects.architecture import set_architecture
+from tilewright.dialects.verification import verify
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 from tilewright.support.sources import Source
-from tilewright.tools.command import CommandParser, run_command
+from tilewright.tools.command import run_command, say, write_text
+from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.expectations import check_expectations
-from tilewright.tools.loading import add_compiler_flags, load_module
+from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
+from tilewright.tools.loading import read_module
 from tilewright.tools.output import replacing
-from tilewright.tools.pipelines import apply_pass, parse_passes
+from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.printing import MlirText, choose_target, render
 from tilewright.tools.registry import Registry
 
 
@@ -22,57 +27,124 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(_optimise, argv)
 
 
-def _parser() -> CommandParser:
-    parser = CommandParser("tilewright-opt", "Reads IR, applies passes and prints the result.")
+def _parser() -> CompilerParser:
+    parser = CompilerParser(
+        "tilewright-opt",
+        "Reads IR, applies passes and prints the result. A long flag may have one dash or two.",
+    )
     add = parser.add_argument
     add("input", nargs="?", default="-", metavar="INPUT", help="a .mlir file (default: stdin)")
-    add_compiler_flags(parser)
     add("-o", "--output-file", default="-", metavar="FILE", help="(default: stdout)")
-    add("-f", "--frontend", choices=["mlir"], help="the input format")
-    add("-t", "--target", choices=["mlir"], help="the output format")
-    add("--print-op-generic", action="store_true", help="print every op in generic form")
-    add("--print-debuginfo", action="store_true", help="print every op's location")
-    add("--split-input-file", action="store_true", help="treat the parts between '// -----' apart")
-    add("--verify-diagnostics", action="store_true", help="check the 'expected-*' comments")
+    add("-f", "--frontend", metavar="FORMAT", help="the input format (default: by extension)")
+    add(
+        "-t", "--target", default="mlir", metavar="FORMAT", help="the output format (default: mlir)"
+    )
+
+    switch = partial(parser.add_argument_group("printing").add_argument, action="store_true")
+    switch("--print-op-generic", "--mlir-print-op-generic", help="print every op in generic form")
+    switch("--print-debuginfo", "--mlir-print-debuginfo", help="print every op's location")
+    switch("--print-no-properties", help="print properties as if they were attributes")
+    switch("--mlir-print-local-scope", help="print no aliases, which is always so")
+    switch("--syntax-highlight", help="print in colour")
+
+    switch = partial(parser.add_argument_group("testing").add_argument, action="store_true")
+    switch("--split-input-file", help="treat the parts between '// -----' lines separately")
+    switch("--verify-diagnostics", help="check the diagnostics against 'expected-*' comments")
+    switch("--parsing-diagnostics", help="print syntax errors on stdout, and succeed")
+    switch("--disable-verify", help="do not verify the IR")
+    switch("--no-implicit-module", help="require a builtin.module at the top")
+    switch("--shrink", help="succeed only if a pass raises ShrinkException")
+    add_instrumentation_flags(parser)
     return parser
 
 
-def _optimise(argv: Sequence[str]) -> None:
-    args = _parser().parse_args(argv)
-    registry = Registry()
-    passes = parse_passes(args.passes, registry.passes)
-    source = Source.read(args.input)
-    outputs: list[str] = []
-    failures: list[Diagnostic] = []
-    for part in source.split() if args.split_input_file else [source]:
+class _Driver:
+    def __init__(
+        self, args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass]
+    ) -> None:
+        self.args, self.registry, self.passes = args, registry, passes
+        self.watch = Instrumentation(args)
+        self.target = choose_target(registry, args.target)
+        flags = {
+            "print_generic_format": args.print_op_generic,
+            "print_properties_as_attributes": args.print_no_properties,
+            "print_debuginfo": args.print_debuginfo,
+            "syntax_highlight": args.syntax_highlight,
+        }
+        given = self.target if isinstance(self.target, MlirText) else MlirText()
+        self.mlir = replace(given, **{name: True for name, is_set in flags.items() if is_set})
+        if given is self.target:
+            self.target = self.mlir
+
+    def run(self, source: Source) -> str:
+        """Processes every part, and fails at the end if any did."""
+        outputs: list[str] = []
+        failures: list[Diagnostic] = []
+        for part in source.split() if self.args.split_input_file else [source]:
+            try:
+                outputs.append(self._checked(part))
+            except TilewrightError as error:
+                failures += error.diagnostics
+        if failures:
+            raise TilewrightError.of(failures)
+        return "// -----\n".join(outputs)
+
+    def _checked(self, part: Source) -> str:
+        if not self.args.verify_diagnostics:
+            with part.quoting():
+                return self._process(part)
         found: list[Diagnostic] = []
+        output = ""
         try:
-            with handling(found.append), part.quoting():
-                outputs.append(_process(part, registry, passes, args))
+            with handling(found.append):
+                output = self._process(part)
         except TilewrightError as error:
             found += error.diagnostics
         with part.quoting():
-            failures += check_expectations(part, found) if args.verify_diagnostics else found
-    if failures:
-        error = TilewrightError("")
-        error.diagnostics = tuple(failures)
-        raise error
-    text = "// -----\n".join(outputs)
+            if failures := check_expectations(part, found):
+                raise TilewrightError.of(failures)
+        return output
+
+    def _process(self, part: Source) -> str:
+        args = self.args
+        context = self.registry.context(args.allow_unregistered_dialect)
+        with self.watch.timing("Parser"):
+            try:
+                implicit = not args.no_implicit_module
+                module = read_module(self.registry, context, part, args.frontend, implicit)
+            except TilewrightError as error:
+                if not args.parsing_diagnostics:
+                    raise
+                return f"{part.quote(error.diagnostic)}\n"
+        if args.arch is not None:
+            set_architecture(module, args.arch)
+        if not args.disable_verify:
+            with self.watch.timing("Verifier"):
+                verify(module)
+        show = partial(render, self.mlir, context, module)
+        for number, step in enumerate(self.passes, 1):
+            with self.watch.around(step, number == len(self.passes), show):
+                apply_pass(context, module, step, verifies=not args.disable_verify)
+        with self.watch.timing("Output"):
+            return render(self.target, context, module)
+
+
+def _optimise(argv: Sequence[str]) -> None:
+    parser = _parser()
+    args, passes = parser.parse_command_line(argv)
+    driver = _Driver(args, parser.registry, passes)
+    try:
+        text = driver.run(Source.read(args.input))
+    except ShrinkException:
+        if not args.shrink:
+            raise TilewrightError("a pass raised ShrinkException, expected --shrink") from None
+        say("Success, can shrink")
+        return
+    if args.shrink:
+        raise TilewrightError("no pass raised ShrinkException: can't shrink")
     if args.output_file == "-":
-        sys.stdout.write(text)
+        write_text(text)
     else:
         with replacing(args.output_file) as stream:
             stream.write(text.encode())
-
-
-def _process(
-    source: Source, registry: Registry, passes: Sequence[ModulePass], args: argparse.Namespace
-) -> str:
-    context = registry.context(args.allow_unregistered_dialect)
-    module = load_module(context, source, args.arch)
-    for step in passes:
-        apply_pass(context, module, step)
-    stream = io.StringIO()
-    target = MLIRTarget(args.print_op_generic, print_debuginfo=args.print_debuginfo)
-    target.emit(context, module, stream)
-    return stream.getvalue()
+    driver.watch.report()

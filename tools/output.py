@@ -30,6 +30,6 @@ def replacing(path: str) -> Generator[BinaryIO]:
         finally:
             draft.unlink(missing_ok=True)
     except BrokenPipeError:
-        raise
+        pass  # The reader has what it wanted.
     except OSError as error:
         raise TilewrightError(f"cannot write it: {error.strerror}", Location(path)) from None

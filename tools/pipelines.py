@@ -1,68 +1,118 @@
 """Reads a pipeline's text, and applies its passes."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Literal, get_args, get_origin, get_type_hints
+import re
+from collections.abc import Callable, Iterator, Mapping
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError
+from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
 
+from tilewright.dialects.upstream.extending import adopt
 from tilewright.dialects.verification import verify
 from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
 from tilewright.support.locations import location_of
+from tilewright.tools.pass_help import options_of
+from tilewright.tools.plugins import describe_exception
 
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
 
+_STRING = r'"(?:\\.|[^"\\])*"'
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<anchor>[\w.]+)\s*\(
+           |(?P<name>[\w-]+)\s*(?:\{{(?P<options>(?:{_STRING}|[^}}"])*)\}}|(?P<nested>\[[^\]]*\]))?
+           |(?P<mark>[,)]))\s*""",
+    re.VERBOSE,
+)
+
 
 def parse_passes(text: str, available: Passes) -> list[ModulePass]:
-    """The passes of `a,b{option=value}`, with named pipelines expanded into their stages."""
-    try:
-        specs = list(parse_pipeline(text))
-    except ArgSpecParseError as error:
-        reason = str(error).splitlines()[-1].strip()
-        raise TilewrightError(f"cannot read the pipeline '{text}': {reason}") from None
-    return list(expand(_instantiate(spec, available) for spec in specs))
+    """The passes of `a,b{option=value}`, with named pipelines expanded into their stages.
+
+    MLIR's anchors, as in `builtin.module(func.func(a), b)`, are read and have no effect: every
+    pass is given the whole module.
+    """
+    return list(expand(_instantiate(spec, available) for spec in _specs(text)))
+
+
+def parse_spec(text: str) -> ArgSpec:
+    """One name with its options, such as a format's."""
+    specs = list(_specs(text))
+    if len(specs) != 1:
+        raise TilewrightError(f"cannot read '{text}', expected one name with its options")
+    return specs[0]
+
+
+def _specs(text: str) -> Iterator[ArgSpec]:
+    def unreadable(reason: str) -> TilewrightError:
+        return TilewrightError(f"cannot read the pipeline '{text}': {reason}")
+
+    position, depth, is_after_item = 0, 0, False
+    while text[position:].strip():
+        token = _TOKEN.match(text, position)
+        is_closing = token and token["mark"] == ")"
+        if not token or (depth == 0 if is_closing else is_after_item != bool(token["mark"])):
+            raise unreadable(f"unexpected '{text[position:].strip()}'")
+        position = token.end()
+        depth += 1 if token["anchor"] else -1 if is_closing else 0
+        is_after_item = bool(is_closing or token["name"])
+        if name := token["name"]:
+            options = (token["options"] or "").strip()
+            try:
+                yield from parse_pipeline(
+                    f"{name}{{{options}}}" if options else name + (token["nested"] or "")
+                )
+            except ArgSpecParseError as error:
+                raise unreadable(str(error).splitlines()[-1].strip()) from None
+    if depth:
+        raise unreadable("a ')' is missing")
 
 
 def _instantiate(spec: ArgSpec, available: Passes) -> ModulePass:
     if spec.name not in available:
         raise TilewrightError(f"there is no pass '{spec.name}'{suggestion(spec.name, available)}")
-    pass_type = available[spec.name]()
-    options = [field.name.replace("_", "-") for field in dataclasses.fields(pass_type)]
+    try:
+        pass_type = available[spec.name]()
+        return pass_type.from_spec(_checked(spec, pass_type))
+    except TilewrightError:
+        raise
+    except Exception as error:
+        reason = error if isinstance(error, ValueError) else describe_exception(error)
+        raise TilewrightError(f"cannot set up the pass '{spec.name}': {reason}") from error
+
+
+def _checked(spec: ArgSpec, pass_type: type[ModulePass]) -> ArgSpec:
+    options = {option.name: option for option in options_of(pass_type)}
+    parameters = dict(spec.parameters)
     for given, values in spec.parameters.items():
-        if given.replace("_", "-") not in options:
+        if (option := options.get(given.replace("_", "-"))) is None:
             others = f", expected {one_of(options)}" if options else "; it takes none"
             raise TilewrightError(
                 f"the pass '{spec.name}' has no option '{given}'"
                 + (suggestion(given, options) or others)
             )
-        declared = get_type_hints(pass_type)[given.replace("-", "_")]
-        if get_origin(declared) is Literal and values not in [(c,) for c in get_args(declared)]:
+        if option.choices and values not in [(choice,) for choice in option.choices]:
             raise TilewrightError(
                 f"the option '{given}' of '{spec.name}' is '{','.join(map(str, values))}', "
-                f"expected {one_of(get_args(declared))}"
+                f"expected {one_of(option.choices)}"
             )
-    try:
-        return pass_type.from_spec(spec)
-    except ValueError as error:
-        raise TilewrightError(f"bad options for the pass '{spec.name}': {error}") from None
+        if option.form == "<bool>" and not values:
+            parameters[given] = (True,)  # As in MLIR, a bare flag is true.
+    return ArgSpec(spec.name, parameters)
 
 
 def apply_pass(context: Context, module: ModuleOp, step: ModulePass, verifies: bool = True) -> None:
     try:
         with located(location_of(module)):
             step.apply(context, module)
-    except TilewrightError:
+    except (TilewrightError, ShrinkException):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         # Other people's passes refuse their input with exceptions of any type.
-        reason = " ".join(str(error).split())
-        raise TilewrightError(
-            f"the pass '{step.name}' failed: {type(error).__name__}: {reason}", location_of(module)
-        ) from error
+        message = f"the pass '{step.name}' failed: {describe_exception(error)}"
+        raise TilewrightError(message, location_of(module)) from error
     if verifies:
         verify(module)
+    adopt(context, module)

@@ -13,27 +13,26 @@ from tilewright.support.sources import Source
 from tilewright.tools.api import find_entry
 from tilewright.tools.arrays import FORMS, load_array, save_archive
 from tilewright.tools.check_passes import check_passes
-from tilewright.tools.command import CommandParser, run_command, say
+from tilewright.tools.command import run_command, say
 from tilewright.tools.comparison import Tolerance, compare
+from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.inputs import arguments_for
-from tilewright.tools.loading import add_compiler_flags, load_module
+from tilewright.tools.loading import load_module
 from tilewright.tools.outcomes import Output, declared_types, execute
-from tilewright.tools.pipelines import apply_pass, parse_passes
-from tilewright.tools.registry import Registry
+from tilewright.tools.pipelines import apply_pass
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     return run_command(_run, argv)
 
 
-def _parser() -> CommandParser:
-    parser = CommandParser(
+def _parser() -> CompilerParser:
+    parser = CompilerParser(
         "tilewright-run",
         "Applies passes, runs the result in the interpreter and checks its values.",
     )
     add = parser.add_argument
     add("program", metavar="INPUT", help="a .mlir file, or - for stdin")
-    add_compiler_flags(parser)
     add("--entry", metavar="NAME", help="the function to run, where there are several")
     add(
         "--input",
@@ -86,13 +85,13 @@ def _expectation(text: str) -> tuple[str, str]:
 
 
 def _run(argv: Sequence[str]) -> None:
-    args = _parser().parse_args(argv)
-    registry = Registry()
-    passes = parse_passes(args.passes, registry.passes)
+    parser = _parser()
+    args, passes = parser.parse_command_line(argv)
+    registry = parser.registry
     source = Source.read(args.program)
     with source.quoting():
         context = registry.context(args.allow_unregistered_dialect)
-        module = load_module(context, source, args.arch)
+        module = load_module(registry, context, source, args.arch)
         function = find_entry(module, args.entry)
         arguments = arguments_for(function, args.input, args.seed)
         references = [_load_reference(function, *expectation) for expectation in args.expect]

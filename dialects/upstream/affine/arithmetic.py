@@ -1,0 +1,204 @@
+"""The affine ops that compute indices."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import affine
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    DenseArrayBase,
+    IndexType,
+    UnitAttr,
+    i64,
+)
+from xdsl.dialects.utils import verify_dynamic_index_list
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from tilewright.dialects.upstream.affine.subscripts import parse_map_operands, print_map_operands
+from tilewright.dialects.upstream.extending import subclass
+from tilewright.dialects.upstream.index_lists import parse_index_list, print_index_list
+
+
+class _MapSyntax(Operation):
+    """`map(dimensions)[symbols] {attributes}`."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position = parser.pos
+        if not isinstance(found := parser.parse_attribute(), AffineMapAttr):
+            parser.raise_error(f"found {found}, expected an affine map", position)
+        return cls.create(
+            operands=parse_map_operands(parser, found.data.num_dims, found.data.num_symbols),
+            result_types=[IndexType()],
+            properties={"map": found},
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        found = self.properties["map"]
+        assert isinstance(found, AffineMapAttr)
+        printer.print_string(f" {found}")
+        print_map_operands(printer, self.operands, found.data.num_dims)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class MaxOp(_MapSyntax, IRDLOperation):
+    """The greatest of a map's results, of which there is at least one.
+
+    ```mlir
+    func.func @at_least_two(%n: index) -> index {
+      %m = affine.max affine_map<()[n] -> (n, 2)>()[%n]
+      return %m : index
+    }
+    ```
+    """
+
+    name = "affine.max"
+
+    arguments = var_operand_def(IndexType)
+    result = result_def(IndexType)
+    map = prop_def(AffineMapAttr)
+
+    traits = traits_def(Pure())
+
+
+def _check_basis(static: Sequence[int], dynamic: Sequence[SSAValue], index_count: int) -> None:
+    verify_dynamic_index_list(static, dynamic, DYNAMIC_INDEX, " in the basis")
+    if index_count - len(static) not in (0, 1) or index_count == 0:
+        raise VerifyException(
+            f"has {index_count} indices, expected {len(static)} or one more for its basis"
+        )
+    if any(size <= 0 and size != DYNAMIC_INDEX for size in static):
+        raise VerifyException("has a size of 0 or less in its basis, expected positive ones")
+
+
+@irdl_op_definition
+class DelinearizeIndexOp(IRDLOperation):
+    """Splits a flat index, as `numpy.unravel_index` does. The outermost size may be left out.
+
+    ```mlir
+    func.func @split(%t: index) -> (index, index) {
+      %row, %column = affine.delinearize_index %t into (4, 8) : index, index
+      return %row, %column : index, index
+    }
+    ```
+    """
+
+    name = "affine.delinearize_index"
+
+    linear_index = operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    multi_index = var_result_def(IndexType)
+    static_basis = prop_def(DenseArrayBase.constr(i64))
+
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        _check_basis(self.static_basis.get_values(), self.dynamic_basis, len(self.results))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        index = parser.parse_operand(IndexType())
+        parser.parse_keyword("into")
+        static, dynamic = parse_index_list(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.create(
+            operands=[index, *dynamic],
+            result_types=parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, parser.parse_type
+            ),
+            properties={"static_basis": static},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.linear_index)
+        printer.print_string(" into ")
+        print_index_list(printer, self.static_basis, self.dynamic_basis)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_list(self.result_types, printer.print_attribute)
+
+
+@irdl_op_definition
+class LinearizeIndexOp(IRDLOperation):
+    """Joins indices, as `numpy.ravel_multi_index` does. The outermost size may be left out.
+
+    `disjoint` promises that each index is below its size.
+
+    ```mlir
+    func.func @join(%row: index, %column: index) -> index {
+      %t = affine.linearize_index disjoint [%row, %column] by (4, 8) : index
+      return %t : index
+    }
+    ```
+    """
+
+    name = "affine.linearize_index"
+
+    multi_index = var_operand_def(IndexType)
+    dynamic_basis = var_operand_def(IndexType)
+    linear_index = result_def(IndexType)
+    static_basis = prop_def(DenseArrayBase.constr(i64))
+    disjoint = opt_prop_def(UnitAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        _check_basis(self.static_basis.get_values(), self.dynamic_basis, len(self.multi_index))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        disjoint = UnitAttr() if parser.parse_optional_keyword("disjoint") else None
+        indices = parser.parse_comma_separated_list(
+            parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
+        )
+        parser.parse_keyword("by")
+        static, dynamic = parse_index_list(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.build(
+            operands=[indices, dynamic],
+            result_types=[parser.parse_type()],
+            properties={"static_basis": static, "disjoint": disjoint},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" " if self.disjoint is None else " disjoint ")
+        with printer.in_square_brackets():
+            printer.print_list(self.multi_index, printer.print_ssa_value)
+        printer.print_string(" by ")
+        print_index_list(printer, self.static_basis, self.dynamic_basis)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : index")
+
+
+OPS = (
+    subclass(affine.ApplyOp, {}, _MapSyntax),
+    subclass(affine.MinOp, {}, _MapSyntax),
+    MaxOp,
+    DelinearizeIndexOp,
+    LinearizeIndexOp,
+)

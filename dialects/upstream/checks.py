@@ -1,0 +1,158 @@
+"""Rules of MLIR's that xDSL's verifiers let pass.
+
+They go by an op's name, so that they hold for the stock classes that passes create.
+"""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    AffineSetAttr,
+    DenseArrayBase,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    UnrankedMemRefType,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from tilewright.support.locations import op_error
+
+_YIELDS = {
+    **dict.fromkeys(("affine.for", "affine.if", "affine.parallel"), "affine.yield"),
+    **dict.fromkeys(("scf.for", "scf.if", "scf.index_switch"), "scf.yield"),
+}
+
+
+def check_op(op: Operation) -> None:
+    """Checks an op that has passed its own verifier."""
+    for check in _CHECKS.get(op.name, ()):
+        check(op)
+
+
+def _check_yields(op: Operation) -> None:
+    for region in op.regions:
+        if len(region.blocks) != 1 and (region.blocks or op.results or region is op.regions[0]):
+            raise op_error(op, f"has a region of {len(region.blocks)} blocks, expected one")
+        for block in region.blocks:
+            if (last := block.last_op) is None or last.name != _YIELDS[op.name]:
+                raise op_error(last or op, f"ends a region, expected {_YIELDS[op.name]}")
+            if tuple(last.operand_types) != tuple(op.result_types):
+                raise op_error(
+                    last,
+                    f"yields ({_listed(last.operand_types)}), expected "
+                    f"({_listed(op.result_types)}), the results of {op.name}",
+                )
+
+
+def _listed(types: Sequence[Attribute]) -> str:
+    return ", ".join(map(str, types))
+
+
+def _check_yield_parent(op: Operation) -> None:
+    parent = op.parent_op()
+    if parent and _YIELDS.get(parent.name) != op.name and parent.name != "builtin.unregistered":
+        raise op_error(
+            op, f"is in {parent.name}, expected affine.for, affine.if or affine.parallel"
+        )
+
+
+def _check_map_operands(op: Operation, operands: Sequence[SSAValue] | None = None) -> None:
+    attribute = op.properties.get("map") or op.properties["condition"]
+    assert isinstance(attribute, AffineMapAttr | AffineSetAttr)
+    found = len(op.operands if operands is None else operands)
+    if found != (expected := attribute.data.num_dims + attribute.data.num_symbols):
+        raise op_error(op, f"has {found} operands for {attribute}, expected {expected}")
+
+
+def _check_has_results(op: Operation) -> None:
+    for name in ("map", "lowerBoundMap", "upperBoundMap"):
+        if isinstance(found := op.properties.get(name), AffineMapAttr) and not found.data.results:
+            raise op_error(op, f"has the map {found}, expected at least one result")
+
+
+def _check_subscripts(op: Operation) -> None:
+    position = 1 if op.name.endswith(("store", "atomic_rmw")) else 0
+    array, *indices = op.operands[position:]
+    count = len(indices)
+    if isinstance(found := op.properties.get("map"), AffineMapAttr):
+        _check_map_operands(op, indices)
+        count = len(found.data.results)
+    assert isa(array.type, MemRefType)
+    if count != (rank := array.type.get_num_dims()):
+        raise op_error(op, f"has {count} subscripts for {array.type}, expected {rank}")
+
+
+def _check_steps(op: Operation) -> None:
+    if op.name == "affine.for":
+        steps = [op.properties["step"]]
+    else:
+        rank = len(op.regions[0].block.args) if op.name == "scf.parallel" else 1
+        owners = (step.owner for step in op.operands[2 * rank : 3 * rank])
+        steps = [
+            o.properties["value"]
+            for o in owners
+            if isinstance(o, Operation) and o.name == "arith.constant"
+        ]
+    for step in steps:
+        if isa(step, IntegerAttr) and step.value.data <= 0:
+            raise op_error(op, f"has the step {step.value.data}, expected a positive one")
+
+
+def _check_subview(op: Operation) -> None:
+    source, result = op.operands[0].type, op.results[0].type
+    assert isa(source, MemRefType)
+    assert isa(result, MemRefType)
+    lists: dict[str, Sequence[int]] = {}
+    for name in ("offsets", "sizes", "strides"):
+        array = op.properties[f"static_{name}"]
+        assert isa(array, DenseArrayBase[IntegerType])
+        lists[name] = array.get_values()
+        if len(array) != (rank := source.get_num_dims()):
+            raise op_error(op, f"has {len(array)} {name} for {source}, expected {rank}")
+    if (source.element_type, source.memory_space) != (result.element_type, result.memory_space):
+        raise op_error(op, f"has the result {result}, expected the type and memory of {source}")
+    remaining = list(result.get_shape())
+    for size in lists["sizes"]:
+        if remaining and remaining[0] == size:
+            remaining.pop(0)
+        elif size != 1:
+            remaining.append(size)
+            break
+    if remaining:
+        sizes = ", ".join("?" if s == DYNAMIC_INDEX else str(s) for s in lists["sizes"])
+        raise op_error(op, f"has the result {result}, expected the sizes [{sizes}], less any 1s")
+
+
+def _check_same_elements(op: Operation) -> None:
+    source, target = (*op.operand_types, *op.result_types)
+    either = MemRefType | UnrankedMemRefType
+    if isa(source, either) and isa(target, either) and source.element_type == target.element_type:
+        if not (isa(source, MemRefType) and isa(target, MemRefType)):
+            return
+        shapes = source.get_shape(), target.get_shape()
+        if len(shapes[0]) == len(shapes[1]) and all(
+            a == b or DYNAMIC_INDEX in (a, b) for a, b in zip(*shapes, strict=True)
+        ):
+            return
+    raise op_error(op, f"has {source} and {target}, expected one shape and element type")
+
+
+_CHECKS: dict[str, tuple[Callable[[Operation], None], ...]] = {
+    "affine.for": (_check_yields, _check_steps, _check_has_results),
+    "affine.if": (_check_yields, _check_map_operands),
+    "affine.parallel": (_check_yields,),
+    "affine.yield": (_check_yield_parent,),
+    "affine.min": (_check_has_results,),
+    "affine.max": (_check_has_results, _check_map_operands),
+    **dict.fromkeys(("affine.load", "affine.vector_load", "affine.prefetch"), (_check_subscripts,)),
+    **dict.fromkeys(("affine.store", "affine.vector_store"), (_check_subscripts,)),
+    "scf.for": (_check_yields, _check_steps),
+    "scf.parallel": (_check_steps,),
+    **dict.fromkeys(("scf.if", "scf.index_switch"), (_check_yields,)),
+    "memref.subview": (_check_subview,),
+    **dict.fromkeys(("memref.atomic_rmw", "memref.prefetch"), (_check_subscripts,)),
+    **dict.fromkeys(("memref.cast", "memref.copy"), (_check_same_elements,)),
+}

@@ -1,0 +1,123 @@
+"""Helpers for adding to a stock dialect."""
+
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.ir import Attribute, Data, Dialect, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.rewriter import Rewriter
+
+_Op = TypeVar("_Op", bound=IRDLOperation)
+
+
+class KeywordAttr(Data[str]):
+    """`#dialect.name<keyword>`."""
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return parser.parse_identifier()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def extended(
+    stock: Dialect, ops: Iterable[type[Operation]], attributes: Iterable[type[Attribute]] = ()
+) -> Dialect:
+    """The stock dialect with these additions, which replace stock ops of the same name."""
+    by_name = {op.name: op for op in (*stock.operations, *ops)}
+    interfaces = list(stock._interfaces)  # pyright: ignore[reportPrivateUsage]
+    return Dialect(stock.name, list(by_name.values()), [*stock.attributes, *attributes], interfaces)
+
+
+def with_syntax(stock: type[_Op], assembly_format: str) -> type[_Op]:
+    """A subclass of a stock op that has this declarative syntax."""
+    program = FormatProgram.from_str(assembly_format, stock.get_irdl_definition())
+
+    def parse(cls: type[_Op], parser: Parser) -> _Op:
+        return program.parse(parser, cls)
+
+    def print_op(self: _Op, printer: Printer) -> None:
+        program.print(printer, self)
+
+    return subclass(stock, {"parse": classmethod(parse), "print": print_op})
+
+
+def subclass(stock: type[_Op], members: Mapping[str, object], *mixins: type) -> type[_Op]:
+    made = type(stock)(stock.__name__, (*mixins, stock), dict(members))
+    assert issubclass(made, stock)
+    return made
+
+
+@contextmanager
+def hiding(op: Operation, names: Collection[str]) -> Generator[None]:
+    """Hides properties that the stock verifier does not know."""
+    all_of = op.properties
+    op.properties = {name: value for name, value in all_of.items() if name not in names}
+    try:
+        yield
+    finally:
+        op.properties = all_of
+
+
+def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
+    """Parses `%a, %b : type, type`."""
+    position, none = parser.pos, parser.Delimiter.NONE
+    operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+    parser.parse_punctuation(":")
+    types = parser.parse_comma_separated_list(none, parser.parse_type)
+    return parser.resolve_operands(operands, types, position)
+
+
+def print_typed_operands(printer: Printer, operands: Sequence[SSAValue]) -> None:
+    printer.print_list(operands, printer.print_ssa_value)
+    printer.print_string(" : ")
+    printer.print_list((operand.type for operand in operands), printer.print_attribute)
+
+
+def parse_result_types(parser: Parser) -> list[Attribute]:
+    """Parses `-> type` or `-> (type, type)`, if present."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
+    return [parser.parse_type()] if listed is None else list(listed)
+
+
+def print_result_types(printer: Printer, op: Operation) -> None:
+    if op.results:
+        printer.print_string(" -> ")
+        print_in_parens(printer, op.result_types, printer.print_attribute)
+
+
+_Item = TypeVar("_Item")
+
+
+def print_in_parens(
+    printer: Printer, items: Iterable[_Item], print_item: Callable[[_Item], object]
+) -> None:
+    with printer.in_parens():
+        printer.print_list(items, print_item)
+
+
+def adopt(context: Context, root: Operation) -> None:
+    """Turns the stock ops that a pass has made into ours, so that they print correctly."""
+    for op in list(root.walk()):
+        ours = context.get_optional_op(op.name) if isinstance(op, IRDLOperation) else None
+        if ours is None or ours is type(op) or not issubclass(ours, type(op)):
+            continue
+        new = ours.create(
+            operands=op.operands,
+            result_types=op.result_types,
+            properties=op.properties,
+            attributes=op.attributes,
+            location=op.location,
+            successors=op.successors,
+            regions=[op.detach_region(region) for region in op.regions],
+        )
+        Rewriter.replace_op(op, new)

@@ -1,0 +1,115 @@
+"""The `index` dialect: the integer ops of `arith`, for `index` alone."""
+
+from enum import StrEnum, auto
+from typing import Self
+
+from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
+from xdsl.ir import Dialect, EnumAttribute, SpacedOpaqueSyntaxAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoMemoryEffect, Pure
+
+from tilewright.dialects.upstream.arith import IndexCastBase
+from tilewright.dialects.upstream.extending import subclass
+
+_BINARY = (
+    *("add", "sub", "mul", "divs", "divu", "ceildivs", "ceildivu", "floordivs", "rems", "remu"),
+    *("mins", "minu", "maxs", "maxu", "and", "or", "xor", "shl", "shrs", "shru"),
+)
+
+
+class Predicate(StrEnum):
+    EQ = auto()
+    NE = auto()
+    SLT = auto()
+    SLE = auto()
+    SGT = auto()
+    SGE = auto()
+    ULT = auto()
+    ULE = auto()
+    UGT = auto()
+    UGE = auto()
+
+
+@irdl_attr_definition
+class PredicateAttr(EnumAttribute[Predicate], SpacedOpaqueSyntaxAttribute):
+    name = "index.cmp_predicate"
+
+
+class _BinaryOp(IRDLOperation):
+    lhs = operand_def(IndexType)
+    rhs = operand_def(IndexType)
+    result = result_def(IndexType)
+
+    traits = traits_def(NoMemoryEffect())
+
+    assembly_format = "$lhs `,` $rhs attr-dict"
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """An `index` constant, written `index.constant 4`."""
+
+    name = "index.constant"
+
+    result = result_def(IndexType)
+    value = prop_def(IntegerAttr[IndexType])
+
+    traits = traits_def(Pure())
+
+    assembly_format = "attr-dict $value"
+
+
+@irdl_op_definition
+class CmpOp(IRDLOperation):
+    """As `arith.cmpi`, written `index.cmp slt(%a, %b)`."""
+
+    name = "index.cmp"
+
+    lhs = operand_def(IndexType)
+    rhs = operand_def(IndexType)
+    result = result_def(i1)
+    pred = prop_def(PredicateAttr)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        predicate = PredicateAttr(parser.parse_str_enum(Predicate))
+        return cls.create(
+            operands=[parser.resolve_operand(o, IndexType()) for o in parser.parse_op_args_list()],
+            result_types=[i1],
+            properties={"pred": predicate},
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.pred.data.value}")
+        printer.print_operands(self.operands)
+        printer.print_op_attributes(self.attributes)
+
+
+def _like(base: type[IRDLOperation], name: str, twin: str, operands: str) -> type[IRDLOperation]:
+    meaning = f"As `arith.{twin}`, written `index.{name} {operands}`."
+    return irdl_op_definition(subclass(base, {"name": f"index.{name}", "__doc__": meaning}))
+
+
+DIALECT = Dialect(
+    "index",
+    [
+        *(ConstantOp, CmpOp),
+        *(_like(_BinaryOp, name, f"{name}i", "%a, %b") for name in _BINARY),
+        _like(IndexCastBase, "casts", "index_cast", "%a : index to i32"),
+        _like(IndexCastBase, "castu", "index_castui", "%a : index to i32"),
+    ],
+    [PredicateAttr],
+)

@@ -1,0 +1,270 @@
+"""The `linalg` dialect, with its named contractions.
+
+xDSL has only `linalg.matmul`, and drops its indexing maps and the casts in its body.
+"""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    AnyFloat,
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerType,
+    ShapedType,
+    TensorType,
+    i1,
+    i64,
+)
+from xdsl.dialects.linalg import Linalg, ops
+from xdsl.dialects.linalg.abstract_ops import ConvOperation, NamedOperation
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+from tilewright.dialects.upstream.extending import (
+    KeywordAttr,
+    extended,
+    hiding,
+    parse_result_types,
+    parse_typed_operands,
+    print_typed_operands,
+    subclass,
+)
+
+# Each op's loops, and the subscripts of its two inputs and its output.
+_CONTRACTIONS = {
+    "matmul": ("m n k", "m k, k n, m n"),
+    "batch_matmul": ("b m n k", "b m k, b k n, b m n"),
+    "batch_reduce_matmul": ("b m n k", "b m k, b k n, m n"),
+    "matvec": ("m k", "m k, k, m"),
+    "vecmat": ("n k", "k, k n, n"),
+    "batch_matvec": ("b m k", "b m k, b k, b m"),
+    "batch_vecmat": ("b n k", "b k, b k n, b n"),
+    "dot": ("k", "k, k, "),
+    "mmt4d": ("m n k i j l", "m k i l, n k j l, m n i j"),
+    "batch_mmt4d": ("b m n k i j l", "b m k i l, b n k j l, b m n i j"),
+    "conv_1d": ("w x", "w+x, x, w"),
+    "conv_2d": ("h w y x", "h+y w+x, y x, h w"),
+    "conv_3d": ("d h w z y x", "d+z h+y w+x, z y x, d h w"),
+    "contract": ("", ", , "),
+}
+_WITH_OWN_MAPS = ("matmul", "batch_matmul", "batch_reduce_matmul", "contract")
+
+# MLIR 22 writes these as the plain op with indexing maps.
+_TRANSPOSED = {
+    "matmul_transpose_a": ("matmul", "k m, k n, m n"),
+    "matmul_transpose_b": ("matmul", "m k, n k, m n"),
+    "batch_matmul_transpose_a": ("batch_matmul", "b k m, b k n, b m n"),
+    "batch_matmul_transpose_b": ("batch_matmul", "b m k, b n k, b m n"),
+}
+
+
+@irdl_attr_definition
+class TypeFunctionAttr(KeywordAttr):
+    name = "linalg.type_fn"
+
+
+def _maps(loops: str, subscripts: str) -> ArrayAttr[AffineMapAttr]:
+    dims = {name: AffineExpr.dimension(i) for i, name in enumerate(loops.split())}
+
+    def subscript(text: str) -> AffineExpr:
+        return sum((dims[name] for name in text.split("+")), AffineExpr.constant(0))
+
+    return ArrayAttr(
+        AffineMapAttr(AffineMap(len(dims), 0, tuple(map(subscript, operand.split()))))
+        for operand in subscripts.split(",")
+    )
+
+
+class Contraction(NamedOperation, ABC):
+    """`out += cast(a) * cast(b)`, at every point of the loops."""
+
+    DEFAULT_MAPS: ClassVar[ArrayAttr[AffineMapAttr]] = ArrayAttr[AffineMapAttr]([])
+
+    def get_indexing_maps(self) -> ArrayAttr[AffineMapAttr]:
+        maps = self.properties.get("indexing_maps", self.DEFAULT_MAPS)
+        if not isa(maps, ArrayAttr[AffineMapAttr]) or len(maps) != 3:
+            raise VerifyException(f"has the indexing maps {maps}, expected three affine maps")
+        return maps
+
+    def get_default_indexing_maps(self) -> Sequence[AffineMap]:
+        return [found.data for found in self.get_indexing_maps()]
+
+    def get_iterator_types(self) -> ArrayAttr[IteratorTypeAttr]:
+        output = self.get_default_indexing_maps()[-1]
+        return ArrayAttr(
+            IteratorTypeAttr.parallel() if is_kept else IteratorTypeAttr.reduction()
+            for is_kept in output.used_dims_bit_vector()
+        )
+
+    @classmethod
+    def get_hidden_region(
+        cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], is_unsigned: bool = False
+    ) -> Region:
+        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
+        a, b, total = block.args
+        multiply, add = (arith.MuliOp, arith.AddiOp)
+        if isinstance(total.type, AnyFloat):
+            multiply, add = (arith.MulfOp, arith.AddfOp)
+        elif total.type == i1:
+            multiply, add = (arith.AndIOp, arith.OrIOp)
+        product = multiply(*(_cast(block, value, total.type, is_unsigned) for value in (a, b)))
+        block.add_ops([product, updated := add(total, product), ops.YieldOp(updated)])
+        return Region(block)
+
+    def verify_(self) -> None:
+        if (len(self.inputs), len(self.outputs)) != (2, 1):
+            raise VerifyException("expected two inputs and one output")
+        sizes: dict[AffineExpr, int] = {}
+        for number, found in enumerate(self.get_default_indexing_maps()):
+            operand = self.operands[number].type
+            shape = operand.get_shape() if isinstance(operand, ShapedType) else ()
+            if len(shape) != len(found.results):
+                raise VerifyException(
+                    f"operand {number} has rank {len(shape)}, expected {len(found.results)}"
+                )
+            for dim, (loop, size) in enumerate(zip(found.results, shape, strict=True)):
+                is_known = isinstance(loop, AffineDimExpr) and size >= 0
+                if is_known and sizes.setdefault(loop, size) != size:
+                    raise VerifyException(
+                        f"operand {number} has size {size} in dimension {dim}, "
+                        f"expected {sizes[loop]}"
+                    )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_with_maps(parser, cls.DEFAULT_MAPS)
+
+    @classmethod
+    def parse_with_maps(cls, parser: Parser, maps: Attribute) -> Self:
+        has_own_maps = cls.name.removeprefix("linalg.") in _WITH_OWN_MAPS
+        if has_own_maps and parser.parse_optional_keyword("indexing_maps"):
+            parser.parse_punctuation("=")
+            maps = parser.parse_attribute()
+        position, attributes = parser.pos, parser.parse_optional_attr_dict()
+        groups: list[Sequence[SSAValue]] = []
+        for keyword in ("ins", "outs"):
+            parser.parse_keyword(keyword)
+            with parser.in_parens():
+                groups.append(parse_typed_operands(parser))
+        attributes |= parser.parse_optional_attr_dict()
+        if [len(group) for group in groups] != [2, 1]:
+            parser.raise_error("expected two inputs and one output", position)
+        cast = attributes.pop("cast", None) if has_own_maps else None
+        maps = attributes.pop("indexing_maps", maps)
+        is_unsigned = cast == TypeFunctionAttr("cast_unsigned")
+        return cls.build(
+            operands=groups,
+            result_types=[parse_result_types(parser)],
+            properties={"indexing_maps": maps if has_own_maps else None, "cast": cast},
+            attributes=attributes,
+            regions=[cls.get_hidden_region(groups[0], groups[1], is_unsigned)],
+        )
+
+    def print(self, printer: Printer) -> None:
+        if (maps := self.get_indexing_maps()) != self.DEFAULT_MAPS:
+            printer.print_string(f" indexing_maps = {maps}")
+        cast = {name: value for name, value in self.properties.items() if name == "cast"}
+        cache = ["linalg.memoized_indexing_maps"]
+        printer.print_op_attributes(cast | self.attributes, reserved_attr_names=cache)
+        for keyword, operands in (("ins", self.inputs), ("outs", self.outputs)):
+            with printer.delimited(f" {keyword}(", ")"):
+                print_typed_operands(printer, operands)
+        if self.results:
+            printer.print_string(f" -> {self.results[0].type}")
+
+
+def _cast(block: Block, value: SSAValue, target: Attribute, is_unsigned: bool) -> SSAValue:
+    source = value.type
+    if source == target:
+        return value
+    assert isa(source, AnyFloat | IntegerType)
+    assert isa(target, AnyFloat | IntegerType)
+    widens = source.bitwidth < target.bitwidth
+    op: type[IRDLOperation]
+    match isinstance(source, AnyFloat), isinstance(target, AnyFloat):
+        case True, True:
+            op = arith.ExtFOp if widens else arith.TruncFOp
+        case True, False:
+            op = arith.FPToUIOp if is_unsigned else arith.FPToSIOp
+        case False, True:
+            op = arith.UIToFPOp if is_unsigned else arith.SIToFPOp
+        case _:
+            op = (arith.ExtUIOp if is_unsigned else arith.ExtSIOp) if widens else arith.TruncIOp
+    block.add_op(cast := op.create(operands=[value], result_types=[target]))
+    return cast.results[0]
+
+
+class MatmulOp(Contraction, ops.MatmulOp):
+    DEFAULT_MAPS = _maps(*_CONTRACTIONS["matmul"])
+
+    def verify_(self) -> None:
+        with hiding(self, ["cast"]):
+            ops.MatmulOp.verify_(self)
+        super().verify_()
+
+
+def _define(name: str) -> type[Contraction]:
+    loops, subscripts = _CONTRACTIONS[name]
+    a, b, out = (f"[{', '.join(operand.split())}]" for operand in subscripts.split(","))
+    meaning = f"`out{out} += a{a} * b{b}`" if loops else "`out += a * b` through `indexing_maps`"
+    members: dict[str, object] = {
+        "name": f"linalg.{name}",
+        "__doc__": f"{meaning}, written `linalg.{name} ins(%a, %b : ...) outs(%out : ...)`.",
+        "DEFAULT_MAPS": _maps(loops, subscripts) if loops else Contraction.DEFAULT_MAPS,
+    }
+    if name in _WITH_OWN_MAPS:
+        members["indexing_maps"] = opt_prop_def(ArrayAttr[AffineMapAttr])
+        members["cast"] = opt_prop_def(TypeFunctionAttr)
+    annotations = {"DEFAULT_MAPS": "ClassVar"}
+    return irdl_op_definition(subclass(Contraction, {**members, "__annotations__": annotations}))
+
+
+_OPS = {"matmul": MatmulOp} | {name: _define(name) for name in _CONTRACTIONS if name != "matmul"}
+
+
+def _transposed(name: str) -> type[Contraction]:
+    plain, subscripts = _TRANSPOSED[name]
+    maps = _maps(_CONTRACTIONS[plain][0], subscripts)
+
+    def parse(_: type[Contraction], parser: Parser) -> Contraction:
+        return _OPS[plain].parse_with_maps(parser, maps)
+
+    def verify(_: Contraction) -> None:
+        raise VerifyException(f"is read only in its custom form; write linalg.{plain} instead")
+
+    members = {"name": f"linalg.{name}", "parse": classmethod(parse), "verify_": verify}
+    return subclass(_OPS[plain], members)
+
+
+class _UnitStrides(Operation):
+    """xDSL's convolutions need the strides and dilations that MLIR lets default to 1."""
+
+    def __post_init__(self) -> None:
+        ones = DenseIntOrFPElementsAttr.from_list(TensorType(i64, [2]), [1, 1])
+        self.properties = {"strides": ones, "dilations": ones} | self.properties
+        super().__post_init__()
+
+
+DIALECT = extended(
+    Linalg,
+    [
+        *_OPS.values(),
+        *map(_transposed, _TRANSPOSED),
+        *(
+            subclass(op, {}, _UnitStrides)
+            for op in Linalg.operations
+            if issubclass(op, ConvOperation)
+        ),
+    ],
+    [TypeFunctionAttr],
+)

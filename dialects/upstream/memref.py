@@ -1,0 +1,316 @@
+"""The `memref` dialect, with MLIR's syntax and the ops that xDSL lacks."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    BoolAttr,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    UnrankedMemRefType,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import NoMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
+
+from tilewright.dialects.upstream.elements import print_elements
+from tilewright.dialects.upstream.extending import extended, subclass, with_syntax
+from tilewright.dialects.upstream.reshapes import OptionalOutputShape
+from tilewright.support.diagnostics import one_of
+
+ATOMIC_KINDS = (
+    *("addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu"),
+    *("minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori"),
+)
+"""In the order of their numbers in MLIR 22's generic form."""
+
+_OLD_ATOMIC_KINDS = {"maxf": "maximumf", "minf": "minimumf"}
+
+
+def parse_atomic_kind(parser: Parser) -> IntegerAttr:
+    position, name = parser.pos, parser.parse_identifier_or_str_literal()
+    if (name := _OLD_ATOMIC_KINDS.get(name, name)) not in ATOMIC_KINDS:
+        parser.raise_error(f"found '{name}', expected {one_of(ATOMIC_KINDS)}", position)
+    return IntegerAttr(ATOMIC_KINDS.index(name), i64)
+
+
+def _parse_element(parser: Parser) -> tuple[UnresolvedOperand, list[SSAValue]]:
+    """Parses `%memref[%i, %j]`."""
+    array = parser.parse_unresolved_operand()
+    return array, parser.parse_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
+    )
+
+
+def _print_element(printer: Printer, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+    printer.print_string(" ")
+    printer.print_ssa_value(array)
+    with printer.in_square_brackets():
+        printer.print_list(indices, printer.print_ssa_value)
+
+
+class AtomicRMWOp(memref.AtomicRMWOp):
+    def verify_(self) -> None:
+        super().verify_()
+        if self.kind.value.data not in range(len(ATOMIC_KINDS)):
+            raise VerifyException(f"has the unknown kind {self.kind.value.data}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kind, value = parse_atomic_kind(parser), parser.parse_unresolved_operand()
+        parser.parse_punctuation(",")
+        array, indices = _parse_element(parser)
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        position, signature = parser.pos, parser.parse_function_type()
+        operands = parser.resolve_operands([value, array], signature.inputs.data, position)
+        return cls.create(
+            operands=[*operands, *indices],
+            result_types=signature.outputs.data,
+            properties={"kind": kind},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {ATOMIC_KINDS[self.kind.value.data]} ")
+        printer.print_ssa_value(self.value)
+        printer.print_string(",")
+        _print_element(printer, self.memref, self.indices)
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_function_type([self.value.type, self.memref.type], self.result_types)
+
+
+class CopyOp(memref.CopyOp):
+    """The stock op takes neither unranked memrefs, nor a dynamic size beside a static one."""
+
+    def verify_(self) -> None:
+        if len(self.operands) != 2 or self.results:
+            raise VerifyException("expected two operands and no result")
+
+
+class GlobalOp(memref.GlobalOp):
+    """The stock op needs a visibility and an initial value, which MLIR does not."""
+
+    def verify_(self) -> None:
+        given = self.properties
+        self.properties = {
+            "sym_visibility": StringAttr("public"),
+            "initial_value": UnitAttr(),
+        } | given
+        try:
+            super().verify_()
+        finally:
+            self.properties = given
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties: dict[str, Attribute] = {}
+        if (visibility := parser.parse_optional_str_literal()) is not None:
+            properties["sym_visibility"] = StringAttr(visibility)
+        if parser.parse_optional_keyword("constant"):
+            properties["constant"] = UnitAttr()
+        properties["sym_name"] = parser.parse_symbol_name()
+        parser.parse_punctuation(":")
+        position, declared = parser.pos, parser.parse_type()
+        if not isa(declared, MemRefType) or not declared.has_static_shape():
+            parser.raise_error(f"found {declared}, expected a memref of static shape", position)
+        properties["type"] = declared
+        if parser.parse_optional_punctuation("="):
+            properties["initial_value"] = UnitAttr()
+            if parser.parse_keyword_in(("dense", "uninitialized")) == "dense":
+                tensor = TensorType(declared.element_type, declared.shape)
+                properties["initial_value"] = DenseIntOrFPElementsAttr.parse_with_type(
+                    parser, tensor
+                )
+        attributes = parser.parse_optional_attr_dict()
+        if "alignment" in attributes:
+            properties["alignment"] = attributes.pop("alignment")
+        return cls.create(properties=properties, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        if "sym_visibility" in self.properties:
+            printer.print_string(f" {self.sym_visibility}")
+        printer.print_string(" " if self.constant is None else " constant ")
+        printer.print_symbol_name(self.sym_name)
+        printer.print_string(f" : {self.type}")
+        if isa(value := self.properties.get("initial_value"), DenseIntOrFPElementsAttr):
+            printer.print_string(" = ")
+            print_elements(printer, value)
+        elif value is not None:
+            printer.print_string(" = uninitialized")
+        alignment = {} if self.alignment is None else {"alignment": self.alignment}
+        printer.print_op_attributes(alignment | self.attributes)
+
+
+class PrefetchBase(IRDLOperation, ABC):
+    """The part after the subscripts: `, read, locality<3>, data : memref<...>`."""
+
+    isWrite = prop_def(BoolAttr)
+    localityHint = prop_def(IntegerAttr)
+    isDataCache = prop_def(BoolAttr)
+
+    @classmethod
+    def parse_hints(
+        cls, parser: Parser, array: UnresolvedOperand, indices: Sequence[SSAValue]
+    ) -> Self:
+        parser.parse_punctuation(",")
+        is_write = parser.parse_keyword_in(("read", "write")) == "write"
+        parser.parse_punctuation(",")
+        parser.parse_keyword("locality")
+        with parser.in_angle_brackets():
+            locality = parser.parse_integer()
+        parser.parse_punctuation(",")
+        is_data = parser.parse_keyword_in(("data", "instr")) == "data"
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        return cls.create(
+            operands=[parser.resolve_operand(array, parser.parse_type()), *indices],
+            properties={
+                "isWrite": BoolAttr.from_bool(is_write),
+                "localityHint": IntegerAttr(locality, i32),
+                "isDataCache": BoolAttr.from_bool(is_data),
+            },
+            attributes=attributes,
+        )
+
+    def print_hints(self, printer: Printer) -> None:
+        access, cache = "write" if self.isWrite else "read", "data" if self.isDataCache else "instr"
+        printer.print_string(f", {access}, locality<{self.localityHint.value.data}>, {cache}")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.operands[0].type}")
+
+
+@irdl_op_definition
+class PrefetchOp(PrefetchBase):
+    """Hints that an element will be needed. It changes no value.
+
+    ```mlir
+    func.func @hint(%a: memref<8xf32>, %i: index) {
+      memref.prefetch %a[%i], write, locality<1>, data : memref<8xf32>
+      return
+    }
+    ```
+    """
+
+    name = "memref.prefetch"
+
+    memref = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_hints(parser, *_parse_element(parser))
+
+    def print(self, printer: Printer) -> None:
+        _print_element(printer, self.memref, self.indices)
+        self.print_hints(printer)
+
+
+@irdl_op_definition
+class TransposeOp(IRDLOperation):
+    """A view with its dimensions permuted. It moves no data.
+
+    ```mlir
+    func.func @flip(%a: memref<4x8xf32>) {
+      %t = memref.transpose %a (i, j) -> (j, i)
+        : memref<4x8xf32> to memref<8x4xf32, strided<[1, 8]>>
+      return
+    }
+    ```
+    """
+
+    name = "memref.transpose"
+
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+    permutation = prop_def(AffineMapAttr)
+
+    traits = traits_def(NoMemoryEffect())
+
+    def verify_(self) -> None:
+        order, rank = self.permutation.data, self.result.type.get_num_dims()
+        if not order.is_projected_permutation() or {order.num_dims, len(order.results)} != {rank}:
+            raise VerifyException(f"has the map {order}, expected a permutation of {rank}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source, permutation = parser.parse_unresolved_operand(), parser.parse_affine_map()
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        operand = parser.resolve_operand(source, parser.parse_type())
+        parser.parse_keyword("to")
+        return cls.create(
+            operands=[operand],
+            result_types=[parser.parse_type()],
+            properties={"permutation": AffineMapAttr(permutation)},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.source)
+        printer.print_string(f" {self.permutation.data}")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(f" : {self.source.type} to {self.result.type}")
+
+
+@irdl_op_definition
+class ReshapeOp(IRDLOperation):
+    """A view of contiguous memory, with the shape that a second memref holds.
+
+    ```mlir
+    func.func @flatten(%a: memref<4x8xf32>, %shape: memref<1xindex>) {
+      %flat = memref.reshape %a(%shape) : (memref<4x8xf32>, memref<1xindex>) -> memref<32xf32>
+      return
+    }
+    ```
+    """
+
+    name = "memref.reshape"
+
+    source = operand_def(MemRefType | UnrankedMemRefType)
+    shape = operand_def(MemRefType)
+    result = result_def(MemRefType | UnrankedMemRefType)
+
+    assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
+
+
+_CAST = "$source attr-dict `:` type($source) `to` type($dest)"
+_COPY = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
+_POINTER = "$source `:` type($source) `->` type($aligned_pointer) attr-dict"
+
+DIALECT = extended(
+    memref.MemRef,
+    [
+        with_syntax(memref.CastOp, _CAST),
+        with_syntax(memref.MemorySpaceCastOp, _CAST),
+        with_syntax(memref.RankOp, "$source attr-dict `:` type($source)"),
+        with_syntax(memref.ExtractAlignedPointerAsIndexOp, _POINTER),
+        subclass(memref.ExpandShapeOp, {}, OptionalOutputShape),
+        with_syntax(CopyOp, _COPY),
+        *(AtomicRMWOp, GlobalOp, PrefetchOp, ReshapeOp, TransposeOp),
+    ],
+)

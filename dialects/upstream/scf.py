@@ -1,0 +1,266 @@
+"""The `scf` dialect, with MLIR's syntax for parallel loops."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    TensorType,
+    i1,
+    i64,
+)
+from xdsl.dialects.utils import parse_assignment, print_assignment, verify_dynamic_index_list
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, NoTerminator, RecursiveMemoryEffect
+from xdsl.utils.exceptions import VerifyException
+
+from tilewright.dialects.upstream.extending import (
+    extended,
+    parse_result_types,
+    parse_typed_operands,
+    print_in_parens,
+    print_result_types,
+    print_typed_operands,
+)
+from tilewright.dialects.upstream.index_lists import parse_index_list, print_index_list
+from tilewright.dialects.upstream.regions import (
+    parse_body,
+    parse_branches,
+    parse_loop_variables,
+    print_body,
+    print_loop_variables,
+)
+
+_RANGE_WORDS = ("=", "to", "step")
+
+
+class IfOp(scf.IfOp):
+    """The stock syntax wants parentheses around a single result type."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        condition, result_types = parser.parse_operand(i1), parse_result_types(parser)
+        return cls.create(
+            operands=[condition],
+            result_types=result_types,
+            regions=parse_branches(parser, scf.YieldOp),
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
+class ReduceOp(scf.ReduceOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands: Sequence[SSAValue] = ()
+        regions: list[Region] = []
+        if parser.parse_optional_punctuation("("):
+            operands = parse_typed_operands(parser)
+            parser.parse_punctuation(")")
+            regions = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_region)
+        attributes = parser.parse_optional_attr_dict()
+        return cls.create(operands=operands, regions=regions, attributes=attributes)
+
+    def print(self, printer: Printer) -> None:
+        if self.args:
+            with printer.delimited("(", ") "):
+                print_typed_operands(printer, self.args)
+            printer.print_list(self.reductions, printer.print_region)
+        printer.print_op_attributes(self.attributes)
+
+
+class ParallelOp(scf.ParallelOp):
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variables, parens = parse_loop_variables(parser), parser.Delimiter.PAREN
+        ranges: list[Sequence[SSAValue]] = []
+        for word in _RANGE_WORDS:
+            parser.parse_characters(word)
+            ranges.append(
+                parser.parse_comma_separated_list(parens, lambda: parser.parse_operand(IndexType()))
+            )
+        position = parser.pos
+        inits = parser.parse_op_args_list() if parser.parse_optional_keyword("init") else []
+        result_types = parse_result_types(parser)
+        return cls.build(
+            operands=[*ranges, parser.resolve_operands(inits, result_types, position)],
+            result_types=[result_types],
+            regions=[parse_body(parser, variables, ReduceOp)],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_loop_variables(printer, self.body.block.args)
+        ranges = (self.lowerBound, self.upperBound, self.step)
+        for word, values in zip((*_RANGE_WORDS, "init"), (*ranges, self.initVals), strict=True):
+            if values or word != "init":
+                printer.print_string(f" {word} ")
+                printer.print_operands(values)
+        print_result_types(printer, self)
+        print_body(printer, self.body)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class InParallelOp(IRDLOperation):
+    """Ends an `scf.forall`, with the slices that an iteration adds to the shared outputs.
+
+    ```mlir
+    func.func @nothing_shared() {
+      scf.forall (%i) in (4) {
+        scf.forall.in_parallel {}
+      }
+      return
+    }
+    ```
+    """
+
+    name = "scf.forall.in_parallel"
+
+    body = region_def("single_block")
+
+    traits = traits_def(IsTerminator(), NoTerminator(), RecursiveMemoryEffect())
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls.create(regions=[Region(Block())])
+
+    def verify_(self) -> None:
+        if not isinstance(self.parent_op(), ForallOp):
+            raise VerifyException("expected to end an scf.forall")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        body = parser.parse_region(())
+        return cls.create(regions=[body], attributes=parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_region(self.body, print_empty_block=False)
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class ForallOp(IRDLOperation):
+    """Runs its body once for each point of a grid, in any order or all at once.
+
+    `in (sizes)` counts from 0 in steps of 1. Tensors in `shared_outs` become its results.
+
+    ```mlir
+    func.func @fill(%a: memref<8x?xf32>, %n: index, %v: f32) {
+      scf.forall (%i, %j) in (8, %n) {
+        memref.store %v, %a[%i, %j] : memref<8x?xf32>
+      }
+      return
+    }
+    ```
+    """
+
+    name = "scf.forall"
+
+    dynamicLowerBound = var_operand_def(IndexType)
+    dynamicUpperBound = var_operand_def(IndexType)
+    dynamicStep = var_operand_def(IndexType)
+    outputs = var_operand_def(TensorType)
+    res = var_result_def(TensorType)
+    staticLowerBound = prop_def(DenseArrayBase.constr(i64))
+    staticUpperBound = prop_def(DenseArrayBase.constr(i64))
+    staticStep = prop_def(DenseArrayBase.constr(i64))
+    mapping = opt_prop_def(ArrayAttr[Attribute])
+    body = region_def("single_block")
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(RecursiveMemoryEffect())
+
+    def _ranges(self):
+        return (
+            (self.staticLowerBound, self.dynamicLowerBound),
+            (self.staticUpperBound, self.dynamicUpperBound),
+            (self.staticStep, self.dynamicStep),
+        )
+
+    def verify_(self) -> None:
+        rank, block = len(self.staticUpperBound), self.body.block
+        for static, dynamic in self._ranges():
+            verify_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)
+            if len(static) != rank:
+                raise VerifyException(f"expected {rank} lower bounds, upper bounds and steps")
+        if any(step <= 0 and step != DYNAMIC_INDEX for step in self.staticStep.get_values()):
+            raise VerifyException("has a step of 0 or less, expected positive ones")
+        shared = tuple(self.outputs.types)
+        if block.arg_types != (IndexType(),) * rank + shared or self.result_types != shared:
+            raise VerifyException(
+                f"expected {rank} indices, and an argument and a result for each shared output"
+            )
+        if not isinstance(block.last_op, InParallelOp):
+            raise VerifyException("expected a body that ends with scf.forall.in_parallel")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variables = parse_loop_variables(parser)
+        if parser.parse_optional_keyword("in"):
+            zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(variables)) for n in (0, 1))
+            ranges = [(zeros, list[SSAValue]()), parse_index_list(parser), (ones, list[SSAValue]())]
+        else:
+            ranges = [parse_index_list(parser) for w in _RANGE_WORDS if parser.parse_characters(w)]
+        position, has_outputs = parser.pos, parser.parse_optional_keyword("shared_outs")
+        shared = (
+            parser.parse_comma_separated_list(
+                parser.Delimiter.PAREN, lambda: parse_assignment(parser)
+            )
+            if has_outputs
+            else []
+        )
+        types = parse_result_types(parser)
+        outputs = parser.resolve_operands([value for _, value in shared], types, position)
+        variables += (name.resolve(t) for (name, _), t in zip(shared, types, strict=True))
+        body = parse_body(parser, variables, InParallelOp.empty)
+        attributes = parser.parse_optional_attr_dict()
+        names = ("staticLowerBound", "staticUpperBound", "staticStep")
+        return cls.build(
+            operands=[*(dynamic for _, dynamic in ranges), outputs],
+            result_types=[types],
+            properties={
+                "mapping": attributes.pop("mapping", None),
+                **{name: static for name, (static, _) in zip(names, ranges, strict=True)},
+            },
+            regions=[body],
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        rank, arguments = len(self.staticUpperBound), self.body.block.args
+        print_loop_variables(printer, arguments[:rank])
+        parts = list(zip(_RANGE_WORDS, self._ranges(), strict=True))
+        if not any(self.staticLowerBound.get_values()) and set(self.staticStep.get_values()) <= {1}:
+            parts = [("in", self._ranges()[1])]
+        for word, (static, dynamic) in parts:
+            printer.print_string(f" {word} ")
+            print_index_list(printer, static, dynamic)
+        if self.outputs:
+            printer.print_string(" shared_outs")
+            pairs = zip(arguments[rank:], self.outputs, strict=True)
+            print_in_parens(printer, pairs, lambda pair: print_assignment(printer, *pair))
+        print_result_types(printer, self)
+        print_body(printer, self.body)
+        mapping = {} if self.mapping is None else {"mapping": self.mapping}
+        printer.print_op_attributes(mapping | self.attributes)
+
+
+DIALECT = extended(scf.Scf, [IfOp, ParallelOp, ReduceOp, ForallOp, InParallelOp])

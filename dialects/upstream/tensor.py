@@ -1,0 +1,65 @@
+"""The `tensor` dialect, with the op that `scf.forall` needs and the older `expand_shape`."""
+
+from xdsl.dialects.builtin import DenseArrayBase, IndexType, TensorType, i64
+from xdsl.dialects.tensor import ExpandShapeOp, Tensor
+from xdsl.dialects.utils.dynamic_index_list import DynamicIndexList
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import HasParent
+
+from tilewright.dialects.upstream.extending import extended, subclass
+from tilewright.dialects.upstream.reshapes import OptionalOutputShape
+from tilewright.dialects.upstream.scf import InParallelOp
+
+
+@irdl_op_definition
+class ParallelInsertSliceOp(IRDLOperation):
+    """Makes a tensor a slice of an `scf.forall`'s shared output. It stands in the terminator.
+
+    ```mlir
+    func.func @repeat(%part: tensor<1xf32>, %whole: tensor<4xf32>) -> tensor<4xf32> {
+      %r = scf.forall (%i) in (4) shared_outs(%out = %whole) -> tensor<4xf32> {
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %part into %out[%i] [1] [1]
+            : tensor<1xf32> into tensor<4xf32>
+        }
+      }
+      return %r : tensor<4xf32>
+    }
+    ```
+    """
+
+    name = "tensor.parallel_insert_slice"
+
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    offsets = var_operand_def(IndexType)
+    sizes = var_operand_def(IndexType)
+    strides = var_operand_def(IndexType)
+    static_offsets = prop_def(DenseArrayBase.constr(i64))
+    static_sizes = prop_def(DenseArrayBase.constr(i64))
+    static_strides = prop_def(DenseArrayBase.constr(i64))
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(HasParent(InParallelOp))
+
+    custom_directives = (DynamicIndexList,)
+    assembly_format = (
+        "$source `into` $dest `` "
+        + " ".join(
+            f"custom<DynamicIndexList>(${n}, $static_{n})" for n in ("offsets", "sizes", "strides")
+        )
+        + " attr-dict `:` type($source) `into` type($dest)"
+    )
+
+
+DIALECT = extended(
+    Tensor, [ParallelInsertSliceOp, subclass(ExpandShapeOp, {}, OptionalOutputShape)]
+)

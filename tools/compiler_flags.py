@@ -1,0 +1,107 @@
+"""The flags that `tilewright-opt` and `tilewright-run` share, in xDSL's and MLIR's spellings."""
+
+import argparse
+import re
+from collections.abc import Sequence
+
+from xdsl.passes import ModulePass
+
+from tilewright.hardware.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
+from tilewright.support.diagnostics import suggestion
+from tilewright.tools.command import CommandParser, write_text
+from tilewright.tools.pass_help import describe_passes
+from tilewright.tools.pipelines import parse_passes
+from tilewright.tools.registry import Registry
+
+_LONG_FLAG = re.compile(r"(?s)(--?)([A-Za-z][\w-]+)(=.*)?")
+_PLUGIN_FLAGS = ("--load-pass-plugin", "--load-dialect-plugin")
+
+
+class CompilerParser(CommandParser):
+    """Adds `--arch`, plugins and pipelines. Each pass is also a flag: `--name[=options]`."""
+
+    def __init__(self, name: str, description: str) -> None:
+        super().__init__(name, description)
+        self._registry: Registry | None = None
+        add = self.add_argument
+        add(
+            *("-p", "--passes", "--pass-pipeline"),
+            action="append",
+            default=[],
+            metavar="PIPELINE",
+            help="passes to apply, as 'a,b{option=value}' or 'builtin.module(a,b)'; "
+            "--PASS[=OPTIONS] adds one",
+        )
+        add(
+            "--arch",
+            choices=ARCHITECTURES,
+            metavar="ARCH",
+            help=f"the hardware: {', '.join(ARCHITECTURES)} "
+            f"(default: the module's own record, else {DEFAULT_ARCHITECTURE})",
+        )
+        add(*_PLUGIN_FLAGS, metavar="PLUGIN", help="a .py file or a module of passes and dialects")
+        add("--list-passes", action=_ListPasses, nargs=0, help="describe every pass")
+        add(
+            "--allow-unregistered-dialect",
+            action="store_true",
+            help="take ops of unknown dialects, in generic form",
+        )
+
+    @property
+    def registry(self) -> Registry:
+        assert self._registry is not None, "parse_command_line loads it"
+        return self._registry
+
+    def format_help(self) -> str:
+        return f"{super().format_help()}\n{describe_passes(self.registry, describes_stock=False)}\n"
+
+    def parse_command_line(
+        self, argv: Sequence[str]
+    ) -> tuple[argparse.Namespace, list[ModulePass]]:
+        """Loads the plugins first, since their passes are flags too."""
+        words = self._with_long_flags(argv)
+        self._registry = Registry(
+            value for flag, _, value in (w.partition("=") for w in words) if flag in _PLUGIN_FLAGS
+        )
+        end = words.index("--") if "--" in words else len(words)
+        args = self.parse_args([*map(self._as_pipeline, words[:end]), *words[end:]])
+        passes = self.registry.passes
+        return args, [step for text in args.passes for step in parse_passes(text, passes)]
+
+    def _with_long_flags(self, argv: Sequence[str]) -> list[str]:
+        """Spells our own long flags with two dashes, and joins each flag to its value."""
+        words, rest = list[str](), iter(argv)
+        for word in rest:
+            if word == "--":
+                return [*words, word, *rest]
+            if (
+                match := _LONG_FLAG.fullmatch(word)
+            ) and f"--{match[2]}" in self._option_string_actions:
+                word = f"--{match[2]}{match[3] or ''}"
+            action = self._option_string_actions.get(word)
+            # Joined, a value such as -1e3 cannot be taken for a flag.
+            if action and action.nargs is None and (value := next(rest, None)) is not None:
+                word = f"{action.option_strings[-1]}={value}"
+            words.append(word)
+        return words
+
+    def _as_pipeline(self, word: str) -> str:
+        """Turns `--name=options` into `--passes=name{options}`."""
+        match = _LONG_FLAG.fullmatch(word)
+        if not match or f"--{match[2]}" in self._option_string_actions:
+            return word
+        dashes, name, options = match.groups("")
+        if name in self.registry.passes:
+            return f"--passes={name}{{{options[1:]}}}"
+        # A short flag may be joined to its value, as in -pcse.
+        if word[:2] != "-p" or name[1:] not in self.registry.passes:
+            known = [*self._option_string_actions, *(f"--{n}" for n in self.registry.passes)]
+            self.error(f"there is no flag or pass '{dashes}{name}'{suggestion(f'--{name}', known)}")
+        return word
+
+
+class _ListPasses(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        assert isinstance(parser, CompilerParser)
+        write_text(describe_passes(parser.registry, describes_stock=True) + "\n")
+        parser.exit()

@@ -1,0 +1,104 @@
+"""Imports a plugin, and finds what it defines."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+
+from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+
+_Item = TypeVar("_Item")
+_FRAMEWORK = ("xdsl", "tilewright", "importlib", "pkgutil", "dataclasses", "contextlib")
+
+
+def describe_exception(error: BaseException) -> str:
+    """One line, with the place in a plugin's own code where there is one."""
+    reason = error.msg if isinstance(error, SyntaxError) else str(error)
+    text = " ".join([f"{type(error).__name__}:", *reason.split()]).removesuffix(":")
+    places = [
+        f"{frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _FRAMEWORK
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append(f"{error.filename}:{error.lineno}")
+    return f"{text} (at {places[-1]})" if places else text
+
+
+@contextmanager
+def loading(plugin: str) -> Generator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        message = f"cannot load the plugin '{plugin}': {describe_exception(error)}"
+        raise TilewrightError(message) from error
+
+
+def import_plugin(plugin: str) -> ModuleType:
+    """Imports a `.py` file, or a module by name. The modules beside it can be imported too."""
+    is_file = plugin.endswith(".py") or os.sep in plugin
+    path = Path(plugin).resolve()
+    if is_file and not path.is_file():
+        raise TilewrightError(f"cannot load the plugin '{plugin}': there is no such file")
+    if (folder := str(path.parent)) not in sys.path:
+        sys.path.append(folder)
+    with loading(plugin):
+        return (
+            _import_file(path, path.stat().st_mtime_ns)
+            if is_file
+            else importlib.import_module(plugin)
+        )
+
+
+@cache
+def _import_file(path: Path, modified: int) -> ModuleType:
+    # A name of its own, so that a plugin called `json.py` hides nothing.
+    name = f"tilewright_plugin_{abs(hash((path, modified))):x}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("expected a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def universe_of(plugin: str, module: ModuleType) -> Universe:
+    """The passes and dialects among a module's names, but not those of xDSL or Tilewright."""
+    universe = Universe()
+    for value in vars(module).values():
+        if isinstance(value, Dialect):
+            if not any(map(_is_built_in, (*value.operations, *value.attributes))):
+                _add(plugin, universe.all_dialects, value.name, value)
+        elif (
+            isinstance(value, type)
+            and issubclass(value, ModulePass)
+            and not (_is_built_in(value) or inspect.isabstract(value))
+            and hasattr(value, "name")
+        ):
+            _add(plugin, universe.all_passes, value.name, value)
+    if not (universe.all_dialects or universe.all_passes or "semantics" in vars(module)):
+        message = f"the plugin '{plugin}' defines no Dialect, and no ModulePass with a name"
+        emit(Diagnostic(Severity.WARNING, message))
+    return universe
+
+
+def _is_built_in(definition: type) -> bool:
+    return definition.__module__.partition(".")[0] in ("xdsl", "tilewright")
+
+
+def _add(plugin: str, table: dict[str, Callable[[], _Item]], name: str, item: _Item) -> None:
+    if name in table and table[name]() is not item:
+        raise TilewrightError(f"the plugin '{plugin}' defines '{name}' twice")
+    table[name] = lambda: item

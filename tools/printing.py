@@ -1,0 +1,54 @@
+"""From a module to text, in any output format."""
+
+import io
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.targets.mlir import MLIRTarget
+from xdsl.utils.target import Target
+
+from tilewright.dialects.upstream.printer import HighlightingPrinter, UpstreamPrinter
+from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
+from tilewright.support.locations import location_of
+from tilewright.tools.pipelines import parse_spec
+from tilewright.tools.plugins import describe_exception
+from tilewright.tools.registry import Registry
+
+
+@dataclass(frozen=True)
+class MlirText(MLIRTarget):
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        printer = (HighlightingPrinter if self.syntax_highlight else UpstreamPrinter)(
+            stream=output,
+            print_generic_format=self.print_generic_format,
+            print_properties_as_attributes=self.print_properties_as_attributes,
+            print_debuginfo=self.print_debuginfo,
+        )
+        printer.print_op(module)
+        printer.print_metadata(ctx.loaded_dialects)
+        output.write("\n\n")
+
+
+def choose_target(registry: Registry, text: str) -> Target:
+    spec = parse_spec(text)
+    if spec.name not in registry.targets:
+        hint = suggestion(spec.name, registry.targets) or f", expected {one_of(registry.targets)}"
+        raise TilewrightError(f"there is no output format '{spec.name}'{hint}")
+    try:
+        return (MlirText if spec.name == "mlir" else registry.targets[spec.name]()).from_spec(spec)
+    except (ValueError, ImportError) as error:
+        raise TilewrightError(f"cannot set up the output format '{spec.name}': {error}") from error
+
+
+def render(target: Target, context: Context, module: ModuleOp) -> str:
+    stream = io.StringIO()
+    try:
+        target.emit(context, module, stream)
+    except TilewrightError:
+        raise
+    except Exception as error:
+        message = f"cannot print this as {target.name}: {describe_exception(error)}"
+        raise TilewrightError(message, location_of(module)) from error
+    return stream.getvalue()

@@ -5,7 +5,7 @@ DEMO := build/sparse_layer
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint example bench docs clean
+.PHONY: run test lint example plugin bench docs clean
 
 ## Pack weights, lower a sparse layer, and check every level against the dense product.
 run: $(VENV)/.core
@@ -29,6 +29,16 @@ lint: $(VENV)/.lint
 ## The same job for a layer of a real model, which this downloads (90 MB).
 example: $(VENV)/.examples
 	$(BIN)/python examples/minilm_layer.py
+
+## Install Tilewright and the example plugin in a clean environment, and run the plugin's test.
+plugin:
+	rm -rf build/plugin-venv build/lib
+	$(PYTHON) -m venv build/plugin-venv
+	build/plugin-venv/bin/pip install --quiet . ./examples/plugin lit filecheck
+	PATH="$(CURDIR)/build/plugin-venv/bin:$$PATH" lit --verbose examples/plugin/test
+
+docs: $(VENV)/.core
+	$(BIN)/python docs/generate_reference.py
 
 bench: $(VENV)/.test
 	$(BIN)/python test/bench/run.py

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xdsl.dialects import affine, scf
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from tilewright.analysis.scalars import Compiled, compile_constraints
@@ -66,6 +66,29 @@ class Loop:
         return (self.lower, self.upper, self.step)
 
 
+def carried_unchanged(value: SSAValue) -> SSAValue:
+    """The initial value, if `value` is one that loops only carry along; else `value` itself."""
+    while isinstance(value, BlockArgument | OpResult):
+        if isinstance(value, OpResult):
+            loop, position = Loop.of(value.op), value.index
+        else:
+            loop, position = Loop.of(value.block.parent_op()), value.index - 1
+        if loop is None or position < 0 or not _passes_on(loop, position):
+            break
+        value = loop.inits[position]
+    return value
+
+
+def _passes_on(loop: Loop, position: int) -> bool:
+    assert loop.body.last_op is not None
+    value = loop.body.last_op.operands[position]
+    while isinstance(value, OpResult) and (inner := Loop.of(value.op)):
+        if not _passes_on(inner, value.index):
+            return False
+        value = inner.inits[value.index]
+    return value is loop.body.args[position + 1]
+
+
 def compile_condition(op: affine.IfOp | scf.IfOp, keys: Sequence[Any]) -> Compiled:
     """Compiles a test of whether a branch takes its first region."""
     if isinstance(op, scf.IfOp):
@@ -101,3 +124,11 @@ def _variable_name(loop: Loop) -> str:
         return f"%{loop.variable.name_hint}"
     location = location_of(loop.op)
     return f"index of the loop on line {location.line}" if location else "loop index"
+
+
+def dominates(value: SSAValue, op: Operation) -> bool:
+    """Whether `op` may use `value`, in structured control flow."""
+    owner = value.owner
+    block = owner if isinstance(owner, Block) else owner.parent
+    user = next((o for o in (op, *ancestors(op)) if o.parent is block), None)
+    return user is not None and (isinstance(owner, Block) or owner.is_before_in_block(user))

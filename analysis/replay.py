@@ -67,9 +67,12 @@ class Replay:
         """The loops whose trip count is known only at run time."""
 
         control = [parent for op in ops for parent in self._insert(op)]
-        for op in control:
-            if isinstance(op, affine.IfOp | scf.IfOp) and op not in self._outside:
-                self._varying |= _leaves(op.operands)
+        self.branches = [
+            op
+            for op in control
+            if isinstance(op, affine.IfOp | scf.IfOp) and op not in self._outside
+        ]
+        self._varying |= _leaves(operand for op in self.branches for operand in op.operands)
         for loop in filter(None, map(Loop.of, reversed(control))):
             if self._is_replayed(loop):
                 self._classify(loop)

@@ -32,15 +32,21 @@ def is_view(op: object) -> TypeGuard[ViewOp]:
     return isinstance(op, ViewOp)
 
 
-def view_access(name: str, value: SSAValue) -> tuple[Access, list[Span]]:
-    """What `value` reaches of its tensor, and the bounds that each view on the way must keep."""
+def view_chain(value: SSAValue) -> tuple[SSAValue, list[ViewOp]]:
+    """The tensor at the root of `value`, and the views that lead from there to it."""
     chain: list[ViewOp] = []
     while is_view(view := value.owner):
         chain.append(view)
         value = view.source
-    check_whole_tensor(name, value)
-    access, spans = Access.whole(value), list[Span]()
-    for view in reversed(chain):
+    return value, chain[::-1]
+
+
+def view_access(name: str, value: SSAValue) -> tuple[Access, list[Span]]:
+    """What `value` reaches of its tensor, and the bounds that each view on the way must keep."""
+    tensor, chain = view_chain(value)
+    check_whole_tensor(name, tensor)
+    access, spans = Access.whole(tensor), list[Span]()
+    for view in chain:
         with blaming(view):
             if isinstance(view, memref.SubviewOp):
                 access = _subview(view, access, spans)

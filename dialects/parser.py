@@ -72,14 +72,17 @@ class _LocatingParser(UpstreamParser):
     def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
         while self._current_token.kind in _ALIAS_TOKENS:
             self._parse_alias_def()
-        if self._current_token.kind is MLIRTokenKind.EOF:
+        if self._is_at_end():
             return ModuleOp([])
         try:
             return super().parse_module(allow_implicit_module)
         except ParseError:
-            if self._current_token.kind is MLIRTokenKind.EOF and len(self._starts) == 1:
+            if self._is_at_end() and len(self._starts) == 1:
                 self._refuse_undefined_values()
             raise
+
+    def _is_at_end(self) -> bool:
+        return self._current_token.kind is MLIRTokenKind.EOF
 
     def _refuse_undefined_values(self) -> None:
         for name, values in self.forward_ssa_references.items():

@@ -4,7 +4,7 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from tilewright.hardware.element_types import ELEMENT_TYPES, F32
-from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, TAGS_PER_WORD
+from tilewright.hardware.neuron.matmul import PE_ROWS, TAGS_PER_WORD
 from tilewright.hardware.neuron.packing import Layout, PackedWeights
 from tilewright.hardware.neuron.sparsity import GROUPS, QUADRANTS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
@@ -31,6 +31,7 @@ class _Writer:
     def __init__(self, packed: PackedWeights, n: int, operand_type: str) -> None:
         self.ratio, self.layout, self.n, self.type = packed.ratio, packed.layout, n, operand_type
         self.rows, self.m = packed.values.shape
+        self.tile_columns = packed.tile_columns
         self.k_tiles = self.rows // PE_ROWS
         self.lines: list[str] = []
         self.depth = 0
@@ -47,7 +48,7 @@ class _Writer:
             for n_loop, columns in _tile_loops("n", self.n, _MOVING_COLUMNS):
                 with self.region(n_loop):
                     self.load_block(columns)
-                    for m_loop, rows in _tile_loops("m", self.m, PE_COLUMNS):
+                    for m_loop, rows in _tile_loops("m", self.m, self.tile_columns):
                         with self.region(m_loop):
                             self.output_tile(rows, columns)
             self.line("return")
@@ -89,7 +90,7 @@ class _Writer:
             )
         self.alloc("out", [rows, columns], "f32")
         self.line("nki.tensor_copy dst(%out) src(%sum)")
-        offset = f"%m * {PE_COLUMNS * self.n} + %n * {_MOVING_COLUMNS}"
+        offset = f"%m * {self.tile_columns * self.n} + %n * {_MOVING_COLUMNS}"
         self.view("result", "y", [(self.n, rows), (1, columns)], offset)
         self.line("nki.dma_copy dst(%result) src(%out)")
 
@@ -98,7 +99,7 @@ class _Writer:
     ) -> None:
         width, count = self.m // per_element, columns // per_element
         self.alloc(tile, [PE_ROWS, count], element)
-        offset = f"%k * {PE_ROWS * width} + %m * {PE_COLUMNS // per_element}"
+        offset = f"%k * {PE_ROWS * width} + %m * {self.tile_columns // per_element}"
         self.view(f"{tile}_src", tensor, [(width, PE_ROWS), (1, count)], offset)
         self.line(f"nki.dma_copy dst(%{tile}) src(%{tile}_src)")
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import enclosing_loops
@@ -59,13 +59,16 @@ class Executable:
                 progress(next(executed), self._instruction_count)
 
         frame = Frame(self._slot_count, Machine().cores[0], on_instruction)
+        # One array given for two arguments of one type is one buffer.
+        bound: dict[tuple[int, Attribute], View | int | float] = {}
         for position, (parameter, given) in enumerate(
             zip(self.function.args, arguments, strict=True)
         ):
-            with located(
-                location_of(self.function), f"{describe_argument(self.function, position)} "
-            ):
-                frame[self._parameters[position]] = _bind(parameter, given, frame.core)
+            if (key := (id(given), parameter.type)) not in bound:
+                subject = f"{describe_argument(self.function, position)} "
+                with located(location_of(self.function), subject):
+                    bound[key] = _bind(parameter, given, frame.core)
+            frame[self._parameters[position]] = bound[key]
         views: dict[int, View] = {
             position: frame[slot]
             for position, slot in enumerate(self._parameters)

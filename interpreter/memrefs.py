@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.accesses import range_name
+from tilewright.analysis.accesses import check_whole_tensor, range_name
 from tilewright.analysis.scalars import Compiled, compile_expression
 from tilewright.analysis.views import (
     check_pattern_source,
@@ -16,6 +16,7 @@ from tilewright.analysis.views import (
     reinterpreted_offset,
     split_pairs,
     subview_parameters,
+    view_chain,
 )
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import element_type_of, fold, memory_of, memref_type, name_of
@@ -111,6 +112,7 @@ def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
 
 @semantics(nki.ApOp)
 def compile_ap(op: nki.ApOp, compiler: Compiler) -> Step:
+    check_whole_tensor("source", view_chain(op.source)[0])
     source, result = compiler.slots([op.source, op.view])
     first = compile_expression(expression(op.offset), compiler.slots(op.symbols))
     viewed = element_type_of(memref_type(op.view).element_type)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from xdsl.dialects import memref
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import is_side_effect_free
@@ -29,8 +28,9 @@ def _erase_unused(values: Iterable[SSAValue]) -> None:
         if (
             isinstance(owner, Operation)
             and owner.parent is not None
+            and not owner.regions
             and not any(result.uses for result in owner.results)
-            and (is_side_effect_free(owner) or isinstance(owner, memref.CastOp))
+            and is_side_effect_free(owner)
         ):
             pending += owner.operands
             Rewriter.erase_op(owner)

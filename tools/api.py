@@ -10,10 +10,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.dialects.memrefs import element_type_of, memref_type
-from tilewright.hardware.numerics import Array, element_type_for, encode
+from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Executable
 from tilewright.interpreter.executable import describe_argument
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
 from tilewright.tools.loading import load_module
@@ -71,7 +71,7 @@ def compile(
     text in memory, pass `Source(name, text)`. Any failure raises a `TilewrightError`, which
     carries the diagnostics.
     """
-    registry = Registry(map(fspath, plugins))
+    registry = Registry(fspath(plugin) for plugin in plugins)
     passes = parse_passes(pipeline, registry.passes)
     given = path_or_kernel
     source = given if isinstance(given, Source) else Source.read(fspath(given))
@@ -103,21 +103,26 @@ def find_entry(module: ModuleOp, name: str | None) -> func.FuncOp:
     return chosen[0]
 
 
-def _update(function: func.FuncOp, arrays: Sequence[object], updates: dict[int, Array]) -> None:
-    targets: list[tuple[Array, Array]] = []
-    for position, values in updates.items():
-        array = np.asarray(arrays[position])
-        held = element_type_for(array.dtype.newbyteorder("="))
-        holds_values = held and (held.is_float or np.can_cast(values.dtype, array.dtype))
-        if not (
-            isinstance(arrays[position], np.ndarray) and array.flags.writeable and holds_values
-        ):
+def _update(function: func.FuncOp, arrays: Sequence[Any], updates: dict[int, Array]) -> None:
+    for position in updates:
+        with located(location_of(function), f"{describe_argument(function, position)} "):
+            _check_target(function, arrays, position)
+    with np.errstate(invalid="ignore"):
+        for position, values in updates.items():
+            arrays[position][...] = values
+
+
+def _check_target(function: func.FuncOp, arrays: Sequence[Any], position: int) -> None:
+    given, declared = arrays[position], memref_type(function.args[position])
+    array, needed = np.asarray(given), storage_dtype(element_type_of(declared.element_type))
+    is_wide_enough = np.can_cast(needed, array.dtype)
+    if not (isinstance(given, np.ndarray) and array.flags.writeable and is_wide_enough):
+        raise TilewrightError(
+            f"is written to, expected a writable NumPy array that can hold {needed}"
+        )
+    for other, parameter in enumerate(function.args):
+        is_one_buffer = arrays[other] is given and parameter.type == declared
+        if not is_one_buffer and np.shares_memory(array, arrays[other]):
             raise TilewrightError(
-                f"{describe_argument(function, position)} is written to, "
-                f"expected a writable NumPy array that can hold {values.dtype}",
-                location_of(function),
+                f"is written to and overlaps argument {other}, expected separate arrays"
             )
-        targets.append((array, values))
-    with np.errstate(all="ignore"):
-        for array, values in targets:
-            array[...] = values

@@ -29,6 +29,11 @@ def is_array_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
 
+def path_of(reference: str) -> str:
+    match = _REFERENCE.fullmatch(reference)
+    return match["path"] if match else reference
+
+
 def load_array(reference: str) -> Array:
     """Reads one of `FORMS`. The name may be left out of a file that holds one array."""
     if (match := _REFERENCE.fullmatch(reference)) is None:

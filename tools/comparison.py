@@ -24,16 +24,24 @@ class Tolerance:
         """Room for float32 sums in another order, and for rounding to the result's own type."""
         if element_type is None or not element_type.is_float:
             return Tolerance()
-        magnitudes = np.abs(expected.astype(np.float64))
-        largest = float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
         rtol = max(_DEFAULT_RTOL, 2.0**-element_type.mantissa_bits)
-        return Tolerance(rtol, _DEFAULT_ATOL_SHARE * largest)
+        return Tolerance(rtol, _DEFAULT_ATOL_SHARE * _largest(expected))
+
+    @staticmethod
+    def for_rounding(operands: ElementType, expected: Array) -> "Tolerance":
+        """Roughly what rounding a product's operands to this type costs."""
+        return Tolerance(0, 2.0**-operands.mantissa_bits * _largest(expected))
 
     def overridden(self, rtol: float | None, atol: float | None) -> "Tolerance":
         return Tolerance(self.rtol if rtol is None else rtol, self.atol if atol is None else atol)
 
     def __str__(self) -> str:
         return f"rtol {self.rtol:.3g}, atol {self.atol:.3g}"
+
+
+def _largest(values: Array) -> float:
+    magnitudes = np.abs(values.astype(np.float64))
+    return float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
 
 
 @dataclass(frozen=True)

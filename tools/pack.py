@@ -1,10 +1,11 @@
 """`tilewright-pack`: pruned dense weights to values and tags, and back."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS
+from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, PE_COLUMNS
 from tilewright.hardware.neuron.packing import (
     PATTERNS,
     CrowdedGroupError,
@@ -23,7 +24,7 @@ from tilewright.support.diagnostics import (
     located,
     note,
 )
-from tilewright.tools.arrays import FORMS, load_array, save_array
+from tilewright.tools.arrays import FORMS, load_array, path_of, save_array
 from tilewright.tools.command import CommandParser, run_command, say
 from tilewright.tools.packed_file import PackedFile, check_weight_type
 from tilewright.tools.progress import progress_bar
@@ -54,6 +55,12 @@ def _parser() -> CommandParser:
         choices=[layout.value for layout in Layout],
         help="which rows form a group (default: contiguous, as in ordinary N:M checkpoints)",
     )
+    add(
+        "--tile-columns",
+        type=int,
+        metavar="M",
+        help=f"the columns of each matmul, within which tags are flipped (default: {PE_COLUMNS})",
+    )
     add("--transpose", action="store_true", help="the weights are [M, K], as PyTorch stores them")
     add("--unpack", action="store_true", help="give back the weights that were packed")
     return parser
@@ -62,8 +69,10 @@ def _parser() -> CommandParser:
 def _dispatch(argv: Sequence[str]) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
+    if os.path.realpath(args.output_file) == os.path.realpath(path_of(args.weights)):
+        raise TilewrightError("the output would replace this input", Location(args.output_file))
     if args.unpack:
-        if args.ratio or args.pattern or args.layout or args.transpose:
+        if args.ratio or args.pattern or args.layout or args.tile_columns or args.transpose:
             parser.error("--unpack takes the ratio, the layout and the orientation from the file")
         _unpack(args)
         return
@@ -86,7 +95,8 @@ def _pack(args: argparse.Namespace, ratio: int, layout: Layout) -> None:
         try:
             if args.pattern and layout is Layout.CONTIGUOUS:
                 check_pattern(weights, args.pattern)
-            packed = pack(weights, ratio, layout, progress)
+            columns = PE_COLUMNS if args.tile_columns is None else args.tile_columns
+            packed = pack(weights, ratio, layout, columns, progress)
         except CrowdedGroupError as error:
             hints = [] if args.pattern else _hints(weights, ratio, layout, args.transpose)
             prefix = "seen as [K, M], " if args.transpose else ""
@@ -102,7 +112,8 @@ def _pack(args: argparse.Namespace, ratio: int, layout: Layout) -> None:
             print(Diagnostic(Severity.REMARK, message + hint, where), file=sys.stderr)
     say(
         f"{args.output_file}: values {list(packed.values.shape)} and tags "
-        f"{list(packed.tags.shape)}, ratio {ratio}, {layout} layout"
+        f"{list(packed.tags.shape)}, ratio {ratio}, {layout} layout, "
+        f"tiles of {packed.tile_columns} columns"
     )
 
 

@@ -5,13 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAGS_PER_WORD
-from tilewright.hardware.neuron.packing import Layout, PackedWeights, padded_shape
+from tilewright.hardware.neuron.packing import TILE_COLUMNS, Layout, PackedWeights, padded_shape
 from tilewright.hardware.numerics import Array
 from tilewright.support.diagnostics import Location, TilewrightError, located, one_of
 from tilewright.tools.arrays import load_archive, save_archive
 
 FORMAT_VERSION = 1
-_KEYS = ("format_version", "values", "tags", "ratio", "layout", "shape", "transposed")
+_KEYS = (
+    "format_version",
+    "values",
+    "tags",
+    "ratio",
+    "layout",
+    "shape",
+    "tile_columns",
+    "transposed",
+)
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class PackedFile:
         weights = self.weights
         entries = (
             *(FORMAT_VERSION, weights.values, weights.tags, weights.ratio),
-            *(weights.layout.value, weights.shape, self.transposed),
+            *(weights.layout.value, weights.shape, weights.tile_columns, self.transposed),
         )
         save_archive(path, dict(zip(_KEYS, entries, strict=True)))
 
@@ -40,6 +49,7 @@ class PackedFile:
             _check_choice(entries, "ratio", list(COMPRESS_RATIOS))
             _check_choice(entries, "layout", list(Layout))
             _check_choice(entries, "transposed", [False, True])
+            _check_choice(entries, "tile_columns", list(TILE_COLUMNS))
             shape, ratio = entries["shape"], int(entries["ratio"])
             if shape.shape != (2,) or shape.dtype.kind not in "iu" or shape.min() < 1:
                 raise TilewrightError(f"shape is {shape.tolist()}, expected a positive K and M")
@@ -51,7 +61,8 @@ class PackedFile:
             _check_shape("tags", tags, [k // ratio, m // TAGS_PER_WORD])
             if tags.dtype.name != "uint16":
                 raise TilewrightError(f"tags holds {tags.dtype}, expected uint16")
-        weights = PackedWeights(values, tags, ratio, Layout(entries["layout"].item()), size)
+        layout, columns = Layout(entries["layout"].item()), int(entries["tile_columns"])
+        weights = PackedWeights(values, tags, ratio, layout, size, columns)
         return PackedFile(weights, bool(entries["transposed"]))
 
 

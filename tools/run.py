@@ -5,9 +5,12 @@ import math
 from collections.abc import Sequence
 
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.numerics import Array, decode, element_type_for
-from tilewright.support.diagnostics import Location, TilewrightError, located, one_of
+from tilewright.support.diagnostics import Location, TilewrightError, located, note, one_of
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
 from tilewright.tools.api import find_entry
@@ -106,8 +109,8 @@ def _run(argv: Sequence[str]) -> None:
         if output.was_written:
             say(f"{name}: {output}")
     for (name, reference), expected in zip(args.expect, references, strict=True):
-        _check_expected(name, outputs[name], reference, expected, args)
-    if args.check_passes and args.expect:
+        _check_expected(name, outputs[name], reference, expected, args, _narrowest_float(module))
+    if args.check_passes and passes and args.expect:
         say("every level agrees with the expected values")
     if args.save is not None:
         save_archive(args.save, {name: output.stored for name, output in outputs.items()})
@@ -127,16 +130,36 @@ def _load_reference(function: func.FuncOp, name: str, reference: str) -> Array:
     return array
 
 
+def _narrowest_float(module: ModuleOp) -> ElementType:
+    tiles = (t for op in module.walk() if isinstance(op, TileOp) for t in op.instruction().tiles)
+    floats = (tile.element_type for tile in tiles if tile.element_type.is_float)
+    return min(floats, key=lambda found: found.mantissa_bits, default=F32)
+
+
 def _check_expected(
-    name: str, output: Output, reference: str, expected: Array, args: argparse.Namespace
+    name: str,
+    output: Output,
+    reference: str,
+    expected: Array,
+    args: argparse.Namespace,
+    narrowest: ElementType,
 ) -> None:
     tolerance = Tolerance.default(output.element_type, expected).overridden(args.rtol, args.atol)
     with located(Location(reference), f"{name} "):
         result = compare(output.values, expected, tolerance)
         if result.wrong:
+            rounding = Tolerance.for_rounding(narrowest, expected)
+            hint = (
+                f"the kernel rounds to {narrowest}, which would explain this if the reference "
+                f"does not; --atol {rounding.atol:.2g} allows for that"
+            )
+            is_explained = not compare(output.values, expected, rounding).wrong
             raise TilewrightError(
                 f"differs in {result.wrong} of {expected.size} elements ({tolerance}); "
-                f"{result.worst}"
+                f"{result.worst}",
+                notes=[note(hint, Location(reference))]
+                if is_explained and narrowest is not F32
+                else [],
             )
     detail = "exactly" if result.worst is None else f"({tolerance}); {result.worst}"
     say(f"{name} agrees with {reference} {detail}")

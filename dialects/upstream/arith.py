@@ -111,7 +111,9 @@ class _CastSyntax(Operation):
         if mode := self._rounding_mode():
             printer.print_string(f" {mode}")
         for name, (keyword, flags) in _FLAGS.items():
-            if isinstance(found := self.properties.get(name), flags) and found.data:
+            if isinstance(found := self.properties.get(name), flags) and found != flags.new(
+                frozenset()
+            ):
                 printer.print_string(f" {keyword}")
                 found.print_parameter(printer)
         printer.print_op_attributes(self.attributes)

@@ -261,6 +261,14 @@ class LaunchFuncOp(gpu.LaunchFuncOp):
         )
 
 
+def _keyword_attribute(short_name: str) -> type[Attribute]:
+    @irdl_attr_definition
+    class GpuKeywordAttr(KeywordAttr):
+        name = f"gpu.{short_name}"
+
+    return GpuKeywordAttr
+
+
 _INDEX_OPS = (
     *(gpu.ThreadIdOp, gpu.BlockIdOp, gpu.GlobalIdOp, gpu.BlockDimOp, gpu.GridDimOp),
     *(gpu.LaneIdOp, gpu.SubgroupIdOp, gpu.NumSubgroupsOp, gpu.SubgroupSizeOp),
@@ -276,7 +284,7 @@ DIALECT = extended(
         *(ModuleOp, FuncOp, LaunchOp, LaunchFuncOp),
     ],
     [
-        irdl_attr_definition(type(KeywordAttr)(name, (KeywordAttr,), {"name": f"gpu.{name}"}))
+        _keyword_attribute(name)
         for name in ("address_space", "block", "thread", "warp", "warpgroup", "lane")
     ],
 )

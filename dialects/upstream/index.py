@@ -1,10 +1,11 @@
 """The `index` dialect: the integer ops of `arith`, for `index` alone."""
 
-from enum import StrEnum, auto
+from enum import auto
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, i1
-from xdsl.ir import Dialect, EnumAttribute, SpacedOpaqueSyntaxAttribute
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Dialect, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -17,6 +18,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect, Pure
+from xdsl.utils.str_enum import StrEnum
 
 from tilewright.dialects.upstream.arith import IndexCastBase
 from tilewright.dialects.upstream.extending import subclass

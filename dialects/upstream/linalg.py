@@ -117,7 +117,8 @@ class Contraction(NamedOperation, ABC):
             multiply, add = (arith.MulfOp, arith.AddfOp)
         elif total.type == i1:
             multiply, add = (arith.AndIOp, arith.OrIOp)
-        product = multiply(*(_cast(block, value, total.type, is_unsigned) for value in (a, b)))
+        a, b = (_cast(block, value, total.type, is_unsigned) for value in (a, b))
+        product = multiply(a, b)
         block.add_ops([product, updated := add(total, product), ops.YieldOp(updated)])
         return Region(block)
 
@@ -242,7 +243,12 @@ def _transposed(name: str) -> type[Contraction]:
     def verify(_: Contraction) -> None:
         raise VerifyException(f"is read only in its custom form; write linalg.{plain} instead")
 
-    members = {"name": f"linalg.{name}", "parse": classmethod(parse), "verify_": verify}
+    members = {
+        "name": f"linalg.{name}",
+        "__doc__": f"An older op, read as `linalg.{plain}` with `indexing_maps`.",
+        "parse": classmethod(parse),
+        "verify_": verify,
+    }
     return subclass(_OPS[plain], members)
 
 

@@ -28,6 +28,8 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 PATTERNS = {"4:16": 4, "4:12": 3, "4:8": 2, "2:8": 4, "2:4": 2, "1:4": 4, "1:2": 2}
 """The hardware's kept:total patterns, and the ratio that each runs at."""
 
+TILE_COLUMNS = range(TAGS_PER_WORD, PE_COLUMNS + 1, TAGS_PER_WORD)
+
 
 class Layout(StrEnum):
     """Which row of the dense weights each partition and lane of the moving tile stands for."""
@@ -54,11 +56,21 @@ class PackedWeights:
     values: Array
     """`[K / ratio, M]`, with K and M padded."""
     tags: Array
-    """`[K / ratio, M / 4]` words; each window of 128 columns is packed on its own."""
+    """`[K / ratio, M / 4]` words; the columns of each tile are packed on their own."""
     ratio: int
     layout: Layout
     shape: tuple[int, int]
     """K and M before padding."""
+    tile_columns: int = PE_COLUMNS
+    """The M of each instruction. Tags are flipped within a tile, so the kernel must match."""
+
+
+def _check_tile_columns(columns: int) -> None:
+    if columns not in TILE_COLUMNS:
+        raise TilewrightError(
+            f"a tile has {columns} columns, "
+            f"expected a multiple of {TAGS_PER_WORD} up to {PE_COLUMNS}"
+        )
 
 
 def padded_shape(shape: tuple[int, int], ratio: int) -> tuple[int, int]:
@@ -71,6 +83,7 @@ def pack(
     weights: Array,
     ratio: int,
     layout: Layout = Layout.CONTIGUOUS,
+    tile_columns: int = PE_COLUMNS,
     progress: Callable[[int, int], None] | None = None,
 ) -> PackedWeights:
     """Packs `[K, M]` weights that have at most four non-zeros in each group. It never prunes.
@@ -78,6 +91,7 @@ def pack(
     `progress` is told how many K tiles are done, and how many there are.
     """
     check_compress_ratio(ratio)
+    _check_tile_columns(tile_columns)
     shape = _matrix_shape(weights)
     k, m = padded_shape(shape, ratio)
     values = np.empty((k // ratio, m), weights.dtype)
@@ -93,8 +107,8 @@ def pack(
         values[stored], tags[stored] = _compress(groups, ratio)
         if progress is not None:
             progress(tile + 1, tiles)
-    words = np.hstack([pack_tags(tags[:, c : c + PE_COLUMNS]) for c in range(0, m, PE_COLUMNS)])
-    return PackedWeights(values, words, ratio, Layout(layout), shape)
+    words = np.hstack([pack_tags(tags[:, c : c + tile_columns]) for c in range(0, m, tile_columns)])
+    return PackedWeights(values, words, ratio, Layout(layout), shape, tile_columns)
 
 
 def fits(weights: Array, ratio: int, layout: Layout) -> bool:
@@ -107,7 +121,7 @@ def fits(weights: Array, ratio: int, layout: Layout) -> bool:
 
 def unpack(packed: PackedWeights) -> Array:
     """The `[K, M]` weights that `pack` was given. A negative zero comes back as zero."""
-    ratio, window = packed.ratio, PE_COLUMNS // TAGS_PER_WORD
+    ratio, window = packed.ratio, packed.tile_columns // TAGS_PER_WORD
     windows = range(0, packed.tags.shape[1], window)
     tags = np.hstack([unpack_tags(packed.tags[:, word : word + window]) for word in windows])
     check_lanes(tags, ratio)

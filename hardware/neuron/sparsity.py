@@ -16,9 +16,6 @@ QUADRANTS = PE_ROWS // GROUPS
 LANE_BITS = 2
 LANE_MASK = 2**LANE_BITS - 1
 
-TWO_LANE_WORD_MASK = 0xDDDD
-"""Clears the bits that would let a word's tags name lane 2 or 3, so that any ratio takes it."""
-
 _TAG_BITS = 4
 _SHIFTS = _TAG_BITS * np.arange(TAGS_PER_WORD, dtype=np.uint16)
 _GROUP_OF_ROW = (np.arange(PE_ROWS, dtype=np.uint16) % GROUPS)[:, None]
@@ -39,14 +36,21 @@ def unpack_tags(words: Array) -> Array:
     return tags
 
 
-def check_lanes(tags: Array, ratio: int, first_row: int = 0, first_column: int = 0) -> None:
+def random_tag_words(shape: tuple[int, ...], ratio: int, generator: np.random.Generator) -> Array:
+    """Words whose tags are any that `ratio` allows."""
+    tags = generator.integers(QUADRANTS * ratio, size=(*shape, TAGS_PER_WORD), dtype=np.uint16)
+    physical = (tags // ratio << LANE_BITS) + tags % ratio
+    return np.asarray(np.bitwise_or.reduce(physical << _SHIFTS, axis=-1))
+
+
+def check_lanes(tags: Array, ratio: int) -> None:
     """Checks that no tag points at a lane that is not fed, which the hardware leaves undefined."""
     lanes = tags & LANE_MASK
     if lanes.max() >= ratio:
         row, column = np.argwhere(lanes >= ratio)[0]
         raise TilewrightError(
             f"has a tag that points at a lane not fed: tag {tags[row, column]} at row "
-            f"{first_row + row}, column {first_column + column} names lane {lanes[row, column]}, "
+            f"{row}, column {column} names lane {lanes[row, column]}, "
             f"expected a lane below the compress_ratio of {ratio}"
         )
 

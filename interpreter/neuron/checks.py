@@ -1,5 +1,10 @@
 """The checks that need an instruction's addresses, but none of its values."""
 
+from functools import cache
+from itertools import product
+from math import prod
+from operator import mul
+
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
 from tilewright.hardware.neuron.psum import check_result_banks
@@ -27,9 +32,21 @@ def placement_checks(site: Site) -> Consumer:
             if not is_dma:
                 check_start_partition(name, view.offset // row, partitions)
         if is_matmul:
-            check_result_banks(banks_in(action.views[0]), site.generation)
+            dst = action.views[0]
+            check_result_banks(banks_in(dst), site.generation)
+            _check_distinct(dst.shape[1:], dst.steps[1:])
 
     return check
+
+
+@cache
+def _check_distinct(shape: tuple[int, ...], steps: tuple[int, ...]) -> None:
+    if (
+        count := len({sum(map(mul, index, steps)) for index in product(*map(range, shape))})
+    ) < prod(shape):
+        raise TilewrightError(
+            f"dst overlaps itself: it has {count} elements in a partition, expected {prod(shape)}"
+        )
 
 
 def _refuse_unknown_modes(matmul: Matmul) -> None:

@@ -6,7 +6,6 @@ needs, and a condition on the loop variables is then fitted to each bit.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -14,11 +13,13 @@ from itertools import product
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from tilewright.analysis.accesses import Access, penguin_access
-from tilewright.analysis.control import describe_iteration
+from tilewright.analysis.control import Loop, describe_iteration
 from tilewright.analysis.replay import SAMPLED_TRIPS, Execution, Replay, UnknownError
 from tilewright.dialects import penguin
+from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.hardware.neuron.psum import (
@@ -49,6 +50,7 @@ class _Use:
 
     def __init__(self, name: str, access: Access) -> None:
         self.is_write = name == "dst"
+        self.access = access
         self.offset, self._pairs = access.offset, access.pairs
         self._size = element_type_of(access.element_type).size
         self._row_bytes = self._pairs[0].step * self._size
@@ -101,35 +103,52 @@ def plan_accumulation(module: ModuleOp) -> dict[Operation, Accumulation]:
 
 
 def _plan_tile(tile: SSAValue, uses: _Uses) -> dict[Operation, Accumulation]:
-    with suppress(UnknownError):
-        return _replay_tile(tile, uses)
-    # Reads only say where groups stop, so a plan that ignores them still gives the right sums.
+    """Tries ever simpler plans. All give the same sums, and differ in where groups stop."""
     writes = {op: found[-1:] for op, found in uses.items() if found[-1].is_write}
-    try:
-        return _replay_tile(tile, writes)
-    except UnknownError as reason:
-        return {
-            op: _stand_alone(op, found[-1], str(reason))
-            for op, found in writes.items()
-            if isinstance(op, penguin.MatmulOpBase)
-        }
+    reason = ""
+    for seen, stops_at_once in ((uses, False), (writes, False), (writes, True)):
+        try:
+            return _replay_tile(tile, seen, stops_at_once)
+        except UnknownError as error:
+            reason = reason or str(error)
+    return {
+        op: _stand_alone(op, writes, reason)
+        for op in writes
+        if isinstance(op, penguin.MatmulOpBase)
+    }
 
 
-def _stand_alone(op: penguin.MatmulOpBase, dst: _Use, reason: str) -> Accumulation:
-    """Makes each execution a group of its own, which needs no knowledge of the others."""
-    if op.accumulate is None:
+def _stand_alone(op: penguin.MatmulOpBase, writes: _Uses, reason: str) -> Accumulation:
+    """Makes each execution a group of its own, which needs no replay."""
+    adds = _always_adds(op, writes) if op.accumulate is None else bool(op.accumulate)
+    if adds is None:
         raise op_error(
             op,
-            f"cannot tell its first writes from later ones, because {reason}; "
-            "give each matmul into this tile 'accumulate = true' or 'accumulate = false'",
+            f"cannot tell its first writes from later ones, because {reason}; make the first "
+            "write a matmul of its own, and give each matmul into this tile an 'accumulate'",
         )
-    opening = AccumulationFlag.RESUME if op.accumulate else AccumulationFlag.START
-    return Accumulation(
-        {opening: [[]], AccumulationFlag.STOP: [[]]}, zero_region_for(dst.fewest_banks)
-    )
+    opening = AccumulationFlag.RESUME if adds else AccumulationFlag.START
+    # With the address unknown, a result may straddle one more bank than its size needs.
+    banks = min(writes[op][0].fewest_banks + 1, generation_of(op).matmul_result_banks)
+    return Accumulation({opening: [[]], AccumulationFlag.STOP: [[]]}, zero_region_for(banks))
 
 
-def _replay_tile(tile: SSAValue, uses: _Uses) -> dict[Operation, Accumulation]:
+def _always_adds(op: penguin.MatmulOpBase, writes: _Uses) -> bool | None:
+    """Whether every execution adds, or none does, where the order of the ops alone shows it."""
+    first = next(iter(writes))
+    if (
+        not isinstance(alloc := op.dst.owner, memref.AllocOp | memref.AllocaOp)
+        or first.parent is not alloc.parent
+        or _is_handed_on(op.dst)
+        or not all(isinstance(other, penguin.MatmulOpBase) for other in writes)
+    ):
+        return None
+    if op is first:
+        return False
+    return True if writes[op][0].access == writes[first][0].access else None
+
+
+def _replay_tile(tile: SSAValue, uses: _Uses, stops_at_once: bool) -> dict[Operation, Accumulation]:
     birth = _birth(tile)
     ops = [birth, *uses] if birth is tile.owner else list(uses)
     needed = [value for found in uses.values() for use in found for value in use.offset.values()]
@@ -145,16 +164,14 @@ def _replay_tile(tile: SSAValue, uses: _Uses) -> dict[Operation, Accumulation]:
     regions = _zero_regions(matmuls, [s.execution for history in histories for s in history])
     decided: dict[Operation, list[tuple[Sample, Decision]]] = {op: [] for op in matmuls}
     for history in histories:
-        for sample, decision in _decide(history, uses, regions):
+        for sample, decision in _decide(history, uses, regions, stops_at_once):
             decided[sample.execution.op].append((sample, decision))
     return {op: _fit(replay, found, regions[op]) for op, found in decided.items()}
 
 
 def _birth(tile: SSAValue) -> Operation:
     """The op at which the tile is new: its allocation, or the first op of its function."""
-    if not all(
-        isinstance(use.operation, PenguinOp | memref.DeallocOp | func.ReturnOp) for use in tile.uses
-    ):
+    if _is_handed_on(tile):
         raise UnknownError("the tile is handed to another op")
     owner = tile.owner
     if isinstance(owner, memref.AllocOp | memref.AllocaOp):
@@ -162,6 +179,24 @@ def _birth(tile: SSAValue) -> Operation:
     if isinstance(owner, Block) and isinstance(owner.parent_op(), func.FuncOp) and owner.first_op:
         return owner.first_op
     raise UnknownError("the tile is chosen at run time")
+
+
+def _is_handed_on(tile: SSAValue) -> bool:
+    """Whether an instruction may reach the tile under another name."""
+    for use in tile.uses:
+        user = use.operation
+        if (loop := Loop.of(user)) is not None:
+            position = use.index - len(user.operands)
+            aliases = (loop.body.args[position], user.results[position])
+        elif user.has_trait(IsTerminator) and (loop := Loop.of(user.parent_op())) is not None:
+            aliases = (loop.body.args[use.index + 1], loop.op.results[use.index])
+        elif isinstance(user, PenguinOp | memref.DeallocOp | func.ReturnOp):
+            continue
+        else:
+            return True
+        if any(alias.uses for alias in aliases):
+            return True
+    return False
 
 
 def _zero_regions(
@@ -176,7 +211,10 @@ def _zero_regions(
 
 
 def _decide(
-    history: Sequence[Sample], uses: _Uses, zero_regions: Mapping[Operation, int]
+    history: Sequence[Sample],
+    uses: _Uses,
+    zero_regions: Mapping[Operation, int],
+    stops_at_once: bool,
 ) -> list[tuple[Sample, Decision]]:
     decisions: list[tuple[Sample, Decision]] = []
     tile = TileHistory()
@@ -203,6 +241,8 @@ def _decide(
                     message = error.diagnostic.message + describe_iteration(op, values)
                     raise op_error(op, message) from None
                 decisions.append((sample, decision))
+                if stops_at_once:
+                    tile.read(region)
     tile.end()
     return decisions
 

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr
+from xdsl.dialects import affine, arith, scf
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr, AffineMap
 
-from tilewright.analysis.control import Loop, ancestors, enclosing_loops
-from tilewright.analysis.indices import Index, constant_range, indices_of
+from tilewright.analysis.control import Bound, Loop, dominates, enclosing_loops
+from tilewright.analysis.indices import Index, constant_range, index_of, indices_of
 from tilewright.analysis.replay import Execution, Replay, UnknownError
 
-_LONGEST_PERIOD = 16
-_MOST_ALTERNATIVES = 32
+_SHORT_PERIODS = range(2, 17)
+_MOST_ALTERNATIVES = 16
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,13 @@ def fit_condition(
     loops = [loop for loop in enclosing_loops(op) if loop.op in samples[0].execution.trips]
     usual = [c for loop in loops for c in _ends(loop, loop in replay.open_loops)]
     usual += [c for loop in replay.open_loops for c in _emptiness(loop, op)]
+    usual += [c for branch in replay.branches for c in _edges(branch, op)]
     masks: dict[Constraint, int] = {}
     alternatives: list[list[Constraint]] = []
     while uncovered and len(alternatives) < _MOST_ALTERNATIVES:
-        seed = samples[(uncovered & -uncovered).bit_length() - 1]
-        rare = [c for loop in loops if replay.is_enumerated(loop) for c in _around(loop, seed)]
+        seed, following = (samples[_lowest_bit(m)] for m in (uncovered, uncovered & uncovered - 1))
+        varying = filter(replay.is_enumerated, loops)
+        rare = [c for loop in varying for c in _around(loop, seed, following)]
         options = [candidate for candidate in chain(usual, rare) if candidate[1](seed)]
         for constraint, test in options:
             if constraint not in masks:
@@ -95,6 +98,10 @@ def _mask(flags: Iterable[bool]) -> int:
     return int("".join("01"[flag] for flag in flags)[::-1] or "0", 2)
 
 
+def _lowest_bit(mask: int) -> int:
+    return (mask & -mask).bit_length() - 1
+
+
 def _evaluated(constraint: Constraint) -> _Candidate:
     return constraint, lambda sample: constraint.holds(sample.execution)
 
@@ -127,7 +134,7 @@ def _ends(loop: Loop, is_open: bool) -> list[_Candidate]:
 def _emptiness(loop: Loop, op: Operation) -> list[_Candidate]:
     """That an open loop does not run at all, and that it does, if `op` can see its bounds."""
     (lower,), (upper,) = indices_of(loop.lower), indices_of(loop.upper)
-    if not all(_dominates(value, op) for value in (upper - lower).values()):
+    if not all(dominates(value, op) for value in (upper - lower).values()):
         return []
     return [
         (Constraint(lower - upper), lambda sample: loop.op in sample.empty_loops),
@@ -135,18 +142,29 @@ def _emptiness(loop: Loop, op: Operation) -> list[_Candidate]:
     ]
 
 
-def _around(loop: Loop, seed: Sample) -> Iterator[_Candidate]:
+def _edges(branch: affine.IfOp | scf.IfOp, op: Operation) -> Iterator[_Candidate]:
+    """That the two sides of a branch's comparison are equal or nearly, or on either side."""
+    sides: list[Index] = []
+    if isinstance(branch, affine.IfOp):
+        found = branch.condition.data
+        differences = tuple(c.lhs - c.rhs for c in found.constraints)
+        sides = indices_of(
+            Bound(AffineMap(found.num_dims, found.num_symbols, differences), branch.args)
+        )
+    elif isinstance(comparison := branch.cond.owner, arith.CmpiOp):
+        sides = [index_of(comparison.lhs) - index_of(comparison.rhs)]
+    for side in sides:
+        if all(dominates(value, op) for value in side.values()):
+            yield from (_evaluated(Constraint(side + d, is_equality=True)) for d in (0, 1, -1))
+            yield from (_evaluated(Constraint(side * s - d)) for s in (1, -1) for d in (0, 1))
+
+
+def _around(loop: Loop, seed: Sample, following: Sample) -> Iterator[_Candidate]:
     """Thresholds and periods of the loop's variable that hold at `seed`."""
     variable, value = Index.of(loop.variable), seed.execution.values[loop.variable]
     step = max(1, indices_of(loop.step)[0].constant)
-    for period in range(2 * step, (_LONGEST_PERIOD + 1) * step, step):
+    gap = following.execution.values[loop.variable] - value
+    for period in (*(count * step for count in _SHORT_PERIODS), max(gap, step)):
         yield _evaluated(Constraint(variable % period - value % period, is_equality=True))
     yield _evaluated(Constraint(variable - value))
     yield _evaluated(Constraint(Index(value) - variable))
-
-
-def _dominates(value: SSAValue, op: Operation) -> bool:
-    owner = value.owner
-    block = owner if isinstance(owner, Block) else owner.parent
-    user = next((o for o in (op, *ancestors(op)) if o.parent is block), None)
-    return user is not None and (isinstance(owner, Block) or owner.is_before_in_block(user))

@@ -4,18 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DictionaryAttr,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+)
 from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
+from xdsl.utils.hints import isa
 
 from tilewright.analysis.accesses import Access
+from tilewright.analysis.control import Loop, carried_unchanged
 from tilewright.analysis.indices import symbols_of
 from tilewright.analysis.views import is_view, view_access
 from tilewright.dialects import nki, penguin
 from tilewright.dialects.architecture import generation_of
-from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.memrefs import is_on_chip, memref_type
 from tilewright.dialects.neuron.properties import integers_attribute
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
@@ -69,6 +78,7 @@ class ConvertNkiToPenguin(ModulePass):
     name = "convert-nki-to-penguin"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        _bypass_loops(op)
         for instruction in [child for child in op.walk() if isinstance(child, nki.NkiOp)]:
             with blaming(instruction):
                 replace_op(instruction, _lower(instruction))
@@ -78,6 +88,18 @@ class ConvertNkiToPenguin(ModulePass):
             elif isinstance(view, nki.ApOp):
                 user = next(iter(view.view.uses)).operation.name
                 raise op_error(view, f"is used by '{user}', expected only instructions and views")
+
+
+def _bypass_loops(module: ModuleOp) -> None:
+    """Uses a tile itself wherever a loop only carries it along, so that it has one name."""
+    loops = filter(None, map(Loop.of, module.walk()))
+    carried = [value for loop in loops for value in (*loop.body.args, *loop.op.results)]
+    tiles = {
+        v: carried_unchanged(v) for v in carried if isa(v.type, MemRefType) and is_on_chip(v.type)
+    }
+    for value, tile in tiles.items():
+        if tile is not value:
+            value.replace_all_uses_with(tile)
 
 
 def _lower(op: nki.NkiOp) -> list[Operation]:

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, ModuleOp, StringAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -93,7 +94,7 @@ class ConvertPenguinToBir(ModulePass):
                     self._check(child, found)
         plans = plan_accumulation(op)
         for old, found in accesses.items():
-            replace_op(old, [*guards[old], _build(old, found, plans.get(old))])
+            replace_op(old, [*guards[old], *_build(old, found, plans.get(old))])
         for guard in [child for child in op.walk() if isinstance(child, penguin.CheckBoundsOp)]:
             new = bir.CheckBoundsOp.create(operands=guard.operands, properties=guard.properties)
             replace_op(guard, [new])
@@ -126,7 +127,9 @@ class ConvertPenguinToBir(ModulePass):
             raise TilewrightError(f"dst has free size {matmul.dst.free_size}, expected an even one")
 
 
-def _build(op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | None) -> BirOp:
+def _build(
+    op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | None
+) -> list[Operation]:
     target = _TARGETS[type(op)]
     names = [_PENGUIN_OPERANDS.get(name, name) for name in target.operand_names()]
     conditions = dict(plan.conditions.items() if plan else ())
@@ -147,7 +150,10 @@ def _build(op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | N
         properties["psum_zero_region"] = IntegerAttr(plan.zero_region, i64)
         properties["perf_mode"] = StringAttr(PERF_MODES[op.mode().double_row])
     tensors = [accesses[name].tensor for name in names]
-    return target.create(operands=[*tensors, *symbols], properties=properties)
+    # A loop may count in a plain integer type.
+    casts = {s: arith.IndexCastOp(s, IndexType()) for s in symbols if s.type != IndexType()}
+    indices = [casts[symbol].result if symbol in casts else symbol for symbol in symbols]
+    return [*casts.values(), target.create(operands=[*tensors, *indices], properties=properties)]
 
 
 def _pattern(

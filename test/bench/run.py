@@ -2,12 +2,13 @@
 
 import sys
 
+import driver
 import sparse_matmul
 from rich.console import Console
 from rich.table import Table
 from threadpoolctl import threadpool_limits
 
-BENCHMARKS = (sparse_matmul,)
+BENCHMARKS = (sparse_matmul, driver)
 
 
 def main() -> int:

@@ -105,3 +105,85 @@ module attributes {tilewright.arch = "trn3"} {
     return
   }
 }
+
+// -----
+
+// CHECK-LABEL: @causal
+func.func @causal(%w: memref<8x8xbf16, "sbuf">) {
+  affine.for %i = 0 to 64 {
+    %sum = memref.alloc() : memref<8x8xf32, "psum">
+    affine.for %k = 0 to 64 {
+      %seen = arith.cmpi sle, %k, %i : index
+      scf.if %seen {
+        // CHECK: accumulation_flag(start: %k == 0, stop: %k - %i == 0)
+        nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @flattened_loops
+func.func @flattened_loops(%w: memref<8x8xbf16, "sbuf">) {
+  %sum = memref.alloc() : memref<8x8xf32, "psum">
+  affine.for %i = 0 to 960 {
+    affine.if affine_set<(i) : (i mod 48 == 0)>(%i) {
+      nki.memset dst(%sum) {value = 0.0}
+    }
+    // CHECK: accumulation_flag(start: %i mod 48 == 0, stop: %i mod 48 == 47)
+    nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @carried_through_an_integer_loop
+func.func @carried_through_an_integer_loop(%w: memref<8x8xbf16, "sbuf">) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %six = arith.constant 6 : i32
+  %sum = memref.alloc() : memref<8x8xf32, "psum">
+  %last = scf.for %k = %zero to %six step %one iter_args(%s = %sum) -> (memref<8x8xf32, "psum">) : i32 {
+    // CHECK: %[[K:.*]] = arith.index_cast %k : i32 to index
+    // CHECK: accumulation_flag(start: %[[K]] == 0, stop: %[[K]] == 5)
+    // CHECK: dst(%sum[0]
+    nki.nc_matmul dst(%s) stationary(%w) moving(%w)
+    scf.yield %s : memref<8x8xf32, "psum">
+  }
+  return
+}
+
+// -----
+
+// The first loop cannot see whether the second will run, so each matmul stops its own group.
+// CHECK-LABEL: @remainder_loop
+func.func @remainder_loop(%w: memref<8x8xbf16, "sbuf">, %blocks: index, %n: index) {
+  %sum = memref.alloc() : memref<8x8xf32, "psum">
+  affine.for %i = 0 to %blocks {
+    // CHECK: accumulation_flag(start: %i == 0, stop: always, resume: %i >= 1)
+    nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+  }
+  %rest = arith.remui %n, %blocks : index
+  affine.for %j = 0 to %rest {
+    // CHECK: accumulation_flag(start: %j == 0 and %blocks <= 0, stop: always, resume: %blocks >= 1 or %j >= 1)
+    nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @first_write_is_certain
+func.func @first_write_is_certain(%w: memref<8x8xbf16, "sbuf">, %again: i1) {
+  %sum = memref.alloc() : memref<8x8xf32, "psum">
+  // CHECK: accumulation_flag = 3 :
+  nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+  scf.if %again {
+    // CHECK: accumulation_flag = 6 :
+    nki.nc_matmul dst(%sum) stationary(%w) moving(%w)
+  }
+  return
+}

@@ -147,3 +147,28 @@ def test_a_broken_onezero_promise_warns_once(pipeline):
     (warning,) = found
     assert "promises only 0 and 1" in warning.message
     assert "nc_matmul" in warning.source_line
+
+
+@every_level
+def test_a_result_may_not_overlap_itself(pipeline):
+    body = f"""%twice = nki.ap %out [[{N}, {M}], [0, 2], [1, {N // 2}]]
+        : memref<{M}x{N}xf32, "psum"> to memref<{M}x2x{N // 2}xf32, "psum">
+      nki.nc_matmul dst(%twice) stationary(%w) moving(%x)"""
+    message = "dst overlaps itself: it has 20 elements in a partition, expected 40"
+    assert_fails(product_kernel(body), pipeline, arrays(), "nc_matmul", message)
+
+
+@every_level
+def test_a_result_may_straddle_banks_at_an_address_known_only_at_run_time(pipeline):
+    text = """func.func @f(%w: memref<8x4xf32, "sbuf">, %y: memref<4x4xf32, "sbuf">, %at: index) {
+      %sum = memref.alloc() : memref<4x1024xf32, "psum">
+      %v = nki.ap %sum [[1024, 4], [1, 4]] offset(%at)
+        : memref<4x1024xf32, "psum"> to memref<4x4xf32, "psum">
+      nki.nc_matmul dst(%v) stationary(%w) moving(%w)
+      nki.tensor_copy dst(%y) src(%v)
+      return
+    }"""
+    w, y = normal(8, 4), np.zeros((4, 4), np.float32)
+    compile_text(text, pipeline, "trn3").run(w, y, 510)
+    assert_close(y, w.astype(np.float64).T @ w)
+    assert_fails(text, pipeline, (w, y, 510), "nc_matmul", "dst spans 2 PSUM banks", "trn2")

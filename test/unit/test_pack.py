@@ -35,6 +35,16 @@ def test_unpacking_is_exact(ratio, layout, dtype, k, m):
     np.testing.assert_array_equal(restored, weights)
 
 
+def test_narrower_tiles_are_flipped_on_their_own_and_recorded(command):
+    weights = pruned(512, 40, 4, "contiguous", np.random.default_rng(0))
+    np.save("w.npy", weights)
+    assert command("pack", "w.npy", "--ratio=4", "--tile-columns=32", "-o", "p.npz")[0] == 0
+    packed = PackedFile.load("p.npz").weights
+    parts = [pack(weights[:, :32], 4).tags, pack(weights[:, 32:], 4).tags]
+    np.testing.assert_array_equal(packed.tags, np.hstack(parts))
+    np.testing.assert_array_equal(unpack(packed), weights)
+
+
 def test_each_window_of_128_columns_is_flipped_on_its_own():
     weights = pruned(512, 200, 4, "contiguous", np.random.default_rng(0))
     parts = [pack(weights[:, :128], 4).tags, pack(weights[:, 128:], 4).tags]
@@ -63,7 +73,8 @@ def test_ragged_weights_are_padded_aloud_and_come_back_whole(command):
     status, out, err = command("pack", "w.npy", "--ratio=2", "--transpose", "-o", "packed")
     assert (status, out) == (
         0,
-        "packed: values [256, 8] and tags [256, 2], ratio 2, contiguous layout\n",
+        "packed: values [256, 8] and tags [256, 2], ratio 2, contiguous layout, "
+        "tiles of 128 columns\n",
     )
     assert "w.npy: remark: padded K from 304 to 512 with zeros" in err
     assert "w.npy: remark: padded M from 6 to 8 with zeros" in err
@@ -108,6 +119,8 @@ def test_a_fifth_non_zero_is_named_and_nothing_is_written(command, tmp_path):
         (normal(0, 4), ["--ratio=4"], 1, "have shape [0, 4], expected a matrix"),
         (np.array([["a"]]), ["--ratio=4"], 1, "holds <U1, expected real numbers"),
         (np.array([[{}]]), ["--ratio=4"], 1, "cannot read it as an array file"),
+        (normal(4, 4), ["--ratio=4", "--tile-columns=6"], 1, "expected a multiple of 4 up to 128"),
+        (normal(4, 4), ["--ratio=4", "-o", "./w.npy"], 1, "the output would replace this input"),
         (normal(4, 4), ["--ratio=5"], 2, "invalid choice: 5"),
         (normal(4, 4), [], 2, "one of --ratio and --pattern is required"),
         (normal(4, 4), ["--ratio=4", "--pattern=2:4"], 2, "has the ratio 2, not 4"),
@@ -116,7 +129,7 @@ def test_a_fifth_non_zero_is_named_and_nothing_is_written(command, tmp_path):
 )
 def test_bad_input(command, tmp_path, weights, flags, status, message):
     np.save("w.npy", weights)
-    found, _, err = command("pack", "w.npy", *flags, "-o", "p.npz")
+    found, _, err = command("pack", "w.npy", "-o", "p.npz", *flags)
     assert (found, err.count("error:")) == (status, 1)
     assert message in err
     assert [path.name for path in tmp_path.iterdir()] == ["w.npy"]

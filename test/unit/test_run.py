@@ -14,6 +14,11 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
 import tilewright
+from tilewright.frontend.sparse_layer import sparse_layer
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.packing import pack
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.interpreter.machine import Machine
 from tilewright.passes import PASSES
 
 ADD = """func.func @add(%a: memref<4x6xbf16>, %b: memref<4x6xf32>) -> memref<4x6xf16> {
@@ -41,7 +46,7 @@ def run(command):
 
 
 def test_save_holds_results_and_arguments_as_the_run_left_them(run):
-    status, out, _ = run("--input=a.npy", "--input=b.npz:b", "--save=out.npz", "-plower-to-bir")
+    status, out, _ = run("--input=a.npy", "--input=b.npz:b", "--save=out.npz", "--lower-to-bir")
     assert status == 0
     assert [line.split(",")[0] for line in out.splitlines()] == [
         "result0: 4x6xf16",
@@ -107,7 +112,9 @@ class SwapOperator(ModulePass):
 
 def test_check_passes_names_the_first_pass_that_changes_the_values(run, monkeypatch):
     monkeypatch.setitem(PASSES, SwapOperator.name, lambda: SwapOperator)
-    status, out, err = run("--check-passes", "-pconvert-nki-to-penguin,swap-operator,lower-to-bir")
+    status, out, err = run(
+        "--check-passes", "-p", "convert-nki-to-penguin,swap-operator,lower-to-bir"
+    )
     assert (status, out) == (1, "convert-nki-to-penguin: values unchanged\n")
     assert err.startswith("add.mlir:1:1: error: the pass 'swap-operator' changes the values: 24 of")
 
@@ -216,6 +223,8 @@ def test_the_api_updates_arguments_in_place_and_returns_results(tmp_path):
         ((A, [[1], [1, 2]]), "is no array"),
         ((A, B.tolist()), "is written to, expected a writable NumPy array"),
         ((A, B.astype(np.int32)), "expected a writable NumPy array that can hold float32"),
+        ((A, B.astype(np.float16)), "expected a writable NumPy array that can hold float32"),
+        ((C := B.copy(), C[::-1]), "is written to and overlaps argument 0"),
         ((A, np.broadcast_to(B[0], B.shape)), "expected a writable NumPy array"),
     ],
 )
@@ -243,3 +252,43 @@ def test_arch_overrides_the_modules_record():
         compile_text(text)
     with pytest.raises(tilewright.TilewrightError, match="'trn4', expected trn1"):
         compile_text(text, arch="trn4")
+
+
+def test_one_array_given_twice_is_one_buffer():
+    program = compile_text(
+        """func.func @f(%a: memref<4xf32>, %b: memref<4xf32>,
+                        %c: memref<4xf32>, %d: memref<4xf32>) {
+          nki.dma_copy dst(%b) src(%a)
+          nki.dma_copy dst(%d) src(%c)
+          return
+        }"""
+    )
+    a, shared, d = normal(4), np.zeros(4, np.float32), np.zeros(4, np.float32)
+    program.run(a, shared, shared, d)
+    np.testing.assert_array_equal([shared, d], [a, a])
+
+
+@pytest.mark.parametrize("ratio", [2, 3, 4])
+def test_random_tags_use_every_lane_that_is_fed(command, ratio):
+    packed = pack(np.zeros((128 * ratio, 64), np.float32), ratio)
+    Path("layer.mlir").write_text(sparse_layer(packed, 2))
+    assert command("run", "layer.mlir", "--save=out.npz")[0] == 0
+    with np.load("out.npz") as saved:
+        tags = {
+            int(tag) for shift in (0, 4, 8, 12) for tag in np.unique(saved["arg2"] >> shift & 15)
+        }
+    assert tags == {tag for tag in range(16) if tag % 4 < ratio}
+
+
+def test_a_mismatch_that_rounding_explains_says_so(run):
+    flags = ["--input=a.npy", "--input=b.npz:b", "--expect=arg1=ref.npy"]
+    np.save("ref.npy", A + B)
+    assert "note: the kernel rounds to bf16" in run(*flags)[2]
+    np.save("ref.npy", A - B)
+    assert "note" not in run(*flags)[2]
+
+
+def test_cores_share_hbm_and_nothing_else():
+    first, second = Machine(core_count=2).cores
+    views = {memory: first.allocate("%a", memory, F32, (4, 4)) for memory in Memory}
+    assert [m for m, view in views.items() if view.buffer in second.memories[m]] == [Memory.HBM]

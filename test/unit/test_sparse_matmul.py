@@ -79,7 +79,7 @@ def test_every_level_agrees_with_the_dense_product(ratio, layout, element, seed)
     weights, x = pruned(k, m, ratio, layout, rng), rng.standard_normal((k, n), np.float32)
     expected = rounded(weights, element).T @ rounded(x, element)
 
-    packed = pack(weights, ratio, Layout(layout))
+    packed = pack(weights, ratio, Layout(layout), int(rng.choice([128, 128, 64, 100])))
     x = np.pad(x, [(0, len(packed.values) * ratio - k), (0, 0)])
     arch = "trn3" if element == "f8E4M3FN" else "trn2"
     for pipeline in PIPELINES:

@@ -240,3 +240,12 @@ def test_a_source_that_is_cast_again_and_again_shows_later_writes(pipeline):
     a, y = normal(3, 8), np.zeros((3, 8), np.float32)
     compile_text(kernel({"a": ((3, 8), "f32")}, body, ((3, 8), "bf16", "sbuf")), pipeline).run(a, y)
     np.testing.assert_array_equal(y, rounded(8 * a, "bf16"))
+
+
+def test_a_pattern_needs_a_tensor_with_no_layout():
+    text = """func.func @f(%x: memref<4x2xf32, strided<[1, 4]>>, %y: memref<8xf32>) {
+      %flat = nki.ap %x [[1, 8]] : memref<4x2xf32, strided<[1, 4]>> to memref<8xf32>
+      nki.dma_copy dst(%y) src(%flat)
+      return
+    }"""
+    assert_fails(text, "", (normal(4, 2), normal(8)), "nki.ap", "expected a tensor with no layout")

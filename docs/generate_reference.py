@@ -1,0 +1,84 @@
+"""Writes docs/reference/ from the docstrings of the ops and passes. `make docs` runs it."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from xdsl.dialects import get_all_dialects
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase
+from xdsl.ir import Dialect
+from xdsl.irdl import IRDLOperation, OptPropertyDef, VariadicDef
+
+from tilewright.dialects import DIALECTS
+from tilewright.dialects.neuron.properties import integers
+from tilewright.dialects.upstream import UPSTREAM_DIALECTS
+from tilewright.passes import PASSES
+from tilewright.tools.pass_help import options_of
+
+FOLDER = Path(__file__).parent / "reference"
+NOTICE = "<!-- Generated from docstrings by `make docs`. -->"
+
+
+def pages() -> dict[str, str]:
+    found = {f"{name}.md": dialect_page(load()) for name, load in DIALECTS.items()}
+    found |= {"upstream.md": upstream_page(), "passes.md": passes_page()}
+    return {name: "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in found.items()}
+
+
+def docstring(definition: object) -> str:
+    assert definition.__doc__, f"{definition} has no docstring"
+    return inspect.cleandoc(definition.__doc__)
+
+
+def dialect_page(dialect: Dialect) -> Iterator[str]:
+    yield f"# `{dialect.name}`"
+    yield docstring(sys.modules[f"tilewright.dialects.{dialect.name}"])
+    for op in dialect.operations:
+        yield from (f"## `{op.name}`", docstring(op), signature(op))
+    for attribute in dialect.attributes:
+        yield from (f"## `#{attribute.name}`", docstring(attribute))
+
+
+def signature(op: type[IRDLOperation]) -> str:
+    definition = op.get_irdl_definition()
+    operands = [f"`{n}`{'...' * isinstance(d, VariadicDef)}" for n, d in definition.operands]
+    properties = []
+    for name, found in sorted(definition.properties.items()):
+        default = found.default_value
+        if isinstance(default, ArrayAttr | DenseArrayBase):
+            default = list(integers(default))
+        given = "" if default is None else f" = {str(default).removesuffix(' : i64')}"
+        properties.append(f"`{name}{given}`{' (optional)' * isinstance(found, OptPropertyDef)}")
+    return f"- Operands: {', '.join(operands)}\n- Properties: {', '.join(properties) or 'none'}"
+
+
+def upstream_page() -> Iterator[str]:
+    yield "# Upstream ops that Tilewright adds to xDSL"
+    yield "They mean what they do in MLIR. [Reading MLIR](../reading-mlir.md) gives the limits."
+    stock = get_all_dialects()
+    for name, load in UPSTREAM_DIALECTS.items():
+        known = {op.name for op in stock[name]().operations} if name in stock else set()
+        added = [op for op in load().operations if op.name not in known]
+        if added:
+            yield f"## `{name}`"
+        if brief := [f"- `{op.name}`: {op.__doc__}" for op in added if "\n" not in docstring(op)]:
+            yield "\n".join(brief)
+        for op in added:
+            if "\n" in docstring(op):
+                yield from (f"### `{op.name}`", docstring(op))
+
+
+def passes_page() -> Iterator[str]:
+    yield "# Passes"
+    yield "`tilewright-opt --list-passes` also describes xDSL's passes and those of plugins."
+    for name, load in PASSES.items():
+        yield from (f"## `{name}`", docstring(load()))
+        for option in options_of(load()):
+            yield f"- `{option.name}={option.form}` (default `{option.default}`): {option.help}."
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, text in pages().items():
+        (FOLDER / name).write_text(text, encoding="utf-8")

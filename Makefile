@@ -50,6 +50,7 @@ $(VENV)/.core: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src/tilewright/*.py src/tilewright/*/
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.examples: $(VENV)/.%: $(VENV)/.core

@@ -7,6 +7,7 @@ from tilewright.support.diagnostics import suggestion
 RENAMED_OPS = {
     "arith.maxf": "arith.maximumf",
     "arith.minf": "arith.minimumf",
+    "bufferization.to_memref": "bufferization.to_buffer",
     "llvm.mlir.null": "llvm.mlir.zero",
 }
 """Names that MLIR has changed since the `func` dialect, with no change of meaning."""

@@ -1,6 +1,5 @@
 """Errors, warnings and remarks, and how they reach the user."""
 
-import difflib
 import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
@@ -137,6 +136,8 @@ def one_of(choices: Iterable[object]) -> str:
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean 'x'?` if `name` is close to a known name, else nothing."""
+    import difflib
+
     close = difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
     return f"; did you mean '{close[0]}'?" if close else ""
 

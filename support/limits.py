@@ -12,5 +12,8 @@ MAX_ARRAY_ELEMENTS = 2**31
 MAX_CONSTANT_ELEMENTS = 2**27
 """Elements in one `dense<...>` constant. xDSL stores even a splat in full."""
 
+MAX_INTEGER_BITS = 2**24 - 1
+"""The width of an integer type, as in MLIR."""
+
 MAX_REPLAY_STEPS = 200_000
 """Loop iterations that a pass steps through to answer one question at compile time."""

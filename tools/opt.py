@@ -14,7 +14,6 @@ from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 from tilewright.support.sources import Source
 from tilewright.tools.command import run_command, say, write_text
 from tilewright.tools.compiler_flags import CompilerParser
-from tilewright.tools.expectations import check_expectations
 from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
 from tilewright.tools.loading import read_module
 from tilewright.tools.output import replacing
@@ -93,6 +92,8 @@ class _Driver:
         if not self.args.verify_diagnostics:
             with part.quoting():
                 return self._process(part)
+        from tilewright.tools.expectations import check_expectations
+
         found: list[Diagnostic] = []
         output = ""
         try:

@@ -14,7 +14,7 @@ from xdsl.ir import Dialect
 UPSTREAM_DIALECTS: Mapping[str, Callable[[], Dialect]] = {
     name: partial(resolve_name, f"{__name__}.{name}:DIALECT")
     for name in (
-        *("affine", "arith", "gpu", "index", "linalg"),
+        *("affine", "arith", "bufferization", "gpu", "index", "linalg"),
         *("llvm", "memref", "scf", "tensor", "vector"),
     )
 }

@@ -16,15 +16,16 @@ from xdsl.dialects.builtin import (
     StringAttr,
     TensorType,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineExpr, AffineMap, AffineSet
 from xdsl.parser import Parser
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tilewright.dialects.affine_syntax import LeafParser, parse_constraint, parse_expression
-from tilewright.support.limits import MAX_CONSTANT_ELEMENTS
+from tilewright.support.limits import MAX_CONSTANT_ELEMENTS, MAX_INTEGER_BITS
 
 _ALIAS_DEFINITION = re.compile(r"(?m)^[ \t]*(#[\w$-]+)[ \t]*=")
+_PLAIN_MEMREF = re.compile(r'memref<[\w?]+(?:, "\w+")?>')
 _SPLAT = re.compile(r'<\s*(?:[-+.\w]+|"\w{0,34}")\s*>')
 
 
@@ -139,6 +140,29 @@ class UpstreamParser(Parser):
         return super()._parse_dialect_type_or_attribute_body(
             attr_name, is_type, is_opaque, starting_opaque_pos
         )
+
+    @cached_property
+    def _memref_types(self) -> dict[str, TypeAttribute | None]:
+        return {}
+
+    def _parse_optional_builtin_parametrized_type(self) -> TypeAttribute | None:
+        """A loop nest repeats a few memref types, which are slow to build, on every other line."""
+        if (match := _PLAIN_MEMREF.match(self.lexer.input.content, self.pos)) is None:
+            return super()._parse_optional_builtin_parametrized_type()
+        if match[0] in self._memref_types:
+            self._resume_from(match.end())
+        else:
+            self._memref_types[match[0]] = super()._parse_optional_builtin_parametrized_type()
+        return self._memref_types[match[0]]
+
+    def _parse_optional_integer_or_float_type(self) -> Any:
+        token = self._current_token
+        found = super()._parse_optional_integer_or_float_type()
+        if found is not None and getattr(found, "bitwidth", 0) > MAX_INTEGER_BITS:
+            self.raise_error(
+                f"expected an integer of at most {MAX_INTEGER_BITS:,} bits", token.span
+            )
+        return found
 
     def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
         """Encodes a splat's value once, not once for each element."""

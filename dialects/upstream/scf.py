@@ -51,6 +51,41 @@ from tilewright.dialects.upstream.regions import (
 _RANGE_WORDS = ("=", "to", "step")
 
 
+def _parse_carried(
+    parser: Parser, keyword: str
+) -> tuple[list[Parser.Argument], Sequence[SSAValue], list[Attribute]]:
+    """Parses `keyword(%a = %init) -> types`, if present: the arguments, inits and types."""
+    position, parens = parser.pos, parser.Delimiter.PAREN
+    is_present = parser.parse_optional_keyword(keyword)
+    pairs = (
+        parser.parse_comma_separated_list(parens, lambda: parse_assignment(parser))
+        if is_present
+        else []
+    )
+    types = parse_result_types(parser)
+    inits = parser.resolve_operands([value for _, value in pairs], types, position)
+    return [name.resolve(t) for (name, _), t in zip(pairs, types, strict=True)], inits, types
+
+
+class ForOp(scf.ForOp):
+    """The stock syntax wants parentheses around a single result type."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variable = parser.parse_argument(expect_type=False)
+        bounds = [
+            parser.parse_unresolved_operand() for w in _RANGE_WORDS if parser.parse_characters(w)
+        ]
+        carried, inits, types = _parse_carried(parser, "iter_args")
+        counter = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
+        return cls.create(
+            operands=[*(parser.resolve_operand(bound, counter) for bound in bounds), *inits],
+            result_types=types,
+            regions=[parse_body(parser, [variable.resolve(counter), *carried], scf.YieldOp)],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+
 class IfOp(scf.IfOp):
     """The stock syntax wants parentheses around a single result type."""
 
@@ -219,18 +254,8 @@ class ForallOp(IRDLOperation):
             ranges = [(zeros, list[SSAValue]()), parse_index_list(parser), (ones, list[SSAValue]())]
         else:
             ranges = [parse_index_list(parser) for w in _RANGE_WORDS if parser.parse_characters(w)]
-        position, has_outputs = parser.pos, parser.parse_optional_keyword("shared_outs")
-        shared = (
-            parser.parse_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: parse_assignment(parser)
-            )
-            if has_outputs
-            else []
-        )
-        types = parse_result_types(parser)
-        outputs = parser.resolve_operands([value for _, value in shared], types, position)
-        variables += (name.resolve(t) for (name, _), t in zip(shared, types, strict=True))
-        body = parse_body(parser, variables, InParallelOp.empty)
+        shared, outputs, types = _parse_carried(parser, "shared_outs")
+        body = parse_body(parser, [*variables, *shared], InParallelOp.empty)
         attributes = parser.parse_optional_attr_dict()
         names = ("staticLowerBound", "staticUpperBound", "staticStep")
         return cls.build(
@@ -263,4 +288,4 @@ class ForallOp(IRDLOperation):
         printer.print_op_attributes(mapping | self.attributes)
 
 
-DIALECT = extended(scf.Scf, [IfOp, ParallelOp, ReduceOp, ForallOp, InParallelOp])
+DIALECT = extended(scf.Scf, [ForOp, IfOp, ParallelOp, ReduceOp, ForallOp, InParallelOp])

@@ -242,3 +242,8 @@ func.func private @f() loc(#missing)
 
 // expected-error @+1 {{this constant has 1,000,000,000,000 elements, expected at most 134,217,728}}
 memref.global @huge : memref<1000000x1000000xf32> = dense<1.0>
+
+// -----
+
+// expected-error @+1 {{expected an integer of at most 16,777,215 bits}}
+#wide = 1 : i2147483648

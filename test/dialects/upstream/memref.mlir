@@ -38,5 +38,9 @@ func.func @views(%a: memref<4x8xf32>, %b: memref<?x8xf32>, %shape: memref<1xinde
   %sum = memref.alloca() {alignment = 8, name = "sum"} : memref<f32>
   // CHECK-NEXT: memref.alloc() {name = "B"} : memref<4xf32>
   %named = memref.alloc() {name = "B"} : memref<4xf32>
+  // CHECK-NEXT: %t = bufferization.to_tensor %flipped restrict : memref<8x4xf32, strided<[1, 8]>> to tensor<8x4xf32>
+  %t = bufferization.to_tensor %flipped restrict : memref<8x4xf32, strided<[1, 8]>> to tensor<8x4xf32>
+  // CHECK-NEXT: bufferization.to_buffer %t read_only : tensor<8x4xf32> to memref<8x4xf32, strided<[?, ?], offset: ?>>
+  %back = bufferization.to_buffer %t read_only : tensor<8x4xf32> to memref<8x4xf32, strided<[?, ?], offset: ?>>
   return
 }

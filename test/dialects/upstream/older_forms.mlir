@@ -47,5 +47,9 @@ func.func @renamed(%x: f32, %a: memref<8x4xf32>, %b: memref<8x3xf32>, %c: memref
   linalg.matmul_transpose_a ins(%a, %b : memref<8x4xf32>, memref<8x3xf32>) outs(%c : memref<4x3xf32>)
   // CHECK-NEXT: memref.expand_shape %a {{.*}} output_shape [2, 4, 4] :
   %cube = memref.expand_shape %a [[0, 1], [2]] : memref<8x4xf32> into memref<2x4x4xf32>
+  // CHECK-NEXT: bufferization.to_tensor %b : memref<8x3xf32> to tensor<8x3xf32>
+  %t = bufferization.to_tensor %b : memref<8x3xf32>
+  // CHECK-NEXT: bufferization.to_buffer %t : tensor<8x3xf32> to memref<8x3xf32>
+  %m = bufferization.to_memref %t : memref<8x3xf32>
   return
 }

@@ -27,6 +27,10 @@ func.func @parallel(%a: memref<8xf32>, %lo: index, %hi: index, %zero: f32, %c: i
   } else {
     scf.yield %r#1 : f32
   }
+  // CHECK: scf.for %n = %lo to %hi step %hi iter_args(%total = %s) -> (f32) {
+  %t = scf.for %n = %lo to %hi step %hi iter_args(%total = %s) -> f32 {
+    scf.yield %total : f32
+  }
   return
 }
 

@@ -1,0 +1,52 @@
+import inspect
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from levels import ROOT
+
+from tilewright.dialects import DIALECTS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def blocks(path, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", path.read_text(encoding="utf-8"))
+
+
+def test_the_reference_is_current():
+    pages = runpy.run_path(str(ROOT / "docs/generate_reference.py"))["pages"]()
+    stored = {p.name: p.read_text(encoding="utf-8") for p in (ROOT / "docs/reference").iterdir()}
+    assert stored == pages, "run `make docs`"
+
+
+@pytest.mark.parametrize("op", [op for load in DIALECTS.values() for op in load().operations])
+def test_each_op_shows_itself_in_its_example(op):
+    assert op.name in inspect.getdoc(op).partition("```mlir")[2]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "mlir")], ids=lambda p: p.stem)
+def test_every_mlir_example_verifies(command, page):
+    Path("a.mlir").write_text("// -----\n".join(blocks(page, "mlir")))
+    assert command("opt", "a.mlir", "--split-input-file", "--verify-diagnostics")[::2] == (0, "")
+
+
+def test_the_python_examples_run(command):
+    (api,) = blocks(ROOT / "docs/commands.md", "python")
+    exec(api, {})
+    for name, code in zip(
+        ("engines.py", "demo.py"), blocks(ROOT / "docs/plugins.md", "python"), strict=True
+    ):
+        Path(name).write_text(code)
+    Path("a.mlir").write_text(*blocks(ROOT / "docs/trainium.md", "mlir"))
+    flags = ["--load-pass-plugin=engines.py", "--load-dialect-plugin=demo.py", "--pin-copies"]
+    assert command("run", "a.mlir", *flags, "--lower-to-bir", "--check-passes")[::2] == (0, "")
+    assert 'engine = "Activation"' in command("opt", "a.mlir", *flags, "--lower-to-bir")[1]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -55,38 +55,39 @@ class _Writer:
         return "\n".join([*self.lines, ""])
 
     def load_block(self, columns: int) -> None:
-        """Loads `block[p, k, lane, :]` with the row of x that the layout puts there."""
+        """Loads `block[p, lane, k, :]` with the row of x that the layout puts there."""
         ratio, n = self.ratio, self.n
-        free = self.k_tiles * ratio * columns
-        self.alloc("block", [PE_ROWS, self.k_tiles, ratio, columns], self.type)
+        self.alloc("block", [PE_ROWS, ratio, self.k_tiles, columns], self.type)
+        source = f"%k * {PE_ROWS * ratio * n} + %n * {_MOVING_COLUMNS}"
         with self.region(f"affine.for %k = 0 to {self.k_tiles}"):
-            source, target = (
-                f"%k * {PE_ROWS * ratio * n} + %n * {_MOVING_COLUMNS}",
-                f"%k * {ratio * columns}",
-            )
             if self.layout is Layout.NATIVE:
                 self.view("src", "x", [(n, PE_ROWS), (PE_ROWS * n, ratio), (1, columns)], source)
-                self.view("dst", "block", [(free, PE_ROWS), (1, ratio * columns)], target)
+                self.moving_tile("dst", columns)
                 self.line("nki.dma_copy dst(%dst) src(%src)")
                 return
             with self.region(f"affine.for %q = 0 to {QUADRANTS}"):
                 pairs = [(QUADRANTS * ratio * n, GROUPS), (n, ratio), (1, columns)]
                 self.view("src", "x", pairs, f"{source} + %q * {ratio * n}")
-                pairs = [(free, GROUPS), (1, ratio * columns)]
-                self.view("dst", "block", pairs, f"{target} + %q * {GROUPS * free}")
+                self.moving_tile("dst", columns, is_quadrant=True)
                 self.line("nki.dma_copy dst(%dst) src(%src)")
 
+    def moving_tile(self, name: str, columns: int, is_quadrant: bool = False) -> None:
+        """Views K tile %k of the block, or quadrant %q of that."""
+        lane = self.k_tiles * columns
+        row = self.ratio * lane
+        pairs = [(row, GROUPS if is_quadrant else PE_ROWS), (lane, self.ratio), (1, columns)]
+        quadrant = f" + %q * {GROUPS * row}" if is_quadrant else ""
+        self.view(name, "block", pairs, f"%k * {columns}{quadrant}")
+
     def output_tile(self, rows: int, columns: int) -> None:
-        ratio = self.ratio
         self.alloc("sum", [rows, columns], "f32", "psum")
         with self.region(f"affine.for %k = 0 to {self.k_tiles}"):
             self.load_stationary("w", "values", self.type, rows, 1)
             self.load_stationary("t", "tags", "ui16", rows, TAGS_PER_WORD)
-            pairs = [(self.k_tiles * ratio * columns, PE_ROWS), (columns, ratio), (1, columns)]
-            self.view("moving", "block", pairs, f"%k * {ratio * columns}")
+            self.moving_tile("moving", columns)
             self.line(
                 "nki.nc_matmul_sparse dst(%sum) moving(%moving) stationary(%w) tags(%t) "
-                f"{{compress_ratio = {ratio}}}"
+                f"{{compress_ratio = {self.ratio}}}"
             )
         self.alloc("out", [rows, columns], "f32")
         self.line("nki.tensor_copy dst(%out) src(%sum)")

@@ -4,25 +4,18 @@ import argparse
 import math
 from collections.abc import Sequence
 
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-
-from tilewright.dialects.neuron.base import TileOp
-from tilewright.hardware.element_types import F32, ElementType
-from tilewright.hardware.numerics import Array, decode, element_type_for
-from tilewright.support.diagnostics import Location, TilewrightError, located, note, one_of
-from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
 from tilewright.tools.api import find_entry
-from tilewright.tools.arrays import FORMS, load_array, save_archive
+from tilewright.tools.arrays import FORMS, save_archive
 from tilewright.tools.check_passes import check_passes
 from tilewright.tools.command import run_command, say
-from tilewright.tools.comparison import Tolerance, compare
+from tilewright.tools.comparison import Tolerance
 from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.inputs import arguments_for
 from tilewright.tools.loading import load_module
-from tilewright.tools.outcomes import Output, declared_types, execute
+from tilewright.tools.outcomes import execute
 from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.references import Reference
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -97,7 +90,7 @@ def _run(argv: Sequence[str]) -> None:
         module = load_module(registry, context, source, args.arch)
         function = find_entry(module, args.entry)
         arguments = arguments_for(function, args.input, args.seed)
-        references = [_load_reference(function, *expectation) for expectation in args.expect]
+        references = [Reference.load(function, *expectation) for expectation in args.expect]
         if args.check_passes:
             tolerance = Tolerance().overridden(args.rtol, args.atol)
             outputs = check_passes(context, module, passes, args.entry, arguments, tolerance)
@@ -108,58 +101,9 @@ def _run(argv: Sequence[str]) -> None:
     for name, output in outputs.items():
         if output.was_written:
             say(f"{name}: {output}")
-    for (name, reference), expected in zip(args.expect, references, strict=True):
-        _check_expected(name, outputs[name], reference, expected, args, _narrowest_float(module))
+    for reference in references:
+        say(reference.check(outputs[reference.name], args.rtol, args.atol, module))
     if args.check_passes and passes and args.expect:
         say("every level agrees with the expected values")
     if args.save is not None:
         save_archive(args.save, {name: output.stored for name, output in outputs.items()})
-
-
-def _load_reference(function: func.FuncOp, name: str, reference: str) -> Array:
-    if name not in (names := declared_types(function)):
-        raise TilewrightError(
-            f"--expect names '{name}', expected {one_of(names or ['a function with outputs'])}",
-            location_of(function),
-        )
-    array = load_array(reference)
-    if (element_type := element_type_for(array.dtype)) is not None:
-        return decode(array, element_type)
-    if array.dtype.kind != "b":
-        raise TilewrightError(f"it holds {array.dtype}, expected real numbers", Location(reference))
-    return array
-
-
-def _narrowest_float(module: ModuleOp) -> ElementType:
-    tiles = (t for op in module.walk() if isinstance(op, TileOp) for t in op.instruction().tiles)
-    floats = (tile.element_type for tile in tiles if tile.element_type.is_float)
-    return min(floats, key=lambda found: found.mantissa_bits, default=F32)
-
-
-def _check_expected(
-    name: str,
-    output: Output,
-    reference: str,
-    expected: Array,
-    args: argparse.Namespace,
-    narrowest: ElementType,
-) -> None:
-    tolerance = Tolerance.default(output.element_type, expected).overridden(args.rtol, args.atol)
-    with located(Location(reference), f"{name} "):
-        result = compare(output.values, expected, tolerance)
-        if result.wrong:
-            rounding = Tolerance.for_rounding(narrowest, expected)
-            hint = (
-                f"the kernel rounds to {narrowest}, which would explain this if the reference "
-                f"does not; --atol {rounding.atol:.2g} allows for that"
-            )
-            is_explained = not compare(output.values, expected, rounding).wrong
-            raise TilewrightError(
-                f"differs in {result.wrong} of {expected.size} elements ({tolerance}); "
-                f"{result.worst}",
-                notes=[note(hint, Location(reference))]
-                if is_explained and narrowest is not F32
-                else [],
-            )
-    detail = "exactly" if result.worst is None else f"({tolerance}); {result.worst}"
-    say(f"{name} agrees with {reference} {detail}")

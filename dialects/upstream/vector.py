@@ -17,6 +17,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from tilewright.dialects.upstream.extending import (
     KeywordAttr,
@@ -81,6 +82,13 @@ class ShapeCastOp(IRDLOperation):
     traits = traits_def(Pure())
 
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+    def verify_(self) -> None:
+        source = self.source.type
+        assert isa(source, VectorType)
+        found, expected = self.result.type.element_count(), source.element_count()
+        if found != expected:
+            raise VerifyException(f"has {found} elements in its result, expected {expected}")
 
 
 @irdl_op_definition

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from levels import ROOT
 
@@ -125,9 +126,10 @@ def test_users_text_cannot_steer_the_terminal(command):
 
 @pytest.mark.parametrize(
     ("arguments", "status"),
-    [(["tilewright-opt"], 0), (["tilewright-run", "--expect=arg3=missing.npy"], 1)],
+    [(["tilewright-opt"], 0), (["tilewright-run", "--expect=arg3=zeros.npy"], 1)],
 )
-def test_a_closed_pipe_is_quiet_and_hides_no_failure(arguments, status):
+def test_a_closed_pipe_is_quiet_and_hides_no_failure(command, arguments, status):
+    np.save("zeros.npy", np.zeros((384, 1024)))
     reader, writer = os.pipe()
     os.close(reader)
     program, *flags = arguments

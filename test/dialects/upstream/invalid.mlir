@@ -247,3 +247,98 @@ memref.global @huge : memref<1000000x1000000xf32> = dense<1.0>
 
 // expected-error @+1 {{expected an integer of at most 16,777,215 bits}}
 #wide = 1 : i2147483648
+
+// -----
+
+func.func @prefetch_subscripts(%a: memref<4x4xf32>, %i: index) {
+  // expected-error @+1 {{has 1 subscripts for memref<4x4xf32>, expected 2}}
+  memref.prefetch %a[%i], read, locality<1>, data : memref<4x4xf32>
+  return
+}
+
+// -----
+
+func.func @prefetch_access(%a: memref<4xf32>) {
+  // expected-error @+1 {{read, write}}
+  affine.prefetch %a[0], peek, locality<1>, data : memref<4xf32>
+  return
+}
+
+// -----
+
+func.func @empty_basis_size(%i: index) {
+  // expected-error @+1 {{has a size of 0 or less in its basis}}
+  %t = affine.linearize_index [%i, %i] by (4, 0) : index
+  return
+}
+
+// -----
+
+func.func @reshape_of_a_scalar(%x: f32, %shape: memref<1xindex>) {
+  // expected-error @+1 {{Unexpected attribute f32}}
+  %r = memref.reshape %x(%shape) : (f32, memref<1xindex>) -> memref<1xf32>
+  return
+}
+
+// -----
+
+func.func @unknown_atomic(%a: memref<f32>, %x: f32) {
+  // expected-error @+1 {{found 'subf', expected addf}}
+  %old = memref.atomic_rmw subf %x, %a[] : (f32, memref<f32>) -> f32
+  return
+}
+
+// -----
+
+func.func @remainder_of_integers(%n: i32) {
+  // expected-error @+1 {{i32}}
+  %r = arith.remf %n, %n : i32
+  return
+}
+
+// -----
+
+func.func @index_op_on_integers(%n: i32) {
+  // expected-error @+1 {{i32}}
+  %r = index.add %n, %n
+  return
+}
+
+// -----
+
+func.func @shape_cast_loses_elements(%v: vector<4x8xf32>) {
+  // expected-error @+1 {{has 16 elements in its result, expected 32}}
+  %r = vector.shape_cast %v : vector<4x8xf32> to vector<16xf32>
+  return
+}
+
+// -----
+
+func.func @slice_outside_forall(%t: tensor<4xf32>) {
+  // expected-error @+1 {{scf.forall.in_parallel}}
+  tensor.parallel_insert_slice %t into %t[0] [4] [1] : tensor<4xf32> into tensor<4xf32>
+  return
+}
+
+// -----
+
+func.func @in_parallel_outside_forall() {
+  // expected-error @+1 {{expected to end an scf.forall}}
+  scf.forall.in_parallel {}
+}
+
+// -----
+
+func.func @contract_without_maps(%a: memref<4xf32>) {
+  // expected-error @+1 {{expected three affine maps}}
+  linalg.contract ins(%a, %a : memref<4xf32>, memref<4xf32>) outs(%a : memref<4xf32>)
+  return
+}
+
+// -----
+
+func.func @unknown_dimension() {
+  // expected-error @+1 {{x`, `y`}}
+  %t = gpu.thread_id w
+  return
+}

@@ -259,7 +259,7 @@ func.func @prefetch_subscripts(%a: memref<4x4xf32>, %i: index) {
 // -----
 
 func.func @prefetch_access(%a: memref<4xf32>) {
-  // expected-error @+1 {{read, write}}
+  // expected-error @+1 {{Expected one of 'read', 'write'}}
   affine.prefetch %a[0], peek, locality<1>, data : memref<4xf32>
   return
 }

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i32
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i1, i32
 from xdsl.ir import Attribute, Data, Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.parser import Parser
@@ -12,6 +12,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from tilewright.dialects.upstream import comparisons
+from tilewright.dialects.upstream.comparisons import booleans_like
 from tilewright.dialects.upstream.extending import extended, hiding, subclass
 
 _ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
@@ -74,8 +76,12 @@ class _CastSyntax(Operation):
     """`%x [rounding-mode] [fastmath<flags>] [overflow<flags>] : from to type`."""
 
     def verify_(self) -> None:
-        with hiding(self, ("roundingmode", *_FLAGS)):
-            super().verify_()
+        types = (*self.operand_types, *self.result_types)
+        shapes = set(map(booleans_like, types))
+        # Most stock casts take scalars only.
+        if len(self.operands) != 1 or len(types) != 2 or len(shapes) != 1 or shapes == {i1}:
+            with hiding(self, ("roundingmode", *_FLAGS)):
+                super().verify_()
         self._rounding_mode()
 
     def _rounding_mode(self) -> str | None:
@@ -120,10 +126,12 @@ class _CastSyntax(Operation):
         printer.print_string(f" : {self.operands[0].type} to {self.results[0].type}")
 
 
+_CASTS = (
+    *(arith.ExtFOp, arith.TruncFOp, arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp),
+    *(arith.SIToFPOp, arith.UIToFPOp, arith.FPToSIOp, arith.FPToUIOp, arith.IndexCastOp),
+)
+
 DIALECT = extended(
     arith.Arith,
-    [
-        *(subclass(op, {}, _CastSyntax) for op in (arith.ExtFOp, arith.TruncFOp, arith.TruncIOp)),
-        *(RemfOp, IndexCastUIOp),
-    ],
+    [*(subclass(op, {}, _CastSyntax) for op in _CASTS), *comparisons.OPS, RemfOp, IndexCastUIOp],
 )

@@ -29,6 +29,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.upstream.extending import (
     KeywordAttr,
@@ -160,6 +161,9 @@ class Contraction(NamedOperation, ABC):
         attributes |= parser.parse_optional_attr_dict()
         if [len(group) for group in groups] != [2, 1]:
             parser.raise_error("expected two inputs and one output", position)
+        operands = (value.type for group in groups for value in group)
+        if not all(isa(get_element_type_or_self(t), AnyFloat | IntegerType) for t in operands):
+            parser.raise_error("expected integer or real elements", position)
         cast = attributes.pop("cast", None) if has_own_maps else None
         maps = attributes.pop("indexing_maps", maps)
         is_unsigned = cast == TypeFunctionAttr("cast_unsigned")
@@ -252,6 +256,29 @@ def _transposed(name: str) -> type[Contraction]:
     return subclass(_OPS[plain], members)
 
 
+class CopyOp(ops.CopyOp):
+    """The stock body does not convert between element types."""
+
+    @classmethod
+    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
+        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
+        block.add_op(ops.YieldOp(_cast(block, block.args[0], block.args[1].type, False)))
+        return Region(block)
+
+
+class PoolingNchwMaxOp(ops.PoolingNchwMaxOp):
+    """The stock body takes the maximum of the input and the window, not the output."""
+
+    @classmethod
+    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
+        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
+        value, _, best = block.args
+        maximum = arith.MaximumfOp if isinstance(best.type, AnyFloat) else arith.MaxSIOp
+        larger = maximum(best, _cast(block, value, best.type, False))
+        block.add_ops([larger, ops.YieldOp(larger)])
+        return Region(block)
+
+
 class _UnitStrides(Operation):
     """xDSL's convolutions need the strides and dilations that MLIR lets default to 1."""
 
@@ -261,10 +288,28 @@ class _UnitStrides(Operation):
         super().__post_init__()
 
 
+class _LeadingAttributes(Operation):
+    """MLIR writes a named op's attributes first, where xDSL reads them only for some."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes = parser.parse_optional_attr_dict()
+        op = super().parse(parser)
+        op.attributes |= attributes
+        return op
+
+
 DIALECT = extended(
     Linalg,
     [
+        *(
+            subclass(op, {}, _LeadingAttributes)
+            for op in Linalg.operations
+            if issubclass(op, NamedOperation) and not op.PRINT_ATTRS_IN_FRONT
+        ),
         *_OPS.values(),
+        CopyOp,
+        subclass(PoolingNchwMaxOp, {}, _UnitStrides),
         *map(_transposed, _TRANSPOSED),
         *(
             subclass(op, {}, _UnitStrides)

@@ -8,7 +8,15 @@ import re
 from typing import TypeVar
 
 from xdsl.dialects import llvm
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, NoneAttr, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntAttr,
+    IntegerAttr,
+    NoneAttr,
+    StringAttr,
+    UnitAttr,
+    i32,
+)
 from xdsl.dialects.utils import parse_dynamic_index_list_without_types
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
@@ -20,6 +28,7 @@ from tilewright.dialects.upstream.extending import extended
 TYPE_NAMES = ("ptr", "struct", "array", "func", "void")
 
 _TYPED_POINTER = re.compile(r"!llvm\.ptr<\s*[^\s\d]")
+_IN_BOUNDS = IntegerAttr(3, i32)
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
 
@@ -127,6 +136,14 @@ class StoreOp(llvm.StoreOp):
 
 
 class GEPOp(llvm.GEPOp):
+    def __post_init__(self) -> None:
+        # MLIR's generic form has `inbounds` among the flags, and xDSL's beside them.
+        super().__post_init__()
+        if "inbounds" in self.properties:
+            self.properties["noWrapFlags"] = _IN_BOUNDS
+        elif self.properties.get("noWrapFlags") == _IN_BOUNDS:
+            self.properties["inbounds"] = UnitAttr()
+
     @classmethod
     def parse(cls, parser: Parser) -> llvm.GEPOp:
         if not _has_typed_pointer(parser):

@@ -4,11 +4,13 @@ from abc import ABC
 from collections.abc import Sequence
 from typing import Self
 
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     BoolAttr,
     DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -35,7 +37,7 @@ from xdsl.traits import NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from tilewright.dialects.upstream.elements import print_elements
+from tilewright.dialects.upstream.dense import print_elements
 from tilewright.dialects.upstream.extending import extended, subclass, with_syntax
 from tilewright.dialects.upstream.reshapes import OptionalOutputShape
 from tilewright.support.diagnostics import one_of
@@ -111,6 +113,20 @@ class CopyOp(memref.CopyOp):
             raise VerifyException("expected two operands and no result")
 
 
+def _parse_initial_value(parser: Parser, tensor: TensorType) -> Attribute:
+    match parser.parse_keyword_in(("dense", "dense_resource", "uninitialized")):
+        case "dense":
+            return DenseIntOrFPElementsAttr.parse_with_type(parser, tensor)
+        case "dense_resource":
+            resources = parser.ctx.get_dialect("builtin").get_interface(OpAsmDialectInterface)
+            assert resources is not None
+            with parser.in_angle_brackets():
+                handle = parser._parse_dialect_resource_handle("builtin", resources)  # pyright: ignore[reportPrivateUsage]
+            return DenseResourceAttr.from_params(handle, tensor)
+        case _:
+            return UnitAttr()
+
+
 class GlobalOp(memref.GlobalOp):
     """The stock op needs a visibility and an initial value, which MLIR does not."""
 
@@ -120,6 +136,8 @@ class GlobalOp(memref.GlobalOp):
             "sym_visibility": StringAttr("public"),
             "initial_value": UnitAttr(),
         } | given
+        if isinstance(given.get("initial_value"), DenseResourceAttr):
+            self.properties["initial_value"] = UnitAttr()
         try:
             super().verify_()
         finally:
@@ -139,12 +157,8 @@ class GlobalOp(memref.GlobalOp):
             parser.raise_error(f"found {declared}, expected a memref of static shape", position)
         properties["type"] = declared
         if parser.parse_optional_punctuation("="):
-            properties["initial_value"] = UnitAttr()
-            if parser.parse_keyword_in(("dense", "uninitialized")) == "dense":
-                tensor = TensorType(declared.element_type, declared.shape)
-                properties["initial_value"] = DenseIntOrFPElementsAttr.parse_with_type(
-                    parser, tensor
-                )
+            tensor = TensorType(declared.element_type, declared.shape)
+            properties["initial_value"] = _parse_initial_value(parser, tensor)
         attributes = parser.parse_optional_attr_dict()
         if "alignment" in attributes:
             properties["alignment"] = attributes.pop("alignment")
@@ -159,6 +173,9 @@ class GlobalOp(memref.GlobalOp):
         if isa(value := self.properties.get("initial_value"), DenseIntOrFPElementsAttr):
             printer.print_string(" = ")
             print_elements(printer, value)
+        elif isinstance(value, DenseResourceAttr):
+            printer.print_string(" = ")
+            value.print_without_type(printer)
         elif value is not None:
             printer.print_string(" = uninitialized")
         alignment = {} if self.alignment is None else {"alignment": self.alignment}
@@ -307,6 +324,7 @@ DIALECT = extended(
     [
         with_syntax(memref.CastOp, _CAST),
         with_syntax(memref.MemorySpaceCastOp, _CAST),
+        with_syntax(memref.DimOp, "attr-dict $source `,` $index `:` type($source)"),
         with_syntax(memref.RankOp, "$source attr-dict `:` type($source)"),
         with_syntax(memref.ExtractAlignedPointerAsIndexOp, _POINTER),
         subclass(memref.ExpandShapeOp, {}, OptionalOutputShape),

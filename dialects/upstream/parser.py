@@ -2,34 +2,41 @@
 
 import re
 from functools import cached_property
-from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import (
-    BytesAttr,
-    DenseIntOrFPElementsAttr,
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
     LocationAttr,
     NoneAttr,
     StringAttr,
-    TensorType,
+    i32,
 )
-from xdsl.ir import Attribute, TypeAttribute
+from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.ir.affine import AffineExpr, AffineMap, AffineSet
-from xdsl.parser import Parser
+from xdsl.irdl import IRDLOperation
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tilewright.dialects.affine_syntax import LeafParser, parse_constraint, parse_expression
-from tilewright.support.limits import MAX_CONSTANT_ELEMENTS, MAX_INTEGER_BITS
+from tilewright.dialects.upstream.dense import DenseParser
+from tilewright.support.limits import MAX_INTEGER_BITS
 
 _ALIAS_DEFINITION = re.compile(r"(?m)^[ \t]*(#[\w$-]+)[ \t]*=")
 _PLAIN_MEMREF = re.compile(r'memref<[\w?]+(?:, "\w+")?>')
-_SPLAT = re.compile(r'<\s*(?:[-+.\w]+|"\w{0,34}")\s*>')
+_ARGUMENTS = re.compile(r'[^"@]*@(?:[\w.$-]+|"(?:\\.|[^"\\])*")\s*(?=\()')
+_RENAMED_PROPERTIES = {
+    "operand_segment_sizes": "operandSegmentSizes",
+    "lower_bound": "lowerBoundMap",
+    "upper_bound": "upperBoundMap",
+}
 
 
-class UpstreamParser(Parser):
+class UpstreamParser(DenseParser):
     def parse_affine_map(self) -> AffineMap:
         """Also reads semi-affine maps, which multiply or divide by a symbol."""
         dim_count, symbol_count, leaf = self._parse_affine_space()
@@ -164,27 +171,50 @@ class UpstreamParser(Parser):
             )
         return found
 
-    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> DenseIntOrFPElementsAttr:
-        """Encodes a splat's value once, not once for each element."""
-        start = self.pos
-        if (splat := _SPLAT.match(self.lexer.input.content, start)) is None:
-            return super().parse_dense_int_or_fp_elements_attr(type)
-        self._resume_from(splat.end())
-        if type is None:
-            self.parse_punctuation(":", " in dense attribute")
-            type = self._parse_dense_literal_type()
-        end, count = self.pos, prod(type.get_shape())
-        if count > MAX_CONSTANT_ELEMENTS:
-            self.raise_error(
-                f"this constant has {count:,} elements, expected at most "
-                f"{MAX_CONSTANT_ELEMENTS:,}; pass it in as an argument",
-                start,
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        """Also reads the names that MLIR 17 and older gave to some properties."""
+        op = super()._parse_generic_operation(op_type)
+        if op.attributes and isinstance(op, IRDLOperation):
+            known = op.get_irdl_definition().properties
+            for old, new in _RENAMED_PROPERTIES.items():
+                if old in op.attributes and new in known:
+                    op.properties[new] = op.attributes.pop(old)
+        if op.name == "affine.for" and "operandSegmentSizes" not in op.properties:
+            maps = (op.properties.get(f"{side}BoundMap") for side in ("lower", "upper"))
+            sizes = [
+                m.data.num_dims + m.data.num_symbols for m in maps if isinstance(m, AffineMapAttr)
+            ]
+            op.properties["operandSegmentSizes"] = DenseArrayBase.from_list(
+                i32, [*sizes, len(op.results)]
             )
-        self._resume_from(start)
-        if '"' in splat[0]:
-            attribute = super().parse_dense_int_or_fp_elements_attr(type)
-        else:
-            one = super().parse_dense_int_or_fp_elements_attr(TensorType(type.element_type, [1]))
-            attribute = DenseIntOrFPElementsAttr(type, BytesAttr(one.data.data * count))
+        return op
+
+    def parse_operation(self) -> Operation:
+        start, op = self.pos, super().parse_operation()
+        if op.name in ("func.func", "llvm.func") and op.regions and not op.regions[0].blocks:
+            self._restore_argument_attributes(op, start)
+        return op
+
+    def _restore_argument_attributes(self, declaration: Operation, start: int) -> None:
+        """xDSL drops them from a declaration, where `llvm.signext` is part of the ABI."""
+        text, end = self.lexer.input.content, self.pos
+        arguments = _ARGUMENTS.match(text, start, end)
+        if arguments is None or "arg_attrs" in declaration.properties:
+            return
+
+        def parse_argument() -> DictionaryAttr | None:
+            if self.parse_optional_characters("..."):
+                return None
+            if self.parse_optional_argument() is None:
+                self.parse_type()
+            attributes = DictionaryAttr(self.parse_optional_attr_dict())
+            self.parse_optional_location()
+            return attributes
+
+        self._resume_from(arguments.end())
+        found = list(
+            filter(None, self.parse_comma_separated_list(self.Delimiter.PAREN, parse_argument))
+        )
         self._resume_from(end)
-        return attribute
+        if any(attributes.data for attributes in found):
+            declaration.properties["arg_attrs"] = ArrayAttr(found)

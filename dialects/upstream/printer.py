@@ -1,15 +1,28 @@
-"""Printers that do not decode large constants."""
+"""Printers that lose nothing, and that do not decode large constants."""
+
+import io
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.ir import Attribute
+from xdsl.dialects.linalg.abstract_ops import NamedOperation
+from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 from xdsl.syntax_printer import SyntaxPrinter
+from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.dialects.upstream.elements import print_elements
+from tilewright.dialects.upstream import UPSTREAM_DIALECTS
+from tilewright.dialects.upstream.dense import print_elements
+
+_FUNCTIONS = ("func.func", "llvm.func")
 
 
 class UpstreamPrinter(Printer):
+    def print_op(self, op: Operation) -> None:
+        is_generic = self.print_generic_format
+        self.print_generic_format = is_generic or _custom_form_loses_something(op)
+        super().print_op(op)
+        self.print_generic_format = is_generic
+
     def print_attribute(self, attribute: Attribute) -> None:
         if type(attribute) is DenseIntOrFPElementsAttr and isa(attribute, DenseIntOrFPElementsAttr):
             print_elements(self, attribute)
@@ -20,3 +33,26 @@ class UpstreamPrinter(Printer):
 
 class HighlightingPrinter(UpstreamPrinter, SyntaxPrinter):
     pass
+
+
+def _custom_form_loses_something(op: Operation) -> bool:
+    """Several stock printers leave out attributes, the op's own or its terminator's."""
+    if op.name in _FUNCTIONS:
+        return not op.regions[0].blocks and bool({"arg_attrs", "res_attrs"} & op.properties.keys())
+    if op.name == "scf.execute_region" and not op.results:
+        return True
+    if not (op.attributes or op.regions) or op.name == "builtin.module":
+        return False
+    ends = (block.last_op for region in op.regions for block in region.blocks)
+    holders = [op, *(end for end in ends if end and end.has_trait(IsTerminator))]
+    names = {name for holder in holders for name in holder.attributes}
+    names -= {"linalg.memoized_indexing_maps", "operandSegmentSizes"}
+    # Outside MLIR's own dialects, an attribute often has a syntax that omits its name.
+    is_stock = type(op).print.__module__.startswith("xdsl.")
+    if not (names and is_stock and op.dialect_name() in UPSTREAM_DIALECTS):
+        return False
+    if isinstance(op, NamedOperation) and not op.PRINT_ATTRS_IN_FRONT:
+        return True  # MLIR does not read xDSL's `attrs =` on a named op.
+    probe = io.StringIO()
+    op.print(Printer(probe))
+    return any(name not in probe.getvalue() for name in names)

@@ -82,7 +82,9 @@ def assert_meaning_is_kept(opt, text):
     assert meaning(opt(mlir_opt(text, *GENERIC), "--mlir-print-debuginfo")) == expected
 
 
-@pytest.mark.parametrize("name", ["affine", "gpu", "linalg", "memref", "scalars", "scf"])
+@pytest.mark.parametrize(
+    "name", ["affine", "constants", "gpu", "linalg", "memref", "scalars", "scf"]
+)
 def test_upstream_syntax(opt, name):
     assert_meaning_is_kept(opt, (ROOT / f"test/dialects/upstream/{name}.mlir").read_text())
 

@@ -59,3 +59,16 @@ func.func @named(%s: memref<f32>, %k: memref<5xf32>, %m: memref<3xf32>, %n: memr
   linalg.conv_3d ins(%d, %d : memref<?x?x?xf32>, memref<?x?x?xf32>) outs(%d : memref<?x?x?xf32>)
   return
 }
+
+// CHECK-LABEL: @bodies
+func.func @bodies(%half: memref<8xf16>, %single: memref<8xf32>, %image: memref<1x1x4x4xf32>,
+                  %window: memref<2x2xf32>, %pooled: memref<1x1x2x2xf32>) {
+  // BODY: "linalg.copy"
+  // BODY: "arith.extf"
+  linalg.copy ins(%half : memref<8xf16>) outs(%single : memref<8xf32>)
+  // BODY: ^bb{{.*}}(%[[VALUE:.*]]: f32, %{{.*}}: f32, %[[BEST:.*]]: f32)
+  // BODY-NEXT: "arith.maximumf"(%[[BEST]], %[[VALUE]])
+  linalg.pooling_nchw_max {dilations = dense<1> : vector<2xi64>, strides = dense<2> : vector<2xi64>}
+    ins(%image, %window : memref<1x1x4x4xf32>, memref<2x2xf32>) outs(%pooled : memref<1x1x2x2xf32>)
+  return
+}

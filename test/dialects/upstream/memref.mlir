@@ -9,7 +9,7 @@ memref.global @scratch : memref<2xf32> = uninitialized
 memref.global @elsewhere : memref<2xf32>
 // CHECK-NEXT: memref.global @large : memref<2048x1024xbf16> = dense<1.500000e+00>
 memref.global @large : memref<2048x1024xbf16> = dense<1.5>
-// CHECK-NEXT: memref.global @signed_zeros : memref<2xf32> = dense<"0x0000000000000080">
+// CHECK-NEXT: memref.global @signed_zeros : memref<2xf32> = dense<[0.000000e+00, -0.000000e+00]>
 memref.global @signed_zeros : memref<2xf32> = dense<[0.0, -0.0]>
 
 // CHECK-LABEL: @views

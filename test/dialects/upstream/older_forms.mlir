@@ -53,3 +53,17 @@ func.func @renamed(%x: f32, %a: memref<8x4xf32>, %b: memref<8x3xf32>, %c: memref
   %m = bufferization.to_memref %t : memref<8x3xf32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: @generic_form
+func.func @generic_form(%n: index) {
+  // CHECK-NEXT: memref.alloc(%n) : memref<?xf32>
+  %a = "memref.alloc"(%n) {operand_segment_sizes = array<i32: 1, 0>} : (index) -> memref<?xf32>
+  // CHECK-NEXT: affine.for %i = 0 to %n {
+  "affine.for"(%n) ({
+  ^bb0(%i: index):
+    "affine.yield"() : () -> ()
+  }) {lower_bound = affine_map<() -> (0)>, step = 1 : index, upper_bound = affine_map<()[s0] -> (s0)>} : (index) -> ()
+  return
+}

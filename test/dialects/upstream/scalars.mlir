@@ -21,6 +21,14 @@ func.func @scalars(%x: f32, %n: index, %v: vector<4x8xf32>) {
   %less = index.cmp slt(%three, %n)
   // CHECK-NEXT: index.casts %n : index to i16
   %short = index.casts %n : index to i16
+  // CHECK-NEXT: arith.cmpi slt, %n, %three {unsigned} : index
+  %below = arith.cmpi slt, %n, %three {unsigned} : index
+  // CHECK-NEXT: %mask = arith.cmpf olt, %v, %v fastmath<nnan> : vector<4x8xf32>
+  %mask = arith.cmpf olt, %v, %v fastmath<nnan> : vector<4x8xf32>
+  // CHECK-NEXT: arith.select %mask, %v, %v {tag} : vector<4x8xi1>, vector<4x8xf32>
+  %least = arith.select %mask, %v, %v {tag} : vector<4x8xi1>, vector<4x8xf32>
+  // CHECK-NEXT: arith.fptosi %v : vector<4x8xf32> to vector<4x8xi32>
+  %whole = arith.fptosi %v : vector<4x8xf32> to vector<4x8xi32>
   // CHECK-NEXT: vector.print %x : f32
   vector.print %x : f32
   // CHECK-NEXT: vector.print str "done"

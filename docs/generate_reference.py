@@ -13,7 +13,7 @@ from xdsl.irdl import IRDLOperation, OptPropertyDef, VariadicDef
 from tilewright.dialects import DIALECTS
 from tilewright.dialects.neuron.properties import integers
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
-from tilewright.passes import PASSES
+from tilewright.passes import PASSES, UPSTREAM_PASSES
 from tilewright.tools.pass_help import options_of
 
 FOLDER = Path(__file__).parent / "reference"
@@ -72,7 +72,7 @@ def upstream_page() -> Iterator[str]:
 def passes_page() -> Iterator[str]:
     yield "# Passes"
     yield "`tilewright-opt --list-passes` also describes xDSL's passes and those of plugins."
-    for name, load in PASSES.items():
+    for name, load in {**PASSES, **UPSTREAM_PASSES}.items():
         yield from (f"## `{name}`", docstring(load()))
         for option in options_of(load()):
             yield f"- `{option.name}={option.form}` (default `{option.default}`): {option.help}."

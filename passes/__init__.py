@@ -15,3 +15,8 @@ PASSES: Mapping[str, Callable[[], type[ModulePass]]] = {
     }.items()
 }
 """Tilewright's own passes. Each is imported when it is first used."""
+
+UPSTREAM_PASSES: Mapping[str, Callable[[], type[ModulePass]]] = {
+    "lower-affine": partial(resolve_name, f"{__name__}.upstream.lower_affine:LowerAffine")
+}
+"""What the tools use in place of xDSL's passes of the same names."""

@@ -10,7 +10,7 @@ from xdsl.universe import XDSL_UNIVERSE, Universe
 
 from tilewright.dialects import DIALECTS
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
-from tilewright.passes import PASSES
+from tilewright.passes import PASSES, UPSTREAM_PASSES
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 from tilewright.tools.plugins import import_plugin, loading, universe_of
 
@@ -23,7 +23,7 @@ class Registry:
 
     def __init__(self, plugins: Iterable[str] = ()) -> None:
         self.dialects = {**XDSL_UNIVERSE.all_dialects, **UPSTREAM_DIALECTS, **DIALECTS}
-        self.passes = {**XDSL_UNIVERSE.all_passes, **PASSES}
+        self.passes = {**XDSL_UNIVERSE.all_passes, **UPSTREAM_PASSES, **PASSES}
         self.targets = dict(XDSL_UNIVERSE.all_targets)
         self.frontends = dict(XDSL_UNIVERSE.all_frontends)
         self.origins: dict[tuple[str, str], str] = {}

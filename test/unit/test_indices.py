@@ -80,3 +80,32 @@ def test_integer_ops_wrap_as_numpy_does(op, reference):
     b[b == 0] = 1
     found = [program.run(*pair)[0] for pair in zip(a, b, strict=True)]
     assert found == reference(a, b).astype(np.int8).tolist()
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-affine"])
+def test_affine_arithmetic_rounds_as_python_does(pipeline):
+    program = compile_text(
+        """func.func @f(%a: index, %n: index) -> index {
+          %r = affine.for %i = max affine_map<()[a] -> (a, -20)>()[%a] to %n step 3
+              iter_args(%sum = %n) -> index {
+            %t = affine.apply affine_map<(i) -> (
+              i mod 8 + i floordiv 5 * 10 + i ceildiv 4 * 100)>(%i)
+            %u = affine.if affine_set<(i) : (i mod 2 == 0, 9 - i >= 0)>(%i) -> index {
+              affine.yield %t : index
+            } else {
+              affine.yield %i : index
+            }
+            %next = arith.addi %sum, %u : index
+            affine.yield %next : index
+          }
+          return %r : index
+        }""",
+        pipeline,
+    )
+    assert ("affine." in str(program)) == (not pipeline)
+    for a, n in np.random.default_rng(0).integers(-30, 30, (40, 2)).tolist():
+        terms = (
+            i % 8 + i // 5 * 10 - (-i // 4) * 100 if i % 2 == 0 and i <= 9 else i
+            for i in range(max(a, -20), n, 3)
+        )
+        assert program.run(a, n) == (n + sum(terms),)

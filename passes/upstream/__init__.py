@@ -1,0 +1,1 @@
+"""Replacements for stock passes. Only the Tilewright tools register them."""

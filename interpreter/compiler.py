@@ -1,7 +1,7 @@
 """Compiles blocks to closures, using the meaning registered for each op."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -11,6 +11,7 @@ from tilewright.analysis.indices import Index, symbols_of
 from tilewright.analysis.scalars import Compiled, compile_expression, compile_integer_op
 from tilewright.interpreter.machine import Core
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import blaming, location_of
 
 
@@ -26,6 +27,8 @@ class Frame(list[Any]):
 Step: TypeAlias = Callable[[Frame], None]
 
 _Op = TypeVar("_Op", bound=Operation)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 _MEANINGS: dict[type[Operation], Callable[[Any, "Compiler"], Step]] = {}
 
 
@@ -51,6 +54,20 @@ def semantics(
         return meaning
 
     return register
+
+
+def _guarded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Turns whatever a plugin's code raises into a diagnostic."""
+
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **keywords)
+        except TilewrightError:
+            raise
+        except Exception as error:
+            raise TilewrightError(f"failed in its plugin: {describe_exception(error)}") from error
+
+    return call
 
 
 class Compiler:
@@ -98,8 +115,11 @@ class Compiler:
     def _step(self, op: Operation) -> Step:
         with blaming(op):
             for op_type in type(op).__mro__:
-                if op_type in _MEANINGS:
-                    return _MEANINGS[op_type](op, self)
+                if (meaning := _MEANINGS.get(op_type)) is None:
+                    continue
+                if meaning.__module__.startswith("tilewright."):
+                    return meaning(op, self)
+                return _guarded(_guarded(meaning)(op, self))
             if (compute := compile_integer_op(op, self.slots(op.operands))) is None:
                 raise TilewrightError("has no meaning in the interpreter")
         result = self.slot(op.results[0])

@@ -5,7 +5,6 @@ import importlib.util
 import inspect
 import os
 import sys
-import traceback
 from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache
@@ -18,23 +17,9 @@ from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.exceptions import describe_exception
 
 _Item = TypeVar("_Item")
-_FRAMEWORK = ("xdsl", "tilewright", "importlib", "pkgutil", "dataclasses", "contextlib")
-
-
-def describe_exception(error: BaseException) -> str:
-    """One line, with the place in a plugin's own code where there is one."""
-    reason = error.msg if isinstance(error, SyntaxError) else str(error)
-    text = " ".join([f"{type(error).__name__}:", *reason.split()]).removesuffix(":")
-    places = [
-        f"{frame.f_code.co_filename}:{line}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _FRAMEWORK
-    ]
-    if isinstance(error, SyntaxError) and error.filename:
-        places.append(f"{error.filename}:{error.lineno}")
-    return f"{text} (at {places[-1]})" if places else text
 
 
 @contextmanager
@@ -64,7 +49,12 @@ def import_plugin(plugin: str) -> ModuleType:
 
 @cache
 def _import_file(path: Path, modified: int) -> ModuleType:
-    # A name of its own, so that a plugin called `json.py` hides nothing.
+    # Its usual name if possible, so that a plugin that imports it sees the same classes.
+    importlib.invalidate_caches()
+    usual = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
+    if usual is not None and usual.origin == str(path):
+        return importlib.import_module(path.stem)
+    # Otherwise a name of its own, so that a plugin called `json.py` hides nothing.
     name = f"tilewright_plugin_{abs(hash((path, modified))):x}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:

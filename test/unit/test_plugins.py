@@ -16,6 +16,8 @@ class Mine(ModulePass):
         {body}
 """
 
+NEGATE = "func.func @f(%a: memref<4x3xf32>) {\n  demo.negate %a : memref<4x3xf32>\n  return\n}"
+
 
 @pytest.fixture(autouse=True)
 def scratch(command, monkeypatch):
@@ -103,9 +105,27 @@ def test_installed_plugins_are_found_and_broken_ones_stop_nothing(command):
 
 
 def test_the_api_takes_plugins():
-    Path("a.mlir").write_text(
-        "func.func @f(%a: memref<4x3xf32>) {\n  demo.negate %a : memref<4x3xf32>\n  return\n}"
-    )
+    Path("a.mlir").write_text(NEGATE)
     a = normal(4, 3)
     tilewright.compile("a.mlir", plugins=[ROOT / "test/tools/Inputs/negate.py"]).run(a)
     np.testing.assert_array_equal(a, -normal(4, 3))
+
+
+def test_a_pass_plugin_sees_the_classes_of_the_dialect_plugin_that_it_imports(command):
+    Path("negation.py").write_text((ROOT / "test/tools/Inputs/negate.py").read_text())
+    body = "assert any(isinstance(child, NegateOp) for child in op.walk())"
+    Path("finder.py").write_text(
+        "from negation import NegateOp" + PASS.format(name="find", body=body)
+    )
+    Path("a.mlir").write_text(NEGATE)
+    flags = ["--load-dialect-plugin=negation.py", "--load-pass-plugin=finder.py", "--find"]
+    assert command("opt", "a.mlir", *flags)[::2] == (0, "")
+
+
+def test_a_meaning_that_crashes_is_a_located_error(command):
+    code = (ROOT / "test/tools/Inputs/negate.py").read_text()
+    Path("crashing.py").write_text(code.replace("-frame[tile].read()", "frame[tile].read()[9]"))
+    Path("a.mlir").write_text(NEGATE)
+    status, _, err = command("run", "a.mlir", "--load-dialect-plugin=crashing.py")
+    assert status == 1
+    assert err.startswith("a.mlir:2:3: error: 'demo.negate' op failed in its plugin: IndexError")

@@ -10,9 +10,9 @@ from tilewright.dialects.architecture import set_architecture
 from tilewright.dialects.parser import parse_module
 from tilewright.dialects.verification import verify
 from tilewright.support.diagnostics import Location, TilewrightError, one_of
+from tilewright.support.exceptions import describe_exception
 from tilewright.support.sources import Source
 from tilewright.tools.pipelines import parse_spec
-from tilewright.tools.plugins import describe_exception
 from tilewright.tools.registry import Registry
 
 

@@ -1,6 +1,8 @@
 """`tilewright-opt`: reads IR, applies passes and prints the result."""
 
 import argparse
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +12,14 @@ from xdsl.utils.exceptions import ShrinkException
 
 from tilewright.dialects.architecture import set_architecture
 from tilewright.dialects.verification import verify
-from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
+from tilewright.support.diagnostics import (
+    Diagnostic,
+    Location,
+    TilewrightError,
+    handling,
+    printable,
+    suggestion,
+)
 from tilewright.support.sources import Source
 from tilewright.tools.command import run_command, say, write_text
 from tilewright.tools.compiler_flags import CompilerParser
@@ -84,9 +93,12 @@ class _Driver:
                 outputs.append(self._checked(part))
             except TilewrightError as error:
                 failures += error.diagnostics
-        if failures:
-            raise TilewrightError.of(failures)
-        return "// -----\n".join(outputs)
+        text = "// -----\n".join(outputs)
+        if not failures:
+            return text
+        if self.args.output_file == "-":
+            _show(text, self.args)
+        raise TilewrightError.of(failures)
 
     def _checked(self, part: Source) -> str:
         if not self.args.verify_diagnostics:
@@ -130,9 +142,27 @@ class _Driver:
             return render(self.target, context, module)
 
 
+def _show(text: str, args: argparse.Namespace) -> None:
+    # xDSL prints the text of unregistered ops and attributes as it found it.
+    if sys.stdout.isatty() and not args.syntax_highlight:
+        text = "\n".join(map(printable, text.split("\n")))
+    write_text(text)
+
+
 def _optimise(argv: Sequence[str]) -> None:
     parser = _parser()
     args, passes = parser.parse_command_line(argv)
+    is_test = args.verify_diagnostics or args.parsing_diagnostics
+    if (
+        is_test
+        and os.path.realpath(args.input) == os.path.realpath(args.output_file)
+        and args.input != "-"
+    ):
+        message = "the output would replace this input, without the parts that have errors"
+        raise TilewrightError(message, Location(args.input))
+    for name in ",".join([*args.mlir_print_ir_before, *args.mlir_print_ir_after]).split(","):
+        if name and name not in (known := parser.registry.passes):
+            raise TilewrightError(f"there is no pass '{name}'{suggestion(name, known)}")
     driver = _Driver(args, parser.registry, passes)
     try:
         text = driver.run(Source.read(args.input))
@@ -144,7 +174,7 @@ def _optimise(argv: Sequence[str]) -> None:
     if args.shrink:
         raise TilewrightError("no pass raised ShrinkException: can't shrink")
     if args.output_file == "-":
-        write_text(text)
+        _show(text, args)
     else:
         with replacing(args.output_file) as stream:
             stream.write(text.encode())

@@ -13,9 +13,9 @@ from tilewright.dialects.upstream.extending import adopt
 from tilewright.dialects.verification import verify
 from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
+from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import location_of
 from tilewright.tools.pass_help import options_of
-from tilewright.tools.plugins import describe_exception
 
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
 

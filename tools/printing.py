@@ -11,9 +11,9 @@ from xdsl.utils.target import Target
 
 from tilewright.dialects.upstream.printer import HighlightingPrinter, UpstreamPrinter
 from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
+from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import location_of
 from tilewright.tools.pipelines import parse_spec
-from tilewright.tools.plugins import describe_exception
 from tilewright.tools.registry import Registry
 
 

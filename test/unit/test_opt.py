@@ -84,6 +84,8 @@ def test_nesting_up_to_the_limit_works(command):
         (b"", ["--lower-to-bir=sparse-weights=bf16"], 1, "expected float32r or any-float"),
         (b"", ["--cse=fast=1"], 1, "has no option 'fast'; it takes none"),
         (b"", ["-t", "mlri"], 1, "no output format 'mlri'; did you mean 'mlir'?"),
+        (b"", ["--mlir-print-ir-after=canonicalise"], 1, "did you mean 'canonicalize'?"),
+        (b"", ["--verify-diagnostics", "-o", "a.mlir"], 1, "the output would replace this input"),
         (b"", ["-f", "c"], 1, "no input format 'c'"),
         (b"func.func private @f()", ["--no-implicit-module"], 1, "builtin.module operation"),
         (b"", ["-o", "missing/out.mlir"], 1, "missing/out.mlir: error: cannot write it"),
@@ -145,7 +147,7 @@ BAD = "%y = arith.negf %x : f32"
 def test_every_part_is_processed_with_true_line_numbers(command):
     Path("a.mlir").write_text(f"{BAD}\n// -----\nmodule {{}}\n// -----\n\n{BAD}\n")
     status, out, err = command("opt", "a.mlir", "--split-input-file")
-    assert (status, out) == (1, "")
+    assert (status, out) == (1, "builtin.module {\n}\n\n")
     assert [line[:10] for line in err.splitlines() if "error" in line] == [
         "a.mlir:1:1",
         "a.mlir:6:1",

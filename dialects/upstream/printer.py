@@ -3,7 +3,6 @@
 import io
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.dialects.linalg.abstract_ops import NamedOperation
 from xdsl.ir import Attribute, Operation
 from xdsl.printer import Printer
 from xdsl.syntax_printer import SyntaxPrinter
@@ -51,8 +50,9 @@ def _custom_form_loses_something(op: Operation) -> bool:
     is_stock = type(op).print.__module__.startswith("xdsl.")
     if not (names and is_stock and op.dialect_name() in UPSTREAM_DIALECTS):
         return False
-    if isinstance(op, NamedOperation) and not op.PRINT_ATTRS_IN_FRONT:
-        return True  # MLIR does not read xDSL's `attrs =` on a named op.
+    # MLIR does not read xDSL's `attrs =` on a named linalg op, whose class is slow to import.
+    if not getattr(op, "PRINT_ATTRS_IN_FRONT", True):
+        return True
     probe = io.StringIO()
     op.print(Printer(probe))
     return any(name not in probe.getvalue() for name in names)

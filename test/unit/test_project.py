@@ -16,6 +16,12 @@ def test_every_folder_is_linked_mapped_checked_and_layered():
     assert folders == links == mapped == checked == layered
 
 
+def test_start_up_imports_no_dialect_that_the_input_may_not_use():
+    code = "import sys, tilewright.tools.opt; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {f"xdsl.dialects.{name}" for name in ("arith", "linalg", "llvm")} & set(loaded)
+
+
 def test_lowering_does_not_import_numpy():
     code = (
         "import sys; from tilewright.tools.opt import main;"

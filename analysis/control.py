@@ -1,6 +1,6 @@
 """One view of loops and branches, whether they are `affine` or `scf`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from xdsl.dialects import affine, scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from tilewright.analysis.scalars import Compiled, compile_constraints
+from tilewright.analysis.scalars import Compiled, compile_constraints, compile_map
 from tilewright.support.locations import location_of
 
 
@@ -21,6 +21,13 @@ class Bound(NamedTuple):
     @staticmethod
     def of(value: SSAValue) -> "Bound":
         return Bound(AffineMap.identity(0, 1), (value,))
+
+    @staticmethod
+    def of_condition(op: affine.IfOp) -> "Bound":
+        """For each of the branch's constraints, what it compares with 0."""
+        found = op.condition.data
+        sides = tuple(constraint.lhs - constraint.rhs for constraint in found.constraints)
+        return Bound(AffineMap(found.num_dims, found.num_symbols, sides), op.args)
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,16 @@ def _passes_on(loop: Loop, position: int) -> bool:
             return False
         value = inner.inits[value.index]
     return value is loop.body.args[position + 1]
+
+
+def compile_bounds(
+    loop: Loop, keys_of: Callable[[Sequence[SSAValue]], Sequence[Any]]
+) -> list[Compiled]:
+    """Compiles the lower bound, the upper bound and the step."""
+    return [
+        compile_map(bound.map, keys_of(bound.operands), reduce)
+        for bound, reduce in zip(loop.bounds, (max, min, min), strict=True)
+    ]
 
 
 def compile_condition(op: affine.IfOp | scf.IfOp, keys: Sequence[Any]) -> Compiled:

@@ -7,9 +7,9 @@ from xdsl.dialects import affine, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
-from tilewright.analysis.control import Loop, ancestors, compile_condition
+from tilewright.analysis.control import Loop, ancestors, compile_bounds, compile_condition
 from tilewright.analysis.indices import trip_count
-from tilewright.analysis.scalars import compile_integer_op, compile_map
+from tilewright.analysis.scalars import compile_integer_op
 from tilewright.support.limits import MAX_REPLAY_STEPS
 
 SAMPLED_TRIPS = 4
@@ -150,10 +150,7 @@ class Replay:
         if loop.op in assumed:
             yield from (((i, assumed[loop.op]), values) for i in range(assumed[loop.op]))
             return
-        lower, upper, step = (
-            compile_map(bound.map, bound.operands, reduce)(values)
-            for bound, reduce in zip(loop.bounds, (max, min, min), strict=True)
-        )
+        lower, upper, step = (bound(values) for bound in compile_bounds(loop, tuple))
         if step <= 0:
             raise UnknownError("a loop's step is not positive")
         count = trip_count(range(lower, upper, step))

@@ -140,6 +140,13 @@ def _without_minus(expr: AffineExpr) -> AffineExpr | None:
     return -factor
 
 
+def position_in(operands: list[SSAValue], value: SSAValue) -> int:
+    """Where `value` is among an op's operands, to which it is added if it is new."""
+    if value not in operands:
+        operands.append(value)
+    return operands.index(value)
+
+
 class InlineParser:
     """Parses one op's expressions. Values become symbols, and `dims` names the dimensions."""
 
@@ -156,9 +163,7 @@ class InlineParser:
 
     def _leaf(self) -> AffineExpr | None:
         if (value := self.parser.parse_optional_operand(IndexType())) is not None:
-            if value not in self.symbols:
-                self.symbols.append(value)
-            return AffineExpr.symbol(self.symbols.index(value))
+            return AffineExpr.symbol(position_in(self.symbols, value))
         if (name := self.parser.parse_optional_keyword_in(self.dims)) is not None:
             return AffineExpr.dimension(self.dims.index(name))
         return None

@@ -5,8 +5,7 @@ from typing import Any
 
 from xdsl.dialects import affine, scf
 
-from tilewright.analysis.control import Loop, compile_condition
-from tilewright.analysis.scalars import compile_map
+from tilewright.analysis.control import Loop, compile_bounds, compile_condition
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.support.diagnostics import TilewrightError
 
@@ -15,10 +14,7 @@ from tilewright.support.diagnostics import TilewrightError
 def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
     loop = Loop.of(op)
     assert loop is not None
-    lower, upper, stride = (
-        compile_map(bound.map, compiler.slots(bound.operands), reduce)
-        for bound, reduce in zip(loop.bounds, (max, min, min), strict=True)
-    )
+    lower, upper, stride = compile_bounds(loop, compiler.slots)
     variable, *carried = compiler.slots(loop.body.args)
     inits, results = compiler.slots(loop.inits), compiler.slots(op.results)
     body = compiler.block(loop.body)

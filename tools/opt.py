@@ -18,7 +18,6 @@ from tilewright.support.diagnostics import (
     TilewrightError,
     handling,
     printable,
-    suggestion,
 )
 from tilewright.support.sources import Source
 from tilewright.tools.command import run_command, say, write_text
@@ -26,7 +25,7 @@ from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
 from tilewright.tools.loading import read_module
 from tilewright.tools.output import replacing
-from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.pipelines import apply_pass, check_pass_name
 from tilewright.tools.printing import MlirText, choose_target, render
 from tilewright.tools.registry import Registry
 
@@ -161,8 +160,8 @@ def _optimise(argv: Sequence[str]) -> None:
         message = "the output would replace this input, without the parts that have errors"
         raise TilewrightError(message, Location(args.input))
     for name in ",".join([*args.mlir_print_ir_before, *args.mlir_print_ir_after]).split(","):
-        if name and name not in (known := parser.registry.passes):
-            raise TilewrightError(f"there is no pass '{name}'{suggestion(name, known)}")
+        if name:
+            check_pass_name(name, parser.registry.passes)
     driver = _Driver(args, parser.registry, passes)
     try:
         text = driver.run(Source.read(args.input))

@@ -70,9 +70,13 @@ def _specs(text: str) -> Iterator[ArgSpec]:
         raise unreadable("a ')' is missing")
 
 
+def check_pass_name(name: str, available: Passes) -> None:
+    if name not in available:
+        raise TilewrightError(f"there is no pass '{name}'{suggestion(name, available)}")
+
+
 def _instantiate(spec: ArgSpec, available: Passes) -> ModulePass:
-    if spec.name not in available:
-        raise TilewrightError(f"there is no pass '{spec.name}'{suggestion(spec.name, available)}")
+    check_pass_name(spec.name, available)
     try:
         pass_type = available[spec.name]()
         return pass_type.from_spec(_checked(spec, pass_type))

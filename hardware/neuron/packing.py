@@ -14,12 +14,12 @@ from tilewright.hardware.neuron.matmul import (
 )
 from tilewright.hardware.neuron.sparsity import (
     GROUPS,
-    LANE_BITS,
     QUADRANTS,
     check_lanes,
     expand,
     pack_tags,
     selected_rows,
+    tags_for,
     unpack_tags,
 )
 from tilewright.hardware.numerics import Array
@@ -171,5 +171,5 @@ def _compress(groups: Array, ratio: int) -> tuple[Array, Array]:
     unused = values == 0
     values[unused] = 0
     position[unused] = 0
-    tags = (position // ratio << LANE_BITS) + position % ratio
+    tags = tags_for(position, ratio)
     return values.swapaxes(0, 1).reshape(PE_ROWS, -1), tags.swapaxes(0, 1).reshape(PE_ROWS, -1)

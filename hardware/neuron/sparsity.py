@@ -36,11 +36,15 @@ def unpack_tags(words: Array) -> Array:
     return tags
 
 
+def tags_for(positions: Array, ratio: int) -> Array:
+    """The tags that pick these positions of a group, which run quadrant by quadrant."""
+    return (positions // ratio << LANE_BITS) + positions % ratio
+
+
 def random_tag_words(shape: tuple[int, ...], ratio: int, generator: np.random.Generator) -> Array:
     """Words whose tags are any that `ratio` allows."""
-    tags = generator.integers(QUADRANTS * ratio, size=(*shape, TAGS_PER_WORD), dtype=np.uint16)
-    physical = (tags // ratio << LANE_BITS) + tags % ratio
-    return np.asarray(np.bitwise_or.reduce(physical << _SHIFTS, axis=-1))
+    picked = generator.integers(QUADRANTS * ratio, size=(*shape, TAGS_PER_WORD), dtype=np.uint16)
+    return np.asarray(np.bitwise_or.reduce(tags_for(picked, ratio) << _SHIFTS, axis=-1))
 
 
 def check_lanes(tags: Array, ratio: int) -> None:

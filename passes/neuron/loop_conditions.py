@@ -6,7 +6,7 @@ from itertools import chain
 
 from xdsl.dialects import affine, arith, scf
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr, AffineMap
+from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr
 
 from tilewright.analysis.control import Bound, Loop, dominates, enclosing_loops
 from tilewright.analysis.indices import Index, constant_range, index_of, indices_of
@@ -146,11 +146,7 @@ def _edges(branch: affine.IfOp | scf.IfOp, op: Operation) -> Iterator[_Candidate
     """That the two sides of a branch's comparison are equal or nearly, or on either side."""
     sides: list[Index] = []
     if isinstance(branch, affine.IfOp):
-        found = branch.condition.data
-        differences = tuple(c.lhs - c.rhs for c in found.constraints)
-        sides = indices_of(
-            Bound(AffineMap(found.num_dims, found.num_symbols, differences), branch.args)
-        )
+        sides = indices_of(Bound.of_condition(branch))
     elif isinstance(comparison := branch.cond.owner, arith.CmpiOp):
         sides = [index_of(comparison.lhs) - index_of(comparison.rhs)]
     for side in sides:

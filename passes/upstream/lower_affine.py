@@ -21,6 +21,7 @@ from xdsl.ir.affine import (
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tilewright.analysis.control import Bound
 from tilewright.dialects.upstream.affine.arithmetic import MaxOp
 from tilewright.support.locations import op_error
 
@@ -98,12 +99,10 @@ class _Lowering:
                 return None
 
     def _condition(self, op: affine.IfOp) -> SSAValue:
-        found = op.condition.data
-        sides = tuple(constraint.lhs - constraint.rhs for constraint in found.constraints)
-        values = self._results(AffineMap(found.num_dims, found.num_symbols, sides), op.args)
+        values = self._results(*Bound.of_condition(op))
         tests = [
             self._emit(arith.CmpiOp(value, self._constant(0), _PREDICATES[constraint.kind.value]))
-            for constraint, value in zip(found.constraints, values, strict=True)
+            for constraint, value in zip(op.condition.data.constraints, values, strict=True)
         ]
         return self._fold(arith.AndIOp, tests or [self._emit(arith.ConstantOp(IntegerAttr(1, i1)))])
 

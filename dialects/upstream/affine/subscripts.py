@@ -8,7 +8,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tilewright.dialects.affine_syntax import parse_expression, print_expression
+from tilewright.dialects.affine_syntax import parse_expression, position_in, print_expression
 
 
 class SubscriptParser:
@@ -34,17 +34,11 @@ class SubscriptParser:
     def _leaf(self) -> AffineExpr | None:
         parser = self._parser
         if (value := parser.parse_optional_operand(IndexType())) is not None:
-            return AffineExpr.dimension(_position(self._dims, value))
+            return AffineExpr.dimension(position_in(self._dims, value))
         if not parser.parse_optional_keyword("symbol"):
             return None
         with parser.in_parens():
-            return AffineExpr.symbol(_position(self._symbols, parser.parse_operand(IndexType())))
-
-
-def _position(values: list[SSAValue], value: SSAValue) -> int:
-    if value not in values:
-        values.append(value)
-    return values.index(value)
+            return AffineExpr.symbol(position_in(self._symbols, parser.parse_operand(IndexType())))
 
 
 def print_subscripts(

@@ -1,6 +1,7 @@
 """Compiles blocks to closures, using the meaning registered for each op."""
 
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -9,7 +10,7 @@ from xdsl.traits import IsTerminator
 from tilewright.analysis.control import describe_iteration, enclosing_loops
 from tilewright.analysis.indices import Index, symbols_of
 from tilewright.analysis.scalars import Compiled, compile_expression, compile_integer_op
-from tilewright.interpreter.machine import Core
+from tilewright.interpreter.machine import Core, Machine
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import blaming, location_of
@@ -18,8 +19,15 @@ from tilewright.support.locations import blaming, location_of
 class Frame(list[Any]):
     """The values of one run, by slot: a `View` for a memref, a Python number for a scalar."""
 
-    def __init__(self, size: int, core: Core, on_instruction: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        size: int,
+        core: Core,
+        on_instruction: Callable[[], None],
+        machine: Machine | None = None,
+    ) -> None:
         super().__init__([None] * size)
+        self.machine = machine or Machine()
         self.core = core
         self.on_instruction = on_instruction
 
@@ -30,6 +38,8 @@ _Op = TypeVar("_Op", bound=Operation)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _MEANINGS: dict[type[Operation], Callable[[Any, "Compiler"], Step]] = {}
+_LOADED_ON_USE = ("xdna", "sparsecore")
+"""Dialects whose meanings are in a package of the same name."""
 
 
 def semantics(
@@ -113,6 +123,8 @@ class Compiler:
         return run
 
     def _step(self, op: Operation) -> Step:
+        if (dialect := op.dialect_name()) in _LOADED_ON_USE:
+            import_module(f"{__package__}.{dialect}")
         with blaming(op):
             for op_type in type(op).__mro__:
                 if (meaning := _MEANINGS.get(op_type)) is None:

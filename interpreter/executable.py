@@ -21,6 +21,7 @@ from tilewright.interpreter.arguments import array_argument, scalar_argument
 from tilewright.interpreter.compiler import Compiler, Frame
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.interpreter.memory import View
+from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.locations import blaming, location_of
 
@@ -37,6 +38,8 @@ class Outcome:
     """Each array argument, by position."""
     written: frozenset[int]
     """The positions of those that the run wrote to."""
+    report: tuple[str, ...] = ()
+    profile: Profile | None = None
 
 
 class Executable:
@@ -49,7 +52,14 @@ class Executable:
         self._slot_count = compiler.slot_count
         self._instruction_count = _count_instructions(function)
 
-    def run(self, arguments: Sequence[object], progress: Progress | None = None) -> Outcome:
+    def run(
+        self,
+        arguments: Sequence[object],
+        progress: Progress | None = None,
+        *,
+        is_timed: bool = False,
+        computes_values: bool = True,
+    ) -> Outcome:
         """Runs the function. The arrays that it is given are never changed."""
         check_argument_count(self.function, len(arguments))
         executed = count(1)
@@ -58,7 +68,8 @@ class Executable:
             if progress is not None:
                 progress(next(executed), self._instruction_count)
 
-        frame = Frame(self._slot_count, Machine().cores[0], on_instruction)
+        machine = Machine(is_timed=is_timed, computes_values=computes_values)
+        frame = Frame(self._slot_count, machine.cores[0], on_instruction, machine)
         # One array given for two arguments of one type is one buffer.
         bound: dict[tuple[int, Attribute], View | int | float] = {}
         for position, (parameter, given) in enumerate(
@@ -82,10 +93,14 @@ class Executable:
                 value.read(f"result {position}") if isinstance(value, View) else value
                 for position, value in enumerate(returned)
             )
+        with located(location_of(self.function), f"@{self.function.sym_name.data} "):
+            profile = machine.profile() if is_timed else None
         return Outcome(
             results,
             {position: view.load() for position, view in views.items()},
             frozenset(position for position, view in views.items() if view.buffer.was_stored_to),
+            tuple(machine.report),
+            profile,
         )
 
 

@@ -1,11 +1,16 @@
 """The machine that a function runs on: cores that share HBM."""
 
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import Buffer, View
+from tilewright.interpreter.profile import Profile, Profiler
+from tilewright.support.diagnostics import TilewrightError
+
+_Profiler = TypeVar("_Profiler", bound=Profiler)
 
 
 class Core:
@@ -33,6 +38,25 @@ class Core:
 
 
 class Machine:
-    def __init__(self, core_count: int = 1) -> None:
+    def __init__(
+        self, core_count: int = 1, is_timed: bool = False, computes_values: bool = True
+    ) -> None:
         self.hbm = WeakSet[Buffer]()
         self.cores = [Core(self.hbm) for _ in range(core_count)]
+        self.is_timed = is_timed
+        self.computes_values = computes_values
+        self.report: list[str] = []
+        """Lines for the user that are no diagnostics, such as a kernel's rounding error."""
+        self._profilers: dict[type[Profiler], Any] = {}
+
+    def profiler(self, kind: type[_Profiler]) -> _Profiler:
+        """This run's one instance of a target's profiler."""
+        if kind not in self._profilers:
+            self._profilers[kind] = kind()
+        return self._profilers[kind]
+
+    def profile(self) -> Profile:
+        if len(self._profilers) != 1:
+            raise TilewrightError("ran no accelerator's instructions, so there is nothing to time")
+        (profiler,) = self._profilers.values()
+        return profiler.profile()

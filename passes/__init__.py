@@ -6,13 +6,12 @@ from pkgutil import resolve_name
 
 from xdsl.passes import ModulePass
 
+from tilewright.passes import gemm, linalg, neuron, sparsecore, xdna
+
 PASSES: Mapping[str, Callable[[], type[ModulePass]]] = {
-    name: partial(resolve_name, f"{__name__}.{home}")
-    for name, home in {
-        "lower-to-bir": "neuron.pipelines:LowerToBir",
-        "convert-nki-to-penguin": "neuron.nki_to_penguin:ConvertNkiToPenguin",
-        "convert-penguin-to-bir": "neuron.penguin_to_bir:ConvertPenguinToBir",
-    }.items()
+    name: partial(resolve_name, f"{subject.__name__}.{home}")
+    for subject in (gemm, linalg, neuron, xdna, sparsecore)
+    for name, home in subject.PASS_HOMES.items()
 }
 """Tilewright's own passes. Each is imported when it is first used."""
 

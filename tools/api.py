@@ -13,6 +13,7 @@ from tilewright.dialects.memrefs import element_type_of, memref_type
 from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Executable
 from tilewright.interpreter.executable import describe_argument
+from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
@@ -55,6 +56,13 @@ class Program:
             else result
             for result, value in zip(outcome.results, returned.operands, strict=True)
         )
+
+    def profile(self, *arrays: Any) -> Profile:
+        """Models the time of a run on these arguments, which are left as they are."""
+        with self._source.quoting():
+            outcome = self._executable.run(arrays, is_timed=True)
+        assert outcome.profile is not None
+        return outcome.profile
 
 
 def compile(

@@ -3,8 +3,10 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import IO, AnyStr, NoReturn
 
 from tilewright.support.diagnostics import TilewrightError, printable
 
@@ -56,9 +58,17 @@ def run_command(body: Callable[[Sequence[str]], None], argv: Sequence[str] | Non
 
 def write_text(text: str) -> None:
     """Writes to stdout. If its reader has gone, the command carries on without it."""
+    _write(sys.stdout, text)
+
+
+def write_bytes(data: bytes) -> None:
+    _write(sys.stdout.buffer, data)
+
+
+def _write(stream: IO[AnyStr], data: AnyStr) -> None:
     try:
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        stream.write(data)
+        stream.flush()
     except OSError as error:
         # Otherwise Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -66,6 +76,19 @@ def write_text(text: str) -> None:
             raise TilewrightError(f"cannot write to stdout: {error.strerror}") from None
 
 
+_reports_aside = ContextVar("reports_aside", default=False)
+
+
 def say(line: str) -> None:
     """Prints a line of a report, which may hold users' text."""
-    write_text(printable(line) + "\n")
+    _write(sys.stderr if _reports_aside.get() else sys.stdout, printable(line) + "\n")
+
+
+@contextmanager
+def keeping_stdout(is_kept: bool) -> Generator[None]:
+    """Sends reports to stderr, so that a program can read stdout."""
+    token = _reports_aside.set(is_kept)
+    try:
+        yield
+    finally:
+        _reports_aside.reset(token)

@@ -12,6 +12,8 @@ from tilewright.dialects.verification import verify
 from tilewright.support.diagnostics import Location, TilewrightError, one_of
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.sources import Source
+from tilewright.tools.formats import FORMAT_OF_EXTENSION
+from tilewright.tools.formats.base import SourceFrontend
 from tilewright.tools.pipelines import parse_spec
 from tilewright.tools.registry import Registry
 
@@ -25,13 +27,16 @@ def read_module(
 ) -> ModuleOp:
     """Parses `source` in the given format, or the one that its extension names, or as MLIR."""
     extension = Path(source.name).suffix.removeprefix(".")
-    spec = parse_spec(frontend or (extension if extension in registry.frontends else "mlir"))
+    implied = FORMAT_OF_EXTENSION.get(extension.lower(), extension)
+    spec = parse_spec(frontend or (implied if implied in registry.frontends else "mlir"))
     if spec.name not in registry.frontends:
         raise TilewrightError(
             f"there is no input format '{spec.name}', expected {one_of(registry.frontends)}"
         )
     try:
         reader = registry.frontends[spec.name]().from_spec(spec)
+        if isinstance(reader, SourceFrontend):
+            return reader.read(context, source)
         if spec.name != "mlir":
             return reader.parse(context, io.BytesIO(source.text.encode()), source.name)
     except TilewrightError:

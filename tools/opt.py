@@ -20,8 +20,9 @@ from tilewright.support.diagnostics import (
     printable,
 )
 from tilewright.support.sources import Source
-from tilewright.tools.command import run_command, say, write_text
+from tilewright.tools.command import run_command, say, write_bytes, write_text
 from tilewright.tools.compiler_flags import CompilerParser
+from tilewright.tools.formats.base import BinaryTarget
 from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
 from tilewright.tools.loading import read_module
 from tilewright.tools.output import replacing
@@ -72,6 +73,7 @@ class _Driver:
         self.args, self.registry, self.passes = args, registry, passes
         self.watch = Instrumentation(args)
         self.target = choose_target(registry, args.target)
+        self.is_binary = isinstance(self.target, BinaryTarget) and not args.parsing_diagnostics
         flags = {
             "print_generic_format": args.print_op_generic,
             "print_properties_as_attributes": args.print_no_properties,
@@ -92,12 +94,24 @@ class _Driver:
                 outputs.append(self._checked(part))
             except TilewrightError as error:
                 failures += error.diagnostics
-        text = "// -----\n".join(outputs)
+        text = ("" if self.is_binary else "// -----\n").join(outputs)
         if not failures:
             return text
         if self.args.output_file == "-":
-            _show(text, self.args)
+            self.show(text)
         raise TilewrightError.of(failures)
+
+    def as_bytes(self, text: str) -> bytes:
+        return bytes.fromhex(text) if self.is_binary else text.encode()
+
+    def show(self, text: str) -> None:
+        if self.is_binary and not sys.stdout.isatty():
+            write_bytes(self.as_bytes(text))
+            return
+        # xDSL prints the text of unregistered ops and attributes as it found it.
+        if sys.stdout.isatty() and not self.args.syntax_highlight:
+            text = "\n".join(map(printable, text.split("\n")))
+        write_text(text)
 
     def _checked(self, part: Source) -> str:
         if not self.args.verify_diagnostics:
@@ -141,13 +155,6 @@ class _Driver:
             return render(self.target, context, module)
 
 
-def _show(text: str, args: argparse.Namespace) -> None:
-    # xDSL prints the text of unregistered ops and attributes as it found it.
-    if sys.stdout.isatty() and not args.syntax_highlight:
-        text = "\n".join(map(printable, text.split("\n")))
-    write_text(text)
-
-
 def _optimise(argv: Sequence[str]) -> None:
     parser = _parser()
     args, passes = parser.parse_command_line(argv)
@@ -173,8 +180,8 @@ def _optimise(argv: Sequence[str]) -> None:
     if args.shrink:
         raise TilewrightError("no pass raised ShrinkException: can't shrink")
     if args.output_file == "-":
-        _show(text, args)
+        driver.show(text)
     else:
         with replacing(args.output_file) as stream:
-            stream.write(text.encode())
+            stream.write(driver.as_bytes(text))
     driver.watch.report()

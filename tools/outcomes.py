@@ -12,6 +12,7 @@ from xdsl.utils.hints import isa
 from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.numerics import Array, encode
 from tilewright.interpreter import Executable
+from tilewright.interpreter.profile import Profile
 from tilewright.tools.progress import progress_bar
 
 
@@ -57,11 +58,32 @@ def declared_types(function: func.FuncOp) -> dict[str, Attribute]:
     }
 
 
-def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:
+@dataclass(frozen=True)
+class Run:
+    outputs: dict[str, Output]
+    report: Sequence[str]
+    profile: Profile | None
+
+
+def run_function(
+    function: func.FuncOp,
+    arguments: Sequence[object],
+    title: str,
+    is_timed: bool = False,
+    computes_values: bool = True,
+) -> Run:
     """Runs the function, with a progress bar of this title."""
     with progress_bar(title) as progress:
-        outcome = Executable(function).run(arguments, progress)
+        outcome = Executable(function).run(
+            arguments, progress, is_timed=is_timed, computes_values=computes_values
+        )
     declared = declared_types(function)
     found = [(f"result{i}", value, True) for i, value in enumerate(outcome.results)]
     found += [(f"arg{i}", value, i in outcome.written) for i, value in outcome.arguments.items()]
-    return {name: Output(np.asarray(v), declared[name], written) for name, v, written in found}
+    outputs = {name: Output(np.asarray(v), declared[name], written) for name, v, written in found}
+    return Run(outputs if computes_values else {}, outcome.report, outcome.profile)
+
+
+def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:
+    """The outputs alone."""
+    return run_function(function, arguments, title).outputs

@@ -12,6 +12,7 @@ from tilewright.dialects import DIALECTS
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
 from tilewright.passes import PASSES, UPSTREAM_PASSES
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.tools.formats import INPUT_FORMATS, OUTPUT_FORMATS
 from tilewright.tools.plugins import import_plugin, loading, universe_of
 
 _Item = TypeVar("_Item")
@@ -24,8 +25,8 @@ class Registry:
     def __init__(self, plugins: Iterable[str] = ()) -> None:
         self.dialects = {**XDSL_UNIVERSE.all_dialects, **UPSTREAM_DIALECTS, **DIALECTS}
         self.passes = {**XDSL_UNIVERSE.all_passes, **UPSTREAM_PASSES, **PASSES}
-        self.targets = dict(XDSL_UNIVERSE.all_targets)
-        self.frontends = dict(XDSL_UNIVERSE.all_frontends)
+        self.targets = {**XDSL_UNIVERSE.all_targets, **OUTPUT_FORMATS}
+        self.frontends = {**XDSL_UNIVERSE.all_frontends, **INPUT_FORMATS}
         self.origins: dict[tuple[str, str], str] = {}
         """Which plugin gave each ("pass", name), ("dialect", name) and so on."""
         self._load_installed()

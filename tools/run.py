@@ -4,18 +4,22 @@ import argparse
 import math
 from collections.abc import Sequence
 
+from xdsl.passes import ModulePass
+
 from tilewright.support.sources import Source
 from tilewright.tools.api import find_entry
 from tilewright.tools.arrays import FORMS, save_archive
 from tilewright.tools.check_passes import check_passes
-from tilewright.tools.command import run_command, say
+from tilewright.tools.command import keeping_stdout, run_command, say
 from tilewright.tools.comparison import Tolerance
 from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.inputs import arguments_for
 from tilewright.tools.loading import load_module
-from tilewright.tools.outcomes import execute
+from tilewright.tools.outcomes import Run, run_function
 from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.profiling import add_profile_flags, report_profile, wants_profile
 from tilewright.tools.references import Reference
+from tilewright.tools.registry import Registry
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,6 +59,7 @@ def _parser() -> CompilerParser:
         action="store_true",
         help="run before the pipeline and after each pass; name the first that changes the values",
     )
+    add_profile_flags(parser)
     return parser
 
 
@@ -83,27 +88,41 @@ def _expectation(text: str) -> tuple[str, str]:
 def _run(argv: Sequence[str]) -> None:
     parser = _parser()
     args, passes = parser.parse_command_line(argv)
-    registry = parser.registry
+    if args.no_values and (args.expect or args.check_passes or args.save is not None):
+        parser.error("--no-values leaves nothing for --expect, --check-passes or --save")
     source = Source.read(args.program)
     with source.quoting():
-        context = registry.context(args.allow_unregistered_dialect)
-        module = load_module(registry, context, source, args.arch)
-        function = find_entry(module, args.entry)
-        arguments = arguments_for(function, args.input, args.seed)
-        references = [Reference.load(function, *expectation) for expectation in args.expect]
-        if args.check_passes:
-            tolerance = Tolerance().overridden(args.rtol, args.atol)
-            outputs = check_passes(context, module, passes, args.entry, arguments, tolerance)
-        else:
-            for step in passes:
-                apply_pass(context, module, step)
-            outputs = execute(find_entry(module, args.entry), arguments, "running")
-    for name, output in outputs.items():
+        with keeping_stdout(args.profile == "json"):
+            run = _run_and_check(args, parser.registry, passes, source)
+        if run.profile is not None:
+            report_profile(run.profile, args)
+    if args.save is not None:
+        save_archive(args.save, {name: output.stored for name, output in run.outputs.items()})
+
+
+def _run_and_check(
+    args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass], source: Source
+) -> Run:
+    context = registry.context(args.allow_unregistered_dialect)
+    module = load_module(registry, context, source, args.arch)
+    function = find_entry(module, args.entry)
+    arguments = arguments_for(function, args.input, args.seed)
+    references = [Reference.load(function, *expectation) for expectation in args.expect]
+    if args.check_passes:
+        tolerance = Tolerance().overridden(args.rtol, args.atol)
+        check_passes(context, module, passes, args.entry, arguments, tolerance)
+    else:
+        for step in passes:
+            apply_pass(context, module, step)
+    function = find_entry(module, args.entry)
+    run = run_function(function, arguments, "running", wants_profile(args), not args.no_values)
+    for name, output in run.outputs.items():
         if output.was_written:
             say(f"{name}: {output}")
+    for line in run.report:
+        say(line)
     for reference in references:
-        say(reference.check(outputs[reference.name], args.rtol, args.atol, module))
+        say(reference.check(run.outputs[reference.name], args.rtol, args.atol, module))
     if args.check_passes and passes and args.expect:
         say("every level agrees with the expected values")
-    if args.save is not None:
-        save_archive(args.save, {name: output.stored for name, output in outputs.items()})
+    return run

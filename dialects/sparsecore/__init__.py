@@ -1,0 +1,5 @@
+"""The TPU's SparseCores."""
+
+from xdsl.ir import Dialect
+
+SparseCore = Dialect("sparsecore")

@@ -1,0 +1,60 @@
+"""A run's modelled time, in a form that every target shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tilewright.support.diagnostics import Diagnostic, Location
+
+
+class Event(NamedTuple):
+    """One bar of a timeline."""
+
+    lane: str
+    """The engine, slot or subcore."""
+    name: str
+    start_ns: float
+    end_ns: float
+    location: Location | None
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How long a run would take, and why. Every time is modelled, not measured."""
+
+    time_ns: float
+    hbm_bytes: int
+    """Read plus written."""
+    bottleneck: str
+    figures: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    """The target's other figures, as JSON values."""
+    tables: Sequence[Table] = ()
+    """The same for people."""
+    advice: Sequence[Diagnostic] = ()
+    events: Callable[[], Iterable[Event]] = tuple[Event, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "time_ns": self.time_ns,
+            "hbm_bytes": self.hbm_bytes,
+            "bottleneck": self.bottleneck,
+            **self.figures,
+            "advice": [
+                {"message": item.message, "line": item.location and item.location.line}
+                for item in self.advice
+            ],
+        }
+
+
+class Profiler(ABC):
+    """One target's record of a timed run. `Machine.profiler` makes it when it is first needed."""
+
+    @abstractmethod
+    def profile(self) -> Profile:
+        """Called once, when the run has ended."""

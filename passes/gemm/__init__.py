@@ -1,0 +1,3 @@
+"""Advice on loop nests, and raising them to linalg."""
+
+PASS_HOMES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""From linalg to blocked Trainium kernels."""
+
+PASS_HOMES: dict[str, str] = {}

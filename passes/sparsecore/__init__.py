@@ -1,0 +1,3 @@
+"""From gather loops to SparseCore kernels, and their lowering."""
+
+PASS_HOMES: dict[str, str] = {}

@@ -1,0 +1,29 @@
+"""Tilewright's own input and output formats. Each is imported when it is first used."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+
+def _lazily(homes: Mapping[str, str]) -> Mapping[str, Callable[[], Any]]:
+    return {name: partial(resolve_name, f"{__name__}.{home}") for name, home in homes.items()}
+
+
+INPUT_FORMATS = _lazily(
+    {
+        "bir-json": "bir_json:BirJsonFrontend",
+        "nki-python": "nki_python:NkiPythonFrontend",
+        "xdna-asm": "xdna_asm:XdnaAsmFrontend",
+    }
+)
+OUTPUT_FORMATS = _lazily(
+    {
+        "bir-json": "bir_json:BirJsonTarget",
+        "gemm-json": "gemm_json:GemmJsonTarget",
+        "nki-python": "nki_python:NkiPythonTarget",
+        "pe-bin": "pe_bin:PeBinTarget",
+        "xdna-asm": "xdna_asm:XdnaAsmTarget",
+    }
+)
+FORMAT_OF_EXTENSION = {"json": "bir-json", "py": "nki-python", "s": "xdna-asm"}

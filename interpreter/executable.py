@@ -59,6 +59,7 @@ class Executable:
         *,
         is_timed: bool = False,
         computes_values: bool = True,
+        is_intermediate: bool = False,
     ) -> Outcome:
         """Runs the function. The arrays that it is given are never changed."""
         check_argument_count(self.function, len(arguments))
@@ -68,7 +69,7 @@ class Executable:
             if progress is not None:
                 progress(next(executed), self._instruction_count)
 
-        machine = Machine(is_timed=is_timed, computes_values=computes_values)
+        machine = Machine(1, is_timed, computes_values, is_intermediate)
         frame = Frame(self._slot_count, machine.cores[0], on_instruction, machine)
         # One array given for two arguments of one type is one buffer.
         bound: dict[tuple[int, Attribute], View | int | float] = {}

@@ -19,6 +19,8 @@ class Core:
     def __init__(self, hbm: WeakSet[Buffer]) -> None:
         self.memories = {m: WeakSet[Buffer]() if m.is_on_chip else hbm for m in Memory}
         """The buffers in each memory that the program can still reach."""
+        self.reduce_registers: Array | None = None
+        """The Scalar engine's running sum, one for each partition."""
 
     def allocate(
         self,
@@ -39,12 +41,18 @@ class Core:
 
 class Machine:
     def __init__(
-        self, core_count: int = 1, is_timed: bool = False, computes_values: bool = True
+        self,
+        core_count: int = 1,
+        is_timed: bool = False,
+        computes_values: bool = True,
+        is_intermediate: bool = False,
     ) -> None:
         self.hbm = WeakSet[Buffer]()
         self.cores = [Core(self.hbm) for _ in range(core_count)]
         self.is_timed = is_timed
         self.computes_values = computes_values
+        self.is_intermediate = is_intermediate
+        """Whether passes are still to come, which may make legal what is not yet."""
         self.report: list[str] = []
         """Lines for the user that are no diagnostics, such as a kernel's rounding error."""
         self._profilers: dict[type[Profiler], Any] = {}

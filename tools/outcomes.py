@@ -71,11 +71,16 @@ def run_function(
     title: str,
     is_timed: bool = False,
     computes_values: bool = True,
+    is_intermediate: bool = False,
 ) -> Run:
     """Runs the function, with a progress bar of this title."""
     with progress_bar(title) as progress:
         outcome = Executable(function).run(
-            arguments, progress, is_timed=is_timed, computes_values=computes_values
+            arguments,
+            progress,
+            is_timed=is_timed,
+            computes_values=computes_values,
+            is_intermediate=is_intermediate,
         )
     declared = declared_types(function)
     found = [(f"result{i}", value, True) for i, value in enumerate(outcome.results)]
@@ -85,5 +90,5 @@ def run_function(
 
 
 def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:
-    """The outputs alone."""
-    return run_function(function, arguments, title).outputs
+    """The outputs alone, of a function that passes may still change."""
+    return run_function(function, arguments, title, is_intermediate=True).outputs

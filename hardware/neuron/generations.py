@@ -30,6 +30,11 @@ class Generation:
     has_scalar_engine_copy: bool
     accumulates_onto_fill: bool
     """Whether a matmul may add onto what a memset or a copy put in PSUM."""
+    has_constant_bias: bool
+    """Whether an activation's bias may be a constant."""
+    sbuf_partition_bytes: int
+    sbuf_reserved_bytes: int
+    """What AWS's compiler keeps for itself in each partition (reported)."""
 
     def __str__(self) -> str:
         return self.name
@@ -48,6 +53,9 @@ TRN1 = Generation(
     has_exact_transpose=False,
     has_scalar_engine_copy=False,
     accumulates_onto_fill=False,
+    has_constant_bias=False,
+    sbuf_partition_bytes=192 * 1024,
+    sbuf_reserved_bytes=16384,
 )
 TRN2 = Generation(
     name="trn2",
@@ -60,6 +68,9 @@ TRN2 = Generation(
     has_exact_transpose=True,
     has_scalar_engine_copy=True,
     accumulates_onto_fill=False,
+    has_constant_bias=True,
+    sbuf_partition_bytes=224 * 1024,
+    sbuf_reserved_bytes=16392,
 )
 TRN3 = Generation(
     name="trn3",
@@ -72,6 +83,9 @@ TRN3 = Generation(
     has_exact_transpose=True,
     has_scalar_engine_copy=True,
     accumulates_onto_fill=True,
+    has_constant_bias=True,
+    sbuf_partition_bytes=256 * 1024,
+    sbuf_reserved_bytes=16392,
 )
 
 GENERATIONS = {generation.name: generation for generation in (TRN1, TRN2, TRN3)}

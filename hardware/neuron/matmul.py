@@ -71,6 +71,11 @@ class Matmul(Instruction):
     def n(self) -> int:
         return prod(self.moving.shape[self.moving_contraction_rank :])
 
+    @property
+    def working_type(self) -> ElementType:
+        """The input type that sets its speed: float32 if either input is."""
+        return F32 if self.stationary.element_type is F32 else self.moving.element_type
+
     def check(self, generation: Generation) -> None:
         for tile in self.inputs:
             tile.check(Memory.SBUF)

@@ -12,6 +12,7 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 PARTITIONS = 128
 QUADRANT_PARTITIONS = 32
 PSUM_BANK_BYTES = 2048
+PSUM_BANKS = 8
 
 MAX_FREE_DIMENSIONS = 4
 PATTERN_STEPS = range(-(2**15), 2**15)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Instruction
 from tilewright.hardware.neuron.psum import AccumulationFlag
+from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View
 from tilewright.support.diagnostics import Location
 
@@ -28,6 +29,7 @@ class GroupControl(NamedTuple):
 class Action(NamedTuple):
     """One execution of an instruction."""
 
+    core: Core
     views: Sequence[View]
     """In the order of `Instruction.tiles`, and within bounds."""
     accumulation: GroupControl | bool | None = None

@@ -38,7 +38,7 @@ def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
     consumers = [placement_checks(site), arithmetic(site)]
 
     def step(frame: Frame) -> None:
-        action = Action([get(frame) for get in getters], accumulation(frame))
+        action = Action(frame.core, [get(frame) for get in getters], accumulation(frame))
         for consume in consumers:
             consume(action)
         frame.on_instruction()

@@ -1,0 +1,108 @@
+"""The base class of the dialect's ops, and the syntax that most of them share."""
+
+from abc import ABC
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import ShapedType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import OptionalDef, VariadicDef
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tilewright.dialects.neuron.base import NeuronOp, resolve
+
+SEGMENT_SIZES = "operandSegmentSizes"
+
+
+class SparseCoreOp(NeuronOp, ABC):
+    """An op written `%value, %ref[%i, %j] mask %m {properties} : types -> result types`.
+
+    Operands stand in the order of their definition. The types are those of the memrefs and
+    vectors among them, and may be left out.
+    """
+
+    KEYWORDS: ClassVar[dict[str, str]] = {"mask": "mask"}
+    """What stands before an operand, in place of a comma."""
+    SUBSCRIPTS: ClassVar[tuple[str, ...]] = ("indices",)
+    """The operands that stand in brackets after the one before."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        definition = cls.get_irdl_definition()
+        groups = [
+            cls._parse_operand(parser, name, found, is_first=position == 0)
+            for position, (name, found) in enumerate(definition.operands)
+        ]
+        entries = parser.parse_optional_attr_dict()
+        if parser.parse_optional_punctuation(":"):
+            position, given = parser.pos, _parse_types(parser)
+            if given != (found := _shaped_types([value for g in groups for value in g])):
+                listed = ", ".join(map(str, found))
+                parser.raise_error(f"expected the types of the operands: {listed}", position)
+        results: Sequence[Attribute] = ()
+        if definition.results:
+            parser.parse_punctuation("->")
+            position, results = parser.pos, _parse_types(parser)
+            if len(results) != (count := len(definition.results)):
+                parser.raise_error(f"found {len(results)} result types, expected {count}", position)
+        return cls.build(
+            operands=groups,
+            result_types=results,
+            properties={k: v for k, v in entries.items() if k in definition.properties},
+            attributes={k: v for k, v in entries.items() if k not in definition.properties},
+        )
+
+    @classmethod
+    def _parse_operand(
+        cls, parser: Parser, name: str, definition: object, is_first: bool
+    ) -> Sequence[SSAValue]:
+        def value() -> SSAValue:
+            return resolve(parser, parser.parse_unresolved_operand(), None)
+
+        is_optional = isinstance(definition, OptionalDef)
+        if name in cls.SUBSCRIPTS:
+            position = parser.pos
+            found = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, value) or []
+            if is_optional and len(found) > 1:
+                parser.raise_error(f"found {len(found)} subscripts, expected one", position)
+            return found
+        if name not in cls.KEYWORDS:
+            if not is_first:
+                parser.parse_punctuation(",")
+        elif not is_optional:
+            parser.parse_keyword(cls.KEYWORDS[name])
+        elif not parser.parse_optional_keyword(cls.KEYWORDS[name]):
+            return []
+        return [value()]
+
+    def print(self, printer: Printer) -> None:
+        for position, (name, values) in enumerate(self._operand_groups()):
+            if name in self.SUBSCRIPTS and values:
+                with printer.in_square_brackets():
+                    printer.print_list(values, printer.print_ssa_value)
+            elif values:
+                keyword = self.KEYWORDS.get(name)
+                printer.print_string(f" {keyword} " if keyword else ", " if position else " ")
+                printer.print_ssa_value(values[0])
+        self.print_dictionary(printer, [SEGMENT_SIZES])
+        for mark, types in ((" : ", _shaped_types(self.operands)), (" -> ", self.result_types)):
+            if types:
+                printer.print_string(mark)
+                printer.print_list(types, printer.print_attribute)
+
+    def _operand_groups(self) -> Iterator[tuple[str, Sequence[SSAValue]]]:
+        for name, definition in self.get_irdl_definition().operands:
+            found = getattr(self, name)
+            is_list = isinstance(definition, VariadicDef) and not isinstance(
+                definition, OptionalDef
+            )
+            yield name, found if is_list else [] if found is None else [found]
+
+
+def _parse_types(parser: Parser) -> list[Attribute]:
+    return parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+
+
+def _shaped_types(values: Sequence[SSAValue]) -> list[Attribute]:
+    return [value.type for value in values if isinstance(value.type, ShapedType)]

@@ -1,0 +1,248 @@
+"""Copies between memories, plain and indirect, and views of a buffer as another type."""
+
+from abc import ABC
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    BoolAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    NoneAttr,
+    VectorType,
+    i32,
+)
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import Pure
+from xdsl.utils.hints import isa
+
+from tilewright.dialects.memrefs import memref_type, name_of
+from tilewright.dialects.sparsecore.base import SparseCoreOp
+from tilewright.dialects.sparsecore.kernels import check_on_vector_subcore, kernel_of
+from tilewright.dialects.sparsecore.types import (
+    SemaphoresType,
+    elements_of,
+    shape_of,
+    show_shape,
+    size_in_bytes,
+    space_of,
+)
+from tilewright.hardware.sparsecore.memories import TABLE_SPACES, Space, check_space
+from tilewright.support.diagnostics import TilewrightError
+
+I32_RANGE = range(-(2**31), 2**31)
+
+
+def check_same_shape(src: Sequence[int], dst: Sequence[int]) -> None:
+    """The indexed side of an indirect copy counts as having one row for each index."""
+    if len(src) != len(dst) or any(
+        a != b and DYNAMIC_INDEX not in (a, b) for a, b in zip(src, dst, strict=True)
+    ):
+        raise TilewrightError(f"copies {show_shape(src)} to {show_shape(dst)}, expected one shape")
+
+
+def _check_slot(op: Operation, semaphores: SSAValue, slot: SSAValue | None) -> None:
+    kernel_of(op)
+    assert isinstance(semaphores.type, SemaphoresType)
+    if slot is None and (count := semaphores.type.count.data) != 1:
+        raise TilewrightError(f"uses {count} semaphores, expected a subscript that picks one")
+
+
+class CopyOp(SparseCoreOp, ABC):
+    src = operand_def(MemRefType)
+    src_indices = opt_operand_def(MemRefType | VectorType)
+    dst = operand_def(MemRefType)
+    dst_indices = opt_operand_def(MemRefType | VectorType)
+
+    add = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+    ignored_value = opt_prop_def(IntegerAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    KEYWORDS = {"dst": "to", "semaphores": "signal"}  # noqa: RUF012
+    SUBSCRIPTS = ("src_indices", "dst_indices", "slot")
+
+    @property
+    def indices(self) -> SSAValue | None:
+        return self.src_indices or self.dst_indices
+
+    @property
+    def is_gather(self) -> bool:
+        return self.src_indices is not None
+
+    @property
+    def ignored(self) -> int | None:
+        return None if self.ignored_value is None else self.ignored_value.value.data
+
+    def check(self) -> None:
+        kernel_of(self)
+        if elements_of(self.src) is not elements_of(self.dst):
+            raise TilewrightError(
+                f"copies {elements_of(self.src)} to {elements_of(self.dst)}, expected one type"
+            )
+        if self.add and self.dst_indices is None:
+            raise TilewrightError("has add, expected it only on a scatter")
+        if self.indices is not None:
+            self._check_indirect(self.indices)
+        elif self.ignored is not None:
+            raise TilewrightError("has ignored_value, expected it only on a gather or a scatter")
+        else:
+            check_same_shape(shape_of(self.src), shape_of(self.dst))
+
+    def _check_indirect(self, indices: SSAValue) -> None:
+        check_on_vector_subcore(self)
+        if self.src_indices is not None and self.dst_indices is not None:
+            raise TilewrightError("has indices on both sides, expected a gather or a scatter")
+        table, rows = (self.src, self.dst) if self.is_gather else (self.dst, self.src)
+        check_space(f"the indexed {name_of(table)}", space_of(table), *TABLE_SPACES)
+        check_space(name_of(rows), space_of(rows), Space.VMEM)
+        listed = indices.type
+        assert isa(listed, MemRefType | VectorType)
+        if listed.get_num_dims() != 1 or listed.element_type != i32:
+            raise TilewrightError(f"has indices of type {listed}, expected one dimension of i32")
+        if isa(listed, MemRefType):
+            check_space("its indices", space_of(indices), Space.VMEM)
+        if not shape_of(table):
+            raise TilewrightError(f"indexes {table.type}, expected at least one dimension")
+        picked = (*listed.get_shape(), *shape_of(table)[1:])
+        check_same_shape(
+            *((picked, shape_of(rows)) if self.is_gather else (shape_of(rows), picked))
+        )
+        if self.ignored is not None and self.ignored not in I32_RANGE:
+            raise TilewrightError(f"ignores {self.ignored}, expected a value that i32 holds")
+
+
+@irdl_op_definition
+class SyncCopyOp(CopyOp):
+    """Copies `src` to `dst`, which have one shape and element type, and waits for the copy.
+
+    | Written | Meaning |
+    |---|---|
+    | `%src to %dst` | `dst[...] = src` |
+    | `%src[%idx] to %dst` | A gather: `dst[j] = src[idx[j]]` |
+    | `%src to %dst[%idx]` | A scatter: `dst[idx[j]] = src[j]` |
+    | `%src to %dst[%idx] {add = true}` | `numpy.add.at(dst, idx, src)` |
+
+    The indices are one dimension of `i32`, as a vector or in VMEM. Those equal to `ignored_value`
+    are left out. The indexed side is in HBM or shared VMEM, and the other in VMEM. A scatter may
+    repeat an index only with equal rows.
+
+    An indirect copy moves only 32-bit elements. `sparsecore-lower-pipeline` and the interpreter
+    check that, and the verifier does not, so that a narrower gather can exist until it is packed.
+
+    ```mlir
+    func.func @look_up(%table: memref<1000x64xf32>, %ids: memref<8xi32>) {
+      sparsecore.kernel vector
+          scratch(%idx: memref<8xi32, "vmem">, %rows: memref<8x64xf32, "vmem">) {
+        sparsecore.sync_copy %ids to %idx
+        sparsecore.sync_copy %table[%idx] to %rows {ignored_value = -1}
+      }
+      return
+    }
+    ```
+    """
+
+    name = "sparsecore.sync_copy"
+
+
+@irdl_op_definition
+class AsyncCopyOp(CopyOp):
+    """Starts any copy that `sync_copy` can make. It signals a semaphore when it ends.
+
+    Until it has been waited for, nothing may touch `dst`, or write to `src` or the indices.
+
+    ```mlir
+    func.func @fetch(%x: memref<16xi32>) {
+      sparsecore.kernel scalar
+          scratch(%row: memref<16xi32, "smem">, %done: !sparsecore.semaphores<1>) {
+        sparsecore.async_copy %x to %row signal %done
+        sparsecore.wait %done
+      }
+      return
+    }
+    ```
+    """
+
+    name = "sparsecore.async_copy"
+
+    semaphores = operand_def(SemaphoresType)
+    slot = opt_operand_def(IndexType)
+
+    def check(self) -> None:
+        super().check()
+        _check_slot(self, self.semaphores, self.slot)
+
+
+@irdl_op_definition
+class WaitOp(SparseCoreOp):
+    """Waits for one signal of a semaphore, which can then be used again.
+
+    Copies end in any order. So if several signal one semaphore, none is known to have ended until
+    there have been as many waits.
+
+    ```mlir
+    func.func @fetch(%x: memref<16xi32>, %slot: index) {
+      sparsecore.kernel vector
+          scratch(%row: memref<16xi32, "vmem">, %done: !sparsecore.semaphores<2>) {
+        sparsecore.async_copy %x to %row signal %done[%slot]
+        sparsecore.wait %done[%slot]
+      }
+      return
+    }
+    ```
+    """
+
+    name = "sparsecore.wait"
+
+    semaphores = operand_def(SemaphoresType)
+    slot = opt_operand_def(IndexType)
+
+    SUBSCRIPTS = ("slot",)
+
+    def check(self) -> None:
+        _check_slot(self, self.semaphores, self.slot)
+
+
+@irdl_op_definition
+class ViewOp(SparseCoreOp):
+    """The bytes of a contiguous memref in another shape and type, as NumPy's `view` and `reshape`.
+
+    The result's first dimension may be dynamic, and is then whatever the bytes fill. The source
+    must start at a multiple of the new element's size. This op may stand outside a kernel.
+
+    ```mlir
+    func.func @pairs(%table: memref<4096x128xbf16>) {
+      %packed = sparsecore.view %table -> memref<2048x128xi32>
+      return
+    }
+    ```
+    """
+
+    name = "sparsecore.view"
+
+    source = operand_def(MemRefType)
+    result = result_def(MemRefType)
+
+    traits = traits_def(Pure())
+
+    def check(self) -> None:
+        source, result = memref_type(self.source), memref_type(self.result)
+        check_space("its result", space_of(self.result), space_of(self.source))
+        if not isinstance(result.layout, NoneAttr) or DYNAMIC_INDEX in result.get_shape()[1:]:
+            raise TilewrightError(
+                f"has the result {result}, expected no layout, and only the first size dynamic"
+            )
+        sizes = size_in_bytes(source), size_in_bytes(result)
+        if DYNAMIC_INDEX not in (*source.get_shape(), *result.get_shape()) and len(set(sizes)) > 1:
+            raise TilewrightError(f"views {sizes[0]} bytes as {sizes[1]}, expected as many")

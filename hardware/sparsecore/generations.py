@@ -1,0 +1,49 @@
+"""What differs between the generations of SparseCore."""
+
+from dataclasses import dataclass
+
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+WORD_BYTES = 4
+"""The width of a lane, and of what an indirect copy moves."""
+
+_KIB = 1024
+
+
+@dataclass(frozen=True)
+class Generation:
+    name: str
+    cores: int
+    """The SparseCores of one device."""
+    subcores: int
+    """The vector subcores of one core."""
+    lanes: int
+    """The 32-bit elements in a register."""
+    vmem_bytes: int
+    """For each vector subcore."""
+    granule_bytes: int
+    """What a copy rounds each contiguous run up to."""
+    hbm_bytes_per_ns: float
+    """For one device."""
+
+    def __str__(self) -> str:
+        return self.name
+
+
+# v4's VMEM is reported by third parties, and its granule is assumed from its successors.
+V4 = Generation("tpu-v4", 4, 16, 8, 160 * _KIB, 32, 1200)
+V5P = Generation("tpu-v5p", 4, 16, 8, 512 * _KIB, 32, 2460)
+V6E = Generation("tpu-v6e", 2, 16, 8, 256 * _KIB, 32, 1640)
+# A 7x device is half a chip. JAX's guide gives this granule, and its source 32 bytes.
+V7X = Generation("tpu-7x", 2, 16, 16, 512 * _KIB, 64, 3700)
+
+GENERATIONS = {generation.name: generation for generation in (V4, V5P, V6E, V7X)}
+DEFAULT_GENERATION = V7X
+
+
+def generation_named(architecture: str) -> Generation:
+    if architecture not in GENERATIONS:
+        raise TilewrightError(
+            f"needs {one_of(GENERATIONS)}, but the architecture is {architecture}"
+        )
+    return GENERATIONS[architecture]

@@ -1,0 +1,63 @@
+"""The memories, and who may touch which."""
+
+from enum import StrEnum
+
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+
+class Space(StrEnum):
+    HBM = "HBM"
+    VMEM = "VMEM"
+    SHARED = "shared VMEM"
+    SMEM = "SMEM"
+
+    @property
+    def is_on_chip(self) -> bool:
+        return self is not Space.HBM
+
+    @property
+    def is_private(self) -> bool:
+        """Whether each subcore has its own. Only such memory can be loaded from and stored to."""
+        return self in (Space.VMEM, Space.SMEM)
+
+
+TABLE_SPACES = (Space.HBM, Space.SHARED)
+"""Where the indexed side of a gather or a scatter may lie. Its other side is in VMEM."""
+
+
+def check_space(name: str, space: Space, *allowed: Space, reason: str = "") -> None:
+    if space not in allowed:
+        raise TilewrightError(
+            f"has {name} in {space}, expected {one_of(allowed)}{f'; {reason}' if reason else ''}"
+        )
+
+
+def check_direct_access(name: str, space: Space, is_vector: bool) -> None:
+    """Checks a load or a store: vectors come from VMEM, and scalars from SMEM."""
+    if not space.is_private:
+        reason = f"only copies reach {space}"
+    elif is_vector:
+        reason = "SMEM holds only scalars"
+    else:
+        reason = "for a scalar in VMEM, load a vector and extract it"
+    check_space(name, space, Space.VMEM if is_vector else Space.SMEM, reason=reason)
+
+
+def check_vmem_capacity(needed: int, generation: Generation) -> None:
+    if needed > generation.vmem_bytes:
+        raise TilewrightError(
+            f"brings a subcore's VMEM to {needed:,} bytes, "
+            f"expected at most {generation.vmem_bytes:,} on {generation}"
+        )
+
+
+def check_indirect_width(element_type: ElementType, is_gather: bool) -> None:
+    if element_type.size == WORD_BYTES:
+        return
+    can_be_packed = is_gather and element_type.size < WORD_BYTES
+    raise TilewrightError(
+        f"{'gathers' if is_gather else 'scatters'} {element_type}, expected 32-bit elements; "
+        + ("run sparsecore-pack-gather first" if can_be_packed else "view the rows as i32")
+    )

@@ -1,0 +1,364 @@
+"""Reads indices, loop ranges, conditions and memory accesses as polynomials.
+
+Integers of 32 bits or more are taken not to wrap around, and divisors to be positive.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate, pairwise
+from operator import mul
+
+from xdsl.dialects import affine, arith, gpu, memref, scf
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+)
+from xdsl.dialects.utils import get_dynamic_index_list
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstraintKind,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+    AffineSymExpr,
+)
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.control import Bound, Loop, ancestors
+from tilewright.analysis.idioms import apply_function, at_least_zero
+from tilewright.analysis.layouts import Array, Layout, array_layout, view_layout, viewed_by
+from tilewright.analysis.polynomials import (
+    ONE,
+    ZERO,
+    Application,
+    Atom,
+    Measure,
+    Polynomial,
+    Variable,
+    alternatives,
+    maximum,
+    minimum,
+    value_name,
+)
+from tilewright.analysis.scalars import bit_width
+from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
+from tilewright.dialects.upstream.scf import ForallOp
+
+LOADS = (affine.LoadOp, memref.LoadOp)
+STORES = (affine.StoreOp, memref.StoreOp)
+
+_MAX_ATOMS = 64
+"""Beyond this, a value stays opaque: repeated squaring would otherwise never finish."""
+_GPU_INDICES = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim")
+"""In the order of a `gpu.launch`'s arguments."""
+_AFFINE: Mapping[AffineBinaryOpKind, Callable[[Polynomial, Polynomial], Polynomial]] = {
+    AffineBinaryOpKind.Add: Polynomial.__add__,
+    AffineBinaryOpKind.Mul: Polynomial.__mul__,
+    AffineBinaryOpKind.Mod: Polynomial.__mod__,
+    AffineBinaryOpKind.FloorDiv: Polynomial.__floordiv__,
+    AffineBinaryOpKind.CeilDiv: Polynomial.ceildiv,
+}
+
+
+@dataclass(frozen=True)
+class Element:
+    """What a load or a store reaches."""
+
+    array: Array
+    address: Polynomial
+    """In elements, from the array's base pointer."""
+    subscripts: tuple[Polynomial, ...] | None
+    """In the array itself, unless a view has regrouped its dimensions."""
+
+    def substitute(self, replacements: Mapping[Atom, Polynomial]) -> "Element":
+        subscripts = self.subscripts and tuple(s.substitute(replacements) for s in self.subscripts)
+        return replace(self, address=self.address.substitute(replacements), subscripts=subscripts)
+
+    def __str__(self) -> str:
+        if self.subscripts is None:
+            return f"{self.array} at offset {self.address}"
+        return f"{self.array}[{', '.join(map(str, self.subscripts))}]"
+
+
+class IndexAnalysis:
+    """Remembers what it has found, so make a new one after changing the IR."""
+
+    def __init__(self, copies: Mapping[SSAValue, SSAValue] | None = None) -> None:
+        """`copies` names values known to equal others, such as a load of what was just stored."""
+        self._copies = copies or {}
+        self._indices: dict[SSAValue, Polynomial] = {}
+        self._layouts: dict[SSAValue, Layout] = {}
+        self._variables: dict[Operation, Sequence[Variable]] = {}
+
+    def index(self, value: SSAValue) -> Polynomial:
+        """An integer value, seen through the arithmetic that defines it."""
+        # A stack of our own, since unrolled code has chains longer than Python's.
+        pending = [value]
+        while pending:
+            if (current := pending[-1]) in self._indices:
+                pending.pop()
+            elif missing := [v for v in self._inputs(current) if v not in self._indices]:
+                pending += missing
+            else:
+                found = self._define(current)
+                self._indices[current] = Polynomial.of(current) if _is_unwieldy(found) else found
+        return self._indices[value]
+
+    def layout(self, value: SSAValue) -> Layout:
+        """The layout of a ranked memref."""
+        views: list[SSAValue] = []
+        while value not in self._layouts and (source := viewed_by(value)) is not None:
+            views.append(value)
+            value = source
+        if (found := self._layouts.get(value)) is None:
+            found = self._layouts[value] = array_layout(value, self.index)
+        for view in reversed(views):
+            found = self._layouts[view] = view_layout(view, found, self.index)
+        return found
+
+    def element(self, op: Operation) -> Element:
+        """What one of `LOADS` or `STORES` reaches."""
+        reference, *operands = op.operands[isinstance(op, STORES) :]
+        layout, subscript_map = self.layout(reference), op.properties.get("map")
+        if isinstance(subscript_map, AffineMapAttr):
+            indices = self.results(Bound(subscript_map.data, operands))
+        else:
+            indices = [self.index(operand) for operand in operands]
+        address = layout.address(indices)
+        if not layout.is_strided:
+            address = Polynomial.of(Application("layout", (address,)))
+        return Element(layout.array, address, layout.window and layout.window.subscripts(indices))
+
+    def results(self, bound: Bound) -> list[Polynomial]:
+        operands = [self.index(operand) for operand in bound.operands]
+        return [_evaluate(result, operands, bound.map.num_dims) for result in bound.map.results]
+
+    def variables(self, op: Operation) -> Sequence[Variable]:
+        """Those of a counted loop, outermost first. Any other op has none."""
+        if op not in self._variables:
+            is_parallel = Loop.of(op) is None
+            self._variables[op] = [
+                Variable(
+                    value_name(op.regions[0].blocks[0].args[number]),
+                    op,
+                    maximum(lowers),
+                    tuple(part for upper in uppers for part in alternatives(upper)),
+                    step,
+                    is_parallel,
+                )
+                for number, (lowers, uppers, step) in enumerate(self._ranges(op))
+            ]
+        return self._variables[op]
+
+    def thread_variables(self, kernel: Operation) -> Sequence[Variable]:
+        """The block ids and then the thread ids of a `gpu.launch` or a function."""
+        if not self._variables.get(kernel):
+            self._variables[kernel] = [
+                Variable(f"{name[4:]}.{'xyz'[d]}", kernel, ZERO, (size,), ONE, True)
+                for kind, name in enumerate(_GPU_INDICES[:2])
+                for d in range(3)
+                for size in [self._launch_size(kernel, kind, d)]
+            ]
+        return self._variables[kernel]
+
+    def condition(self, op: affine.IfOp | scf.IfOp) -> Polynomial:
+        """What must hold for a branch to take its first region."""
+        if isinstance(op, scf.IfOp):
+            return self.index(op.cond)
+        tests: list[Polynomial] = []
+        sides = self.results(Bound.of_condition(op))
+        for side, constraint in zip(sides, op.condition.data.constraints, strict=True):
+            if constraint.kind is AffineConstraintKind.eq:
+                tests.append(apply_function("eq", [side, ZERO]))
+            else:
+                is_reversed = constraint.kind is AffineConstraintKind.le
+                tests.append(at_least_zero(-side if is_reversed else side))
+        return reduce(lambda a, b: apply_function("andi", [a, b]), tests) if tests else ONE
+
+    def _ranges(
+        self, op: Operation
+    ) -> list[tuple[Sequence[Polynomial], Sequence[Polynomial], Polynomial]]:
+        if loop := Loop.of(op):
+            lowers, uppers, (step,) = map(self.results, loop.bounds)
+            return [(lowers, uppers, step)]
+        if isinstance(op, affine.ParallelOp):
+            lower, upper = op.lowerBoundsMap.data, op.upperBoundsMap.data
+            split = lower.num_dims + lower.num_symbols
+            return list(
+                zip(
+                    self._groups(lower, op.operands[:split], op.lowerBoundsGroups.get_values()),
+                    self._groups(upper, op.operands[split:], op.upperBoundsGroups.get_values()),
+                    (Polynomial.of(step.value.data) for step in op.steps),
+                    strict=True,
+                )
+            )
+        if isinstance(op, scf.ParallelOp):
+            parts = [map(self.index, values) for values in (op.lowerBound, op.upperBound, op.step)]
+        elif isinstance(op, ForallOp):
+            parts = [
+                self._mixed(op.staticLowerBound, op.dynamicLowerBound),
+                self._mixed(op.staticUpperBound, op.dynamicUpperBound),
+                self._mixed(op.staticStep, op.dynamicStep),
+            ]
+        else:
+            return []
+        return [([first], [end], step) for first, end, step in zip(*parts, strict=True)]
+
+    def _groups(
+        self, bounds: AffineMap, operands: Sequence[SSAValue], sizes: Sequence[int]
+    ) -> list[Sequence[Polynomial]]:
+        results = self.results(Bound(bounds, operands))
+        return [results[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+
+    def _mixed(
+        self, static: DenseArrayBase[IntegerType], given: Sequence[SSAValue]
+    ) -> list[Polynomial]:
+        items = get_dynamic_index_list(static.get_values(), given, DYNAMIC_INDEX)
+        return [Polynomial.of(i) if isinstance(i, int) else self.index(i) for i in items]
+
+    def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
+        if value in self._copies:
+            return [self._copies[value]]
+        op = value.owner
+        return tuple(op.operands) if isinstance(op, Operation) and _is_arithmetic(op) else ()
+
+    def _define(self, value: SSAValue) -> Polynomial:
+        if value in self._copies:
+            return self.index(self._copies[value])
+        if isinstance(value, BlockArgument):
+            return self._argument(value)
+        assert isinstance(value, OpResult)
+        op = value.op
+        if op.name in (*_GPU_INDICES, "gpu.global_id"):
+            return self._gpu_op(op)
+        if isinstance(op, memref.DimOp | memref.ExtractStridedMetaDataOp):
+            return self._measure(value)
+        if not _is_arithmetic(op):
+            return Polynomial.of(value)
+        if isa(constant := op.properties.get("value"), IntegerAttr):
+            return Polynomial.of(constant.value.data)
+        if isinstance(found := op.properties.get("map"), AffineMapAttr):
+            combine = maximum if op.name == "affine.max" else minimum
+            return combine(self.results(Bound(found.data, op.operands)))
+        operands = [self.index(operand) for operand in op.operands]
+        if isinstance(op, DelinearizeIndexOp | LinearizeIndexOp):
+            basis = self._mixed(op.static_basis, op.dynamic_basis)
+            count = len(op.multi_index)
+            weights = list(accumulate(basis[::-1][: count - 1], mul, initial=ONE))[::-1]
+            if isinstance(op, LinearizeIndexOp):
+                return sum(map(mul, operands[:count], weights), ZERO)
+            digit = operands[0] // weights[value.index]
+            return digit % basis[value.index - count] if value.index else digit
+        return _apply(op, operands)
+
+    def _argument(self, value: BlockArgument) -> Polynomial:
+        op = value.block.parent_op()
+        if isinstance(op, gpu.LaunchOp) and value.index < 3 * len(_GPU_INDICES):
+            return self._gpu_index(op, *divmod(value.index, 3))
+        variables = self._variables_of(op)
+        return Polynomial.of(variables[value.index] if value.index < len(variables) else value)
+
+    def _variables_of(self, op: Operation | None) -> Sequence[Variable]:
+        return self.variables(op) if op is not None and not is_kernel(op) else ()
+
+    def _measure(self, value: OpResult) -> Polynomial:
+        op = value.op
+        if not isa(op.operands[0].type, MemRefType):
+            return Polynomial.of(value)
+        layout = self.layout(op.operands[0])
+        if not isinstance(op, memref.DimOp):
+            return [layout.offset, *layout.sizes, *layout.strides][value.index - 1]
+        dimension = self.index(op.index).constant
+        if dimension is None or dimension not in range(len(layout.sizes)):
+            return Polynomial.of(value)
+        return layout.sizes[dimension]
+
+    def _gpu_op(self, op: Operation) -> Polynomial:
+        kernel = next(filter(is_kernel, ancestors(op)), op)
+        dimension = "xyz".index(str(op.properties["dimension"]).rstrip(">")[-1])
+        if op.name != "gpu.global_id":
+            return self._gpu_index(kernel, _GPU_INDICES.index(op.name), dimension)
+        block, thread, _, size = (self._gpu_index(kernel, kind, dimension) for kind in range(4))
+        return block * size + thread
+
+    def _gpu_index(self, kernel: Operation, kind: int, dimension: int) -> Polynomial:
+        if kind >= 2:
+            return self._launch_size(kernel, kind - 2, dimension)
+        return Polynomial.of(self.thread_variables(kernel)[3 * kind + dimension])
+
+    def _launch_size(self, kernel: Operation, kind: int, dimension: int) -> Polynomial:
+        """The size of the grid for kind 0, and of a block for 1."""
+        if isinstance(kernel, gpu.LaunchOp):
+            return self.index(kernel.operands[3 * kind + dimension])
+        name = ("known_grid_size", "known_block_size")[kind]
+        known = kernel.properties.get(name) or kernel.attributes.get(name)
+        if isa(known, DenseArrayBase[IntegerType]) and len(known) == 3:
+            return Polynomial.of(known.get_values()[dimension])
+        return Polynomial.of(Measure("block_dim" if kind else "grid_dim", None, dimension))
+
+
+def is_kernel(op: Operation) -> bool:
+    """Whether GPU thread ids inside `op` are its own."""
+    return op.name in ("gpu.launch", "gpu.func", "func.func")
+
+
+def _evaluate(expr: AffineExpr, operands: Sequence[Polynomial], dim_count: int) -> Polynomial:
+    if isinstance(expr, AffineDimExpr):
+        return operands[expr.position]
+    if isinstance(expr, AffineSymExpr):
+        return operands[dim_count + expr.position]
+    if not isinstance(expr, AffineBinaryOpExpr):
+        return Polynomial.of(expr.eval((), ()))
+    lhs, rhs = (_evaluate(side, operands, dim_count) for side in (expr.lhs, expr.rhs))
+    if expr.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul) and (
+        rhs.constant is not None and rhs.constant <= 0
+    ):
+        return Polynomial.of(Application(expr.kind.name, (lhs, rhs)))
+    return _AFFINE[expr.kind](lhs, rhs)
+
+
+def _is_arithmetic(op: Operation) -> bool:
+    return (
+        op.dialect_name() in ("arith", "index", "affine")
+        and not op.regions
+        and all(isa(t, IndexType | IntegerType) for t in (*op.operand_types, *op.result_types))
+    )
+
+
+def _is_unwieldy(value: Polynomial) -> bool:
+    degrees = (sum(power for _, power in monomial) for monomial in value.terms)
+    bits = max((factor.bit_length() for factor in value.terms.values()), default=0)
+    return bits > 64 or max(len(value.atoms), len(value.terms), *degrees) > _MAX_ATOMS
+
+
+def _apply(op: Operation, operands: Sequence[Polynomial]) -> Polynomial:
+    function = op.name.partition(".")[2]
+    widths = {bit_width(t) for t in (*op.operand_types, *op.result_types)}
+    is_logic = function in ("andi", "ori", "xori") and widths == {1}
+    if isinstance(op, arith.CmpiOp):
+        function = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    elif op.name == "index.cmp":
+        function = str(op.properties["pred"]).rstrip(">").split()[-1]
+    is_test = op.name in ("arith.cmpi", "index.cmp", "arith.select")
+    exact = {bit_width(op.operands[-1].type)} if is_test else widths
+    if len(op.results) != 1 or not (is_logic or min(exact) >= 32):
+        return Polynomial.of(op.results[0]) if len(op.results) != 1 else _opaque(op, operands)
+    if function in ("andi", "ori", "xori") and not is_logic:
+        function = f"bit_{function}"
+    found = apply_function(function, operands)
+    if isinstance(atom := found.atom, Application) and atom.function == function:
+        return Polynomial.of(replace(atom, origin=op.results[0]))
+    return found
+
+
+def _opaque(op: Operation, operands: Sequence[Polynomial]) -> Polynomial:
+    types = ", ".join(map(str, (*op.properties.values(), op.operand_types[-1], *op.result_types)))
+    return Polynomial.of(Application(f"{op.name}<{types}>", tuple(operands), op.results[0]))

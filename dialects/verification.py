@@ -5,6 +5,7 @@ from xdsl.ir import Operation
 
 from tilewright.dialects.architecture import architecture_of
 from tilewright.dialects.memrefs import is_on_chip, memref_type
+from tilewright.dialects.placement import ALLOCATIONS, check_placement
 from tilewright.dialects.upstream.checks import check_op
 from tilewright.dialects.upstream.dominance import check_dominance
 from tilewright.hardware.neuron.tiles import check_partition_count
@@ -22,8 +23,11 @@ def verify(module: ModuleOp) -> None:
     check_dominance(module)
     for op in module.walk():
         check_op(op)
-        if op.name in ("memref.alloc", "memref.alloca"):
+        if op.name in ALLOCATIONS:
             _check_tile(op)
+        if op.name in (*ALLOCATIONS, "func.func"):
+            with blaming(op):
+                check_placement(op)
 
 
 def _check_tile(op: Operation) -> None:
@@ -43,4 +47,6 @@ def _locate(module: ModuleOp) -> TilewrightError | None:
 
 
 def _failure(op: Operation, error: Exception) -> TilewrightError:
+    if isinstance(error, TilewrightError) and error.diagnostic.location:
+        return error
     return op_error(op, " ".join(str(error).split()) or "is malformed")

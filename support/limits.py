@@ -17,3 +17,12 @@ MAX_INTEGER_BITS = 2**24 - 1
 
 MAX_REPLAY_STEPS = 200_000
 """Loop iterations that a pass steps through to answer one question at compile time."""
+
+MAX_BUFFERS = 64
+"""Buffers that one tile takes in turn."""
+
+MAX_TIMED_INSTRUCTIONS = 10_000_000
+"""Executed Trainium instructions that one run times or encodes."""
+
+MAX_ASSEMBLY_BUNDLES = 32_768
+"""Bundles in one XDNA assembly file, once `.rept` is expanded."""

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Self
+from typing import Self
 
 from xdsl.dialects.builtin import ShapedType
 from xdsl.ir import Attribute, SSAValue
@@ -12,7 +12,10 @@ from xdsl.printer import Printer
 
 from tilewright.dialects.neuron.base import NeuronOp, resolve
 
-SEGMENT_SIZES = "operandSegmentSizes"
+_KEYWORDS = {"dst": "to", "mask": "mask", "subcore": "on", "semaphores": "signal"}
+"""What stands before an operand of this name, in place of a comma."""
+_SUBSCRIPTS = ("indices", "src_indices", "dst_indices", "slot")
+"""The operands that stand in brackets after the one before."""
 
 
 class SparseCoreOp(NeuronOp, ABC):
@@ -21,11 +24,6 @@ class SparseCoreOp(NeuronOp, ABC):
     Operands stand in the order of their definition. The types are those of the memrefs and
     vectors among them, and may be left out.
     """
-
-    KEYWORDS: ClassVar[dict[str, str]] = {"mask": "mask"}
-    """What stands before an operand, in place of a comma."""
-    SUBSCRIPTS: ClassVar[tuple[str, ...]] = ("indices",)
-    """The operands that stand in brackets after the one before."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -61,31 +59,32 @@ class SparseCoreOp(NeuronOp, ABC):
             return resolve(parser, parser.parse_unresolved_operand(), None)
 
         is_optional = isinstance(definition, OptionalDef)
-        if name in cls.SUBSCRIPTS:
+        if name in _SUBSCRIPTS:
             position = parser.pos
             found = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, value) or []
             if is_optional and len(found) > 1:
                 parser.raise_error(f"found {len(found)} subscripts, expected one", position)
             return found
-        if name not in cls.KEYWORDS:
-            if not is_first:
-                parser.parse_punctuation(",")
+        if is_first:
+            return [value()]
+        if name not in _KEYWORDS:
+            parser.parse_punctuation(",")
         elif not is_optional:
-            parser.parse_keyword(cls.KEYWORDS[name])
-        elif not parser.parse_optional_keyword(cls.KEYWORDS[name]):
+            parser.parse_keyword(_KEYWORDS[name])
+        elif not parser.parse_optional_keyword(_KEYWORDS[name]):
             return []
         return [value()]
 
     def print(self, printer: Printer) -> None:
         for position, (name, values) in enumerate(self._operand_groups()):
-            if name in self.SUBSCRIPTS and values:
+            if name in _SUBSCRIPTS and values:
                 with printer.in_square_brackets():
                     printer.print_list(values, printer.print_ssa_value)
             elif values:
-                keyword = self.KEYWORDS.get(name)
-                printer.print_string(f" {keyword} " if keyword else ", " if position else " ")
+                separator = f" {_KEYWORDS[name]} " if name in _KEYWORDS else ", "
+                printer.print_string(separator if position else " ")
                 printer.print_ssa_value(values[0])
-        self.print_dictionary(printer, [SEGMENT_SIZES])
+        self.print_dictionary(printer, ["operandSegmentSizes"])
         for mark, types in ((" : ", _shaped_types(self.operands)), (" -> ", self.result_types)):
             if types:
                 printer.print_string(mark)

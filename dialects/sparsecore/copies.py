@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     VectorType,
     i32,
 )
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -52,11 +52,19 @@ def check_same_shape(src: Sequence[int], dst: Sequence[int]) -> None:
         raise TilewrightError(f"copies {show_shape(src)} to {show_shape(dst)}, expected one shape")
 
 
-def _check_slot(op: Operation, semaphores: SSAValue, slot: SSAValue | None) -> None:
-    kernel_of(op)
-    assert isinstance(semaphores.type, SemaphoresType)
-    if slot is None and (count := semaphores.type.count.data) != 1:
-        raise TilewrightError(f"uses {count} semaphores, expected a subscript that picks one")
+class SemaphoreOp(SparseCoreOp, ABC):
+    semaphores = operand_def(SemaphoresType)
+    slot = opt_operand_def(IndexType)
+
+    @property
+    def semaphore_count(self) -> int:
+        assert isinstance(self.semaphores.type, SemaphoresType)
+        return self.semaphores.type.count.data
+
+    def check(self) -> None:
+        kernel_of(self)
+        if self.slot is None and (count := self.semaphore_count) != 1:
+            raise TilewrightError(f"uses {count} semaphores, expected a subscript that picks one")
 
 
 class CopyOp(SparseCoreOp, ABC):
@@ -69,9 +77,6 @@ class CopyOp(SparseCoreOp, ABC):
     ignored_value = opt_prop_def(IntegerAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-
-    KEYWORDS = {"dst": "to", "semaphores": "signal"}  # noqa: RUF012
-    SUBSCRIPTS = ("src_indices", "dst_indices", "slot")
 
     @property
     def indices(self) -> SSAValue | None:
@@ -157,7 +162,7 @@ class SyncCopyOp(CopyOp):
 
 
 @irdl_op_definition
-class AsyncCopyOp(CopyOp):
+class AsyncCopyOp(CopyOp, SemaphoreOp):
     """Starts any copy that `sync_copy` can make. It signals a semaphore when it ends.
 
     Until it has been waited for, nothing may touch `dst`, or write to `src` or the indices.
@@ -176,16 +181,13 @@ class AsyncCopyOp(CopyOp):
 
     name = "sparsecore.async_copy"
 
-    semaphores = operand_def(SemaphoresType)
-    slot = opt_operand_def(IndexType)
-
     def check(self) -> None:
-        super().check()
-        _check_slot(self, self.semaphores, self.slot)
+        CopyOp.check(self)
+        SemaphoreOp.check(self)
 
 
 @irdl_op_definition
-class WaitOp(SparseCoreOp):
+class WaitOp(SemaphoreOp):
     """Waits for one signal of a semaphore, which can then be used again.
 
     Copies end in any order. So if several signal one semaphore, none is known to have ended until
@@ -204,14 +206,6 @@ class WaitOp(SparseCoreOp):
     """
 
     name = "sparsecore.wait"
-
-    semaphores = operand_def(SemaphoresType)
-    slot = opt_operand_def(IndexType)
-
-    SUBSCRIPTS = ("slot",)
-
-    def check(self) -> None:
-        _check_slot(self, self.semaphores, self.slot)
 
 
 @irdl_op_definition

@@ -365,8 +365,6 @@ class FetchAndAddOp(SparseCoreOp):
     subcore = operand_def(IndexType)
     result = result_def(i32)
 
-    KEYWORDS = {"subcore": "on"}  # noqa: RUF012
-
     def check(self) -> None:
         check_on_vector_subcore(self)
         check_space(name_of(self.ref), space_of(self.ref), Space.SMEM)

@@ -13,8 +13,24 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition, operand_def
 
+from tilewright.dialects.bir.arithmetic import (
+    ActivationOp,
+    IotaOp,
+    ReciprocalOp,
+    ScalarTensorTensorOp,
+    TensorReduceOp,
+    TensorScalarOp,
+    TensorTensorScanOp,
+)
 from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.bir.matmult import MatmultOp, MatmultSparseOp
+from tilewright.dialects.bir.movement import (
+    DmaTransposeOp,
+    IndirectLoadOp,
+    IndirectSaveOp,
+    StreamShuffleOp,
+    TransposeOp,
+)
 from tilewright.dialects.bir.patterns import AccessPatternAttr, SparsePatternAttr
 from tilewright.dialects.neuron.kinds import (
     CheckBoundsKind,
@@ -120,6 +136,26 @@ class CheckBoundsOp(CheckBoundsKind):
 
 BIR = Dialect(
     "bir",
-    [MatmultSparseOp, MatmultOp, DmaCopyOp, TensorCopyOp, MemsetOp, TensorTensorOp, CheckBoundsOp],
+    [
+        MatmultSparseOp,
+        MatmultOp,
+        DmaCopyOp,
+        IndirectLoadOp,
+        IndirectSaveOp,
+        DmaTransposeOp,
+        TransposeOp,
+        StreamShuffleOp,
+        TensorCopyOp,
+        MemsetOp,
+        IotaOp,
+        TensorTensorOp,
+        TensorScalarOp,
+        ScalarTensorTensorOp,
+        ActivationOp,
+        ReciprocalOp,
+        TensorReduceOp,
+        TensorTensorScanOp,
+        CheckBoundsOp,
+    ],
     [AccessPatternAttr, SparsePatternAttr],
 )

@@ -13,8 +13,9 @@ from xdsl.printer import Printer
 
 from tilewright.dialects.affine_syntax import InlineParser, InlinePrinter
 from tilewright.dialects.bir.patterns import AccessPatternAttr, Pattern, SparsePatternAttr
+from tilewright.dialects.checked_op import resolve
 from tilewright.dialects.memrefs import folded_shape, memref_type
-from tilewright.dialects.neuron.base import TileOp, resolve
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.properties import (
     check_expression,
     expression,
@@ -112,11 +113,12 @@ class BirOp(TileOp, ABC):
         entries = parser.parse_optional_attr_dict()
         inline = InlineParser(parser)
         clauses = cls.parse_clauses(inline)
-        operands = [_parse_operand(name, inline) for name in cls.operand_names()]
+        operands = {name: _parse_operand(inline) for name in cls.parse_operand_names(parser)}
         count = len(inline.symbols)
         entries |= {name: build(count) for name, build in clauses.items()}
-        entries["patterns"] = ArrayAttr(build(count) for _, build in operands)
-        return cls.from_dictionary([*(value for value, _ in operands), *inline.symbols], entries)
+        entries["patterns"] = ArrayAttr(build(count) for _, build in operands.values())
+        tensors = {name: value for name, (value, _) in operands.items()}
+        return cls.assemble(tensors, inline.symbols, entries)
 
     def print(self, printer: Printer) -> None:
         self.print_dictionary(printer, elided=["patterns", *self.clause_names()])
@@ -144,9 +146,8 @@ class BirOp(TileOp, ABC):
         printer.print_string(f" : {self.operand_type(name)}")
 
 
-def _parse_operand(name: str, inline: InlineParser) -> tuple[SSAValue, Deferred]:
+def _parse_operand(inline: InlineParser) -> tuple[SSAValue, Deferred]:
     parser = inline.parser
-    parser.parse_keyword(name)
     with parser.in_parens():
         location = parser.parse_unresolved_operand()
         with parser.in_square_brackets():

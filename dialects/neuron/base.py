@@ -1,83 +1,23 @@
 """The base classes of the ops at all three levels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from typing import ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import MemRefType
-from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, VariadicDef, traits_def
-from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.printer import Printer
+from xdsl.dialects.builtin import DenseArrayBase, MemRefType, i32
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.irdl import OptionalDef, VariadicDef, traits_def
+from xdsl.parser import Parser
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
-from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.checked_op import SEGMENTS, CheckedOp
 from tilewright.dialects.memrefs import element_type_of, memory_of, memref_type
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.tiles import Tile, check_partition_count
-from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
-
-
-class NeuronOp(IRDLOperation, ABC):
-    """An op whose custom syntax has its properties and attributes in one dictionary."""
-
-    @abstractmethod
-    def check(self) -> None:
-        """Raises a `TilewrightError` that names the first rule which the op breaks."""
-
-    def verify_(self) -> None:
-        try:
-            self._check_attribute_names()
-            self.check()
-        except TilewrightError as error:
-            raise VerifyException(error.diagnostic.message) from None
-
-    def _check_attribute_names(self) -> None:
-        # Otherwise a mistyped property would be kept as an attribute, and ignored.
-        for name in self.attributes:
-            if "." not in name:
-                hint = suggestion(name, self.get_irdl_definition().properties)
-                raise TilewrightError(
-                    f"has no property '{name}'"
-                    + (hint or "; an attribute of your own needs a prefix, such as 'my.'")
-                )
-
-    @classmethod
-    def from_dictionary(
-        cls,
-        operands: Sequence[SSAValue],
-        entries: Mapping[str, Attribute],
-        result_types: Sequence[Attribute] = (),
-    ) -> Self:
-        """Makes the op from a parsed dictionary, sorting properties from attributes."""
-        known = cls.get_irdl_definition().properties
-        return cls.create(
-            operands=operands,
-            result_types=result_types,
-            properties={name: value for name, value in entries.items() if name in known},
-            attributes={name: value for name, value in entries.items() if name not in known},
-        )
-
-    def print_dictionary(self, printer: Printer, elided: Collection[str] = ()) -> None:
-        """Prints the attributes, and the properties that are not elided or at their default."""
-        shown = {
-            name: self.properties[name]
-            for name, definition in sorted(self.get_irdl_definition().properties.items())
-            if name not in elided and self.properties.get(name) != definition.default_value
-        }
-        printer.print_op_attributes(shown | self.attributes)
-
-
-def resolve(parser: Parser, operand: UnresolvedOperand, given: Attribute | None) -> SSAValue:
-    """Resolves an operand whose type may be left out if it is already defined."""
-    if given is None:
-        defined = parser.ssa_values.get(operand.operand_name, ())
-        if operand.index >= len(defined):
-            parser.raise_error(f"{operand.span.text} is not defined above", operand.span)
-        given = defined[operand.index].type
-    return parser.resolve_operand(operand, given)
+from tilewright.support.diagnostics import TilewrightError, one_of
 
 
 class ReadsInputsWritesDst(MemoryEffect):
@@ -86,13 +26,14 @@ class ReadsInputsWritesDst(MemoryEffect):
         assert isinstance(op, TileOp)
         return {
             EffectInstance(
-                MemoryEffectKind.WRITE if name == "dst" else MemoryEffectKind.READ, op.operand(name)
+                MemoryEffectKind.WRITE if op.writes(name) else MemoryEffectKind.READ,
+                op.operand(name),
             )
             for name in op.operand_names()
         }
 
 
-class TileOp(NeuronOp, ABC):
+class TileOp(CheckedOp, ABC):
     """One hardware instruction, at any level.
 
     A concrete op has two parents: one for its kind, which builds the `Instruction` whose rules
@@ -101,11 +42,53 @@ class TileOp(NeuronOp, ABC):
 
     traits = traits_def(ReadsInputsWritesDst())
 
+    COLUMNS: ClassVar[Collection[str]] = ()
+    """The operands that hold one value for each partition."""
+
     @classmethod
-    def operand_names(cls) -> tuple[str, ...]:
-        """The names of the memref operands, in order. Any index operands follow them."""
-        operands = cls.get_irdl_definition().operands
-        return tuple(name for name, found in operands if not isinstance(found, VariadicDef))
+    @cache
+    def declared_operands(cls) -> Mapping[str, bool]:
+        """The memref operands, in order, and whether each is optional. Index operands follow."""
+        return {
+            name: isinstance(found, OptionalDef)
+            for name, found in cls.get_irdl_definition().operands
+            if isinstance(found, OptionalDef) or not isinstance(found, VariadicDef)
+        }
+
+    @classmethod
+    def assemble(
+        cls,
+        tensors: Mapping[str, SSAValue],
+        symbols: Sequence[SSAValue],
+        entries: Mapping[str, Attribute],
+    ) -> Self:
+        """Makes the op from its memref operands by name, its index operands and its properties."""
+        declared, definition = cls.declared_operands(), cls.get_irdl_definition()
+        if SEGMENTS in definition.properties:
+            sizes = [
+                int(n in tensors) if n in declared else len(symbols) for n, _ in definition.operands
+            ]
+            entries = {**entries, SEGMENTS: DenseArrayBase.from_list(i32, sizes)}
+        operands = [tensors[name] for name in declared if name in tensors]
+        return cls.from_dictionary([*operands, *symbols], entries)
+
+    @classmethod
+    def parse_operand_names(cls, parser: Parser) -> Iterator[str]:
+        """Parses the keyword of each operand that is there. The caller parses what follows it."""
+        for name, is_optional in cls.declared_operands().items():
+            if parser.parse_optional_keyword(name) if is_optional else parser.parse_keyword(name):
+                yield name
+
+    def operand_names(self) -> tuple[str, ...]:
+        """The names of the memref operands that this op has, in order."""
+        return tuple(
+            name
+            for name, is_optional in self.declared_operands().items()
+            if not is_optional or getattr(self, name) is not None
+        )
+
+    def writes(self, name: str) -> bool:
+        return name in ("dst", "reduce_res")
 
     def operand(self, name: str) -> SSAValue:
         return self.operands[self.operand_names().index(name)]
@@ -150,3 +133,15 @@ class TileOp(NeuronOp, ABC):
                 f"is on the engine '{engine}', "
                 f"expected {one_of(able)} for these operands on {generation}"
             )
+
+
+_Level = TypeVar("_Level", bound=TileOp)
+
+
+def counterpart(op: TileOp, dialect: Dialect, level: type[_Level]) -> type[_Level]:
+    """The op of `dialect` that stands for the same instruction: the one of the same kind."""
+    kind = next(parent for parent in type(op).__mro__ if "instruction" in vars(parent))
+    for found in dialect.operations:
+        if issubclass(found, level) and kind in found.__mro__:
+            return found
+    raise TilewrightError(f"has no counterpart in {dialect.name}")

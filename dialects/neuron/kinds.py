@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 
 from xdsl.dialects.builtin import (
     BoolAttr,
-    FloatAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
@@ -15,12 +14,14 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tilewright.dialects.affine_syntax import InlineParser, InlinePrinter
-from tilewright.dialects.neuron.base import NeuronOp, TileOp
+from tilewright.dialects.checked_op import CheckedOp
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.properties import (
     FALSE,
     ZERO,
     Expression,
     Integers,
+    Number,
     check_expression,
     expression,
     expression_attribute,
@@ -50,7 +51,7 @@ class TensorCopyKind(TileOp, ABC):
 
 class MemsetKind(TileOp, ABC):
     dst = operand_def(MemRefType)
-    value = prop_def(FloatAttr | IntegerAttr)
+    value = prop_def(Number)
 
     def instruction(self) -> Memset:
         return Memset(self.tile("dst"), self.value.value.data)
@@ -108,7 +109,7 @@ def is_double_row(perf_mode: StringAttr, spellings: tuple[str, str]) -> bool:
     return perf_mode.data == spellings[1]
 
 
-class CheckBoundsKind(NeuronOp, ABC):
+class CheckBoundsKind(CheckedOp, ABC):
     """Fails at run time unless `0 <= first` and `first + span <= extent`."""
 
     symbols = var_operand_def(IndexType)

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     BoolAttr,
     DenseArrayBase,
+    FloatAttr,
     IntegerAttr,
     IntegerType,
     i64,
@@ -21,6 +22,8 @@ from tilewright.support.diagnostics import TilewrightError
 
 FALSE = BoolAttr.from_bool(False)
 ZERO = IntegerAttr(0, i64)
+
+Number: TypeAlias = FloatAttr | IntegerAttr
 
 Integers: TypeAlias = ArrayAttr[IntegerAttr] | DenseArrayBase[IntegerType]
 """`[64, 128]` or `array<i64: 64, 128>`."""

@@ -30,7 +30,23 @@ from tilewright.dialects.neuron.kinds import (
 )
 from tilewright.dialects.neuron.properties import FALSE, Integers
 from tilewright.dialects.nki import PERF_MODES
+from tilewright.dialects.penguin.arithmetic import (
+    ActivationOp,
+    IotaOp,
+    ReciprocalOp,
+    ScalarTensorTensorOp,
+    TensorReduceOp,
+    TensorScalarOp,
+    TensorTensorScanOp,
+)
 from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.dialects.penguin.movement import (
+    DmaGatherOp,
+    DmaScatterOp,
+    DmaTransposeOp,
+    StreamShuffleOp,
+    TransposeOp,
+)
 from tilewright.hardware.neuron.matmul import Matmul, MatmulMode, SparseMatmul
 from tilewright.support.diagnostics import TilewrightError
 
@@ -237,5 +253,25 @@ class CheckBoundsOp(CheckBoundsKind):
 
 Penguin = Dialect(
     "penguin",
-    [MatmulSparseOp, MatmulOp, DmaCopyOp, TensorCopyOp, MemsetOp, TensorTensorOp, CheckBoundsOp],
+    [
+        MatmulSparseOp,
+        MatmulOp,
+        DmaCopyOp,
+        DmaGatherOp,
+        DmaScatterOp,
+        DmaTransposeOp,
+        TransposeOp,
+        StreamShuffleOp,
+        TensorCopyOp,
+        MemsetOp,
+        IotaOp,
+        TensorTensorOp,
+        TensorScalarOp,
+        ScalarTensorTensorOp,
+        ActivationOp,
+        ReciprocalOp,
+        TensorReduceOp,
+        TensorTensorScanOp,
+        CheckBoundsOp,
+    ],
 )

@@ -13,8 +13,9 @@ from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.affine_syntax import InlineParser, InlinePrinter
+from tilewright.dialects.checked_op import resolve
 from tilewright.dialects.memrefs import folded_shape
-from tilewright.dialects.neuron.base import TileOp, resolve
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.properties import Integers, integers, integers_attribute
 from tilewright.support.diagnostics import TilewrightError
 
@@ -57,6 +58,8 @@ class PenguinOp(TileOp, ABC):
 
     def axes(self, name: str) -> tuple[int, ...]:
         """The positions of the indices that an operand runs over, partition axis first."""
+        if name in self.COLUMNS:
+            return (0,)
         groups = self.OPERAND_GROUPS.get(name, [_ALL_INDICES])
         return tuple(position for group in groups for position in self.group(group))
 
@@ -151,11 +154,10 @@ class PenguinOp(TileOp, ABC):
                 entries[group] = integers_attribute(positions)
         entries["extents"] = integers_attribute(extents)
 
-        tensors: list[SSAValue] = []
+        tensors: dict[str, SSAValue] = {}
         subscripts: list[list[AffineExpr]] = []
         element_types: dict[str, Attribute] = {}
-        for name in cls.operand_names():
-            parser.parse_keyword(name)
+        for name in cls.parse_operand_names(parser):
             with parser.in_parens():
                 tensor = parser.parse_unresolved_operand()
                 subscripts.append(
@@ -164,14 +166,14 @@ class PenguinOp(TileOp, ABC):
                 if parser.parse_optional_keyword("as"):
                     element_types[name] = parser.parse_type()
                 given = parser.parse_type() if parser.parse_optional_punctuation(":") else None
-                tensors.append(resolve(parser, tensor, given))
+                tensors[name] = resolve(parser, tensor, given)
         entries["maps"] = ArrayAttr(
             AffineMapAttr(AffineMap(len(extents), len(inline.symbols), tuple(results)))
             for results in subscripts
         )
         if element_types:
             entries["element_types"] = DictionaryAttr(element_types)
-        return cls.from_dictionary([*tensors, *inline.symbols], entries)
+        return cls.assemble(tensors, inline.symbols, entries)
 
     def print(self, printer: Printer) -> None:
         self.print_dictionary(printer, elided=["extents", "maps", "element_types", *self.GROUPS])

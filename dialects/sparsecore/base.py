@@ -10,7 +10,7 @@ from xdsl.irdl import OptionalDef, VariadicDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tilewright.dialects.neuron.base import NeuronOp, resolve
+from tilewright.dialects.checked_op import CheckedOp, resolve
 
 _KEYWORDS = {"dst": "to", "mask": "mask", "subcore": "on", "semaphores": "signal"}
 """What stands before an operand of this name, in place of a comma."""
@@ -18,7 +18,7 @@ _SUBSCRIPTS = ("indices", "src_indices", "dst_indices", "slot")
 """The operands that stand in brackets after the one before."""
 
 
-class SparseCoreOp(NeuronOp, ABC):
+class SparseCoreOp(CheckedOp, ABC):
     """An op written `%value, %ref[%i, %j] mask %m {properties} : types -> result types`.
 
     Operands stand in the order of their definition. The types are those of the memrefs and

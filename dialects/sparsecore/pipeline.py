@@ -25,8 +25,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tilewright.dialects.affine_syntax import parse_expression, position_in, print_expression
+from tilewright.dialects.checked_op import resolve
 from tilewright.dialects.memrefs import name_of
-from tilewright.dialects.neuron.base import resolve
 from tilewright.dialects.sparsecore.kernels import ScopeOp, axis_named, kernel_of, parse_body
 from tilewright.dialects.sparsecore.types import elements_of, shape_of, show_shape, space_of
 from tilewright.hardware.sparsecore.memories import TABLE_SPACES, Space, check_space

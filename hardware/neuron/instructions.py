@@ -5,20 +5,17 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
+from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.operators import (
+    BINARY_OPERATORS,
+    check_bitwise_types,
+    check_operator,
+)
 from tilewright.hardware.neuron.tiles import Memory, Tile
-from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
+from tilewright.support.diagnostics import TilewrightError
 
 _MAX_FREE_SIZE = {Memory.SBUF: 64 * 1024, Memory.PSUM: 4 * 1024}
-
-BITWISE_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor")
-BINARY_OPERATORS = (
-    *("add", "subtract", "multiply", "divide", "maximum", "minimum"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("logical_and", "logical_or", "logical_xor"),
-    *BITWISE_OPERATORS,
-)
-"""Each means what the NumPy function of the same name does."""
 
 
 class Engine(StrEnum):
@@ -43,8 +40,12 @@ class Instruction(ABC):
     def inputs(self) -> tuple[Tile, ...]: ...
 
     @property
+    def outputs(self) -> tuple[Tile, ...]:
+        return (self.dst,)
+
+    @property
     def tiles(self) -> tuple[Tile, ...]:
-        return (self.dst, *self.inputs)
+        return (*self.outputs, *self.inputs)
 
     @abstractmethod
     def check(self, generation: Generation) -> None:
@@ -67,6 +68,10 @@ class DmaCopy(Instruction):
     def inputs(self) -> tuple[Tile, ...]:
         return (self.src,)
 
+    @property
+    def moved_elements(self) -> int:
+        return self.dst.size
+
     def check(self, generation: Generation) -> None:
         for tile in self.tiles:
             tile.check(Memory.HBM, Memory.SBUF)
@@ -81,6 +86,17 @@ class DmaCopy(Instruction):
 class Elementwise(Instruction, ABC):
     """An instruction that a compute engine runs on every partition alike."""
 
+    @property
+    def columns(self) -> tuple[Tile, ...]:
+        """The operands that have one element in each partition."""
+        return ()
+
+    def free_size_of(self, tile: Tile) -> tuple[int, str]:
+        """The free size that an operand must have, and the end of a message that says why."""
+        if tile in self.columns:
+            return 1, ": one value for each partition of dst"
+        return self.dst.free_size, " as in dst"
+
     def check(self, generation: Generation) -> None:
         dst = self.dst
         for tile in self.tiles:
@@ -90,10 +106,11 @@ class Elementwise(Instruction, ABC):
                     f"{tile.name} has free size {tile.free_size}, "
                     f"expected at most {limit} in {tile.memory}"
                 )
-            if (tile.partitions, tile.free_size) != (dst.partitions, dst.free_size):
+            free_size, reason = self.free_size_of(tile)
+            if (tile.partitions, tile.free_size) != (dst.partitions, free_size):
                 raise TilewrightError(
                     f"{tile.name} has {tile.partitions} partitions of {tile.free_size} elements, "
-                    f"expected {dst.partitions} of {dst.free_size} as in dst"
+                    f"expected {dst.partitions} of {free_size}{reason}"
                 )
 
 
@@ -128,16 +145,8 @@ class Memset(Elementwise):
 
     def check(self, generation: Generation) -> None:
         super().check(generation)
-        element_type = self.dst.element_type
-        if element_type.is_float:
-            return
-        count = 256**element_type.size
-        low = 0 if element_type.storage.startswith("u") else -count // 2
-        if not low <= self.value < low + count or self.value % 1:
-            raise TilewrightError(
-                f"value is {self.value}, expected an integer from {low} to {low + count - 1} "
-                f"for {element_type}"
-            )
+        if not self.dst.element_type.is_float:
+            check_integer_value("value", self.value, self.dst.element_type)
 
 
 @dataclass(frozen=True)
@@ -154,17 +163,21 @@ class TensorTensor(Elementwise):
 
     def check(self, generation: Generation) -> None:
         super().check(generation)
-        if self.operator not in BINARY_OPERATORS:
-            hint = suggestion(self.operator, BINARY_OPERATORS)
-            raise TilewrightError(
-                f"has the unknown operator '{self.operator}'"
-                + (hint or f", expected {one_of(BINARY_OPERATORS)}")
-            )
-        if all(tile.memory is Memory.PSUM for tile in self.inputs):
-            raise TilewrightError("has both inputs in PSUM, expected at most one")
-        types = [tile.element_type for tile in self.tiles]
-        if self.operator in BITWISE_OPERATORS and (len(set(types)) > 1 or types[0].is_float):
-            raise TilewrightError(
-                f"has operands of {', '.join(map(str, types))}, "
-                f"expected one integer type for {self.operator}"
-            )
+        check_operator(self.operator, BINARY_OPERATORS)
+        check_one_input_in_psum(self.data1, self.data2)
+        check_bitwise_types(self.operator, self.tiles)
+
+
+def check_one_input_in_psum(first: Tile, second: Tile) -> None:
+    if first.memory is second.memory is Memory.PSUM:
+        raise TilewrightError("has both inputs in PSUM, expected at most one")
+
+
+def check_integer_value(name: str, value: int | float, element_type: ElementType) -> None:
+    count = 256**element_type.size
+    low = 0 if element_type.storage.startswith("u") else -count // 2
+    if not low <= value < low + count or value % 1:
+        raise TilewrightError(
+            f"{name} is {value}, expected an integer from {low} to {low + count - 1} "
+            f"for {element_type}"
+        )

@@ -7,18 +7,17 @@ import numpy as np
 
 from tilewright.hardware.element_types import F32, F64
 from tilewright.hardware.neuron.instructions import (
-    BITWISE_OPERATORS,
     DmaCopy,
     Instruction,
     Memset,
     TensorCopy,
-    TensorTensor,
 )
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.neuron.sparsity import sparse_product
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import State, View
+from tilewright.interpreter.neuron import elementwise, movement
 from tilewright.interpreter.neuron.accumulation import added_elements
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
@@ -31,6 +30,14 @@ def arithmetic(site: Site) -> Consumer:
 @singledispatch
 def _arithmetic(instruction: Instruction, site: Site) -> Consumer:
     raise TilewrightError("has no meaning in the interpreter")
+
+
+for _meaning in (
+    *(elementwise.tensor_tensor, elementwise.staged, elementwise.activation, elementwise.iota),
+    *(elementwise.reciprocal, elementwise.tensor_reduce, elementwise.scan),
+    *(movement.transpose, movement.stream_shuffle, movement.indirect_dma),
+):
+    _arithmetic.register(_meaning)
 
 
 @_arithmetic.register
@@ -52,23 +59,6 @@ def _(instruction: Memset, site: Site) -> Consumer:
     is_blank = instruction.value == 0 and instruction.dst.memory is Memory.PSUM
     state = State.BLANK if is_blank else State.FILLED
     return lambda action: action.views[0].write(value, "dst", state)
-
-
-@_arithmetic.register
-def _(instruction: TensorTensor, site: Site) -> Consumer:
-    function: Callable[[Array, Array], Array] = getattr(np, instruction.operator)
-    working = instruction.dst.element_type if instruction.operator in BITWISE_OPERATORS else F32
-
-    def combine(action: Action) -> None:
-        dst, *inputs = action.views
-        data1, data2 = (
-            view.read_as(working, tile.name).reshape(dst.shape)
-            for view, tile in zip(inputs, instruction.inputs, strict=True)
-        )
-        result = function(data1, data2).astype(decoded_dtype(working), copy=False)
-        dst.write(cast(result, working, dst.element_type), "dst")
-
-    return combine
 
 
 @_arithmetic.register

@@ -1,10 +1,12 @@
 """Builds BIR's access patterns from accesses."""
 
 from collections.abc import Sequence
+from math import prod
 
 from xdsl.ir import SSAValue
 
 from tilewright.analysis.accesses import Access
+from tilewright.dialects.bir.arithmetic import REDUCE_AXES
 from tilewright.dialects.bir.patterns import AccessPatternAttr, SparsePatternAttr
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
 from tilewright.hardware.neuron.tiles import MAX_PATTERN_COUNT
@@ -15,9 +17,31 @@ def plain_pattern(access: Access, symbols: Sequence[SSAValue], kept: int = 1) ->
     """The first `kept` axes keep a pair each, and the others merge where they can."""
     pairs = access.pairs
     longest = MAX_PATTERN_COUNT if access.is_on_chip else None
-    merged = [*pairs[:kept], *coalesce(pairs[kept:], longest)]
+    return _pattern(access, symbols, [*pairs[:kept], *coalesce(pairs[kept:], longest)])
+
+
+def _pattern(
+    access: Access, symbols: Sequence[SSAValue], pairs: Sequence[Pair]
+) -> AccessPatternAttr:
     offset = expression_attribute(access.offset.to_affine(symbols), len(symbols))
-    return AccessPatternAttr(offset, pairs_attribute(merged), access.element_type)
+    return AccessPatternAttr(offset, pairs_attribute(pairs), access.element_type)
+
+
+def reduction_pattern(data: Access, symbols: Sequence[SSAValue], length: int) -> AccessPatternAttr:
+    """The last axes, which have `length` elements, stay apart from the others."""
+    kept, reduced = _split_reduction(data, length)
+    return _pattern(data, symbols, [data.pairs[0], *kept, *reduced])
+
+
+def reduced_axes(data: Access, length: int) -> str:
+    """The `axis` that goes with `reduction_pattern`."""
+    return REDUCE_AXES[min(len(_split_reduction(data, length)[1]), len(REDUCE_AXES)) - 1]
+
+
+def _split_reduction(data: Access, length: int) -> tuple[Sequence[Pair], Sequence[Pair]]:
+    first = next(a for a in range(1, len(data.shape) + 1) if prod(data.shape[a:]) == length)
+    kept = [pair for pair in coalesce(data.pairs[1:first], MAX_PATTERN_COUNT) if pair.length > 1]
+    return kept, coalesce(data.pairs[first:], MAX_PATTERN_COUNT)
 
 
 def sparse_pattern(

@@ -48,8 +48,8 @@ class Accumulation:
 class _Use:
     """One operand that lies in the tile."""
 
-    def __init__(self, name: str, access: Access) -> None:
-        self.is_write = name == "dst"
+    def __init__(self, is_write: bool, access: Access) -> None:
+        self.is_write = is_write
         self.access = access
         self.offset, self._pairs = access.offset, access.pairs
         self._size = element_type_of(access.element_type).size
@@ -91,10 +91,11 @@ def plan_accumulation(module: ModuleOp) -> dict[Operation, Accumulation]:
     tiles: dict[SSAValue, dict[PenguinOp, list[_Use]]] = defaultdict(lambda: defaultdict(list))
     for op in module.walk():
         if isinstance(op, PenguinOp):
-            for name in sorted(op.operand_names(), key="dst".__eq__):
+            for name in sorted(op.operand_names(), key=op.writes):
                 if op.tile(name).memory is Memory.PSUM:
                     with blaming(op):
-                        tiles[op.operand(name)][op].append(_Use(name, penguin_access(op, name)))
+                        use = _Use(op.writes(name), penguin_access(op, name))
+                    tiles[op.operand(name)][op].append(use)
     plans: dict[Operation, Accumulation] = {}
     for tile, uses in tiles.items():
         if any(isinstance(op, penguin.MatmulOpBase) for op in uses):

@@ -25,26 +25,17 @@ from tilewright.analysis.views import is_view, view_access
 from tilewright.dialects import nki, penguin
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.memrefs import is_on_chip, memref_type
+from tilewright.dialects.neuron.base import counterpart
 from tilewright.dialects.neuron.properties import integers_attribute
 from tilewright.dialects.penguin.base import PenguinOp
-from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.passes.neuron.static_checks import keep_bounds
-from tilewright.passes.neuron.tile_combiner import (
-    CombinedTiles,
-    combine_elementwise,
-    combine_matmul,
-    combine_sparse_matmul,
-)
+from tilewright.passes.neuron.tile_combiner import CombinedTiles, combine
 from tilewright.passes.rewriting import replace_op
 from tilewright.support.locations import blaming, op_error
 
-_TARGETS: Mapping[type[Operation], type[PenguinOp]] = {
+_MATMULS: Mapping[type[Operation], type[PenguinOp]] = {
     nki.NcMatmulSparseOp: penguin.MatmulSparseOp,
     nki.NcMatmulOp: penguin.MatmulOp,
-    nki.DmaCopyOp: penguin.DmaCopyOp,
-    nki.TensorCopyOp: penguin.TensorCopyOp,
-    nki.MemsetOp: penguin.MemsetOp,
-    nki.TensorTensorOp: penguin.TensorTensorOp,
 }
 _NKI_OPERANDS = {"lhs": "moving", "rhs": "stationary"}
 _PENGUIN_PROPERTIES = {
@@ -110,29 +101,20 @@ def _lower(op: nki.NkiOp) -> list[Operation]:
         # The map still shows the bounds of the tensor itself.
         hidden = [span for span in spans if span not in accesses[name].spans]
         guards += keep_bounds(op, hidden, penguin.CheckBoundsOp)
-    return [*guards, _build(op, accesses, _combine(op, accesses))]
-
-
-def _combine(op: nki.NkiOp, accesses: Mapping[str, Access]) -> CombinedTiles:
-    match op.instruction():
-        case SparseMatmul(dst=dst, moving=moving, stationary=stationary, tags=tags):
-            first = {name: access.subscripts[0].start for name, access in accesses.items()}
-            return combine_sparse_matmul(dst, moving, stationary, tags, first)
-        case Matmul(dst=dst, moving=moving, stationary=stationary) as matmul:
-            return combine_matmul(dst, moving, stationary, matmul.moving_contraction_rank)
-        case instruction:
-            return combine_elementwise(instruction.tiles)
+    return [*guards, _build(op, accesses, combine(op.instruction(), accesses))]
 
 
 def _build(op: nki.NkiOp, accesses: Mapping[str, Access], combined: CombinedTiles) -> PenguinOp:
-    target = _TARGETS[type(op)]
-    sources = {name: _NKI_OPERANDS.get(name, name) for name in target.operand_names()}
+    target = _MATMULS.get(type(op)) or counterpart(op, penguin.Penguin, PenguinOp)
+    renamed = {name: _NKI_OPERANDS.get(name, name) for name in target.declared_operands()}
+    sources = {name: source for name, source in renamed.items() if source in accesses}
     subscripts = [combined.subscripts(source, accesses[source]) for source in sources.values()]
     symbols, indices = symbols_of(s for results in subscripts for s in results), combined.indices
 
     properties: dict[str, Attribute] = {
         _PENGUIN_PROPERTIES.get(name, name): value for name, value in op.properties.items()
     }
+    properties.pop("axis", None)  # A reduction's groups of indices say it.
     if isinstance(op, nki.MatmulOpBase):
         properties["tile_position"] = integers_attribute(op.mode().tile_position)
         properties["tile_size"] = integers_attribute(op.mode().tile_size)
@@ -153,5 +135,5 @@ def _build(op: nki.NkiOp, accesses: Mapping[str, Access], combined: CombinedTile
     }
     if reinterpreted:
         properties["element_types"] = DictionaryAttr(reinterpreted)
-    tensors = [accesses[source].tensor for source in sources.values()]
-    return target.create(operands=[*tensors, *symbols], properties=properties)
+    tensors = {name: accesses[source].tensor for name, source in sources.items()}
+    return target.assemble(tensors, symbols, properties)

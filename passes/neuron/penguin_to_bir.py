@@ -19,14 +19,21 @@ from tilewright.dialects.bir.accumulation import flag_attribute
 from tilewright.dialects.bir.base import ENGINE_NAMES, BirOp
 from tilewright.dialects.bir.matmult import PERF_MODES
 from tilewright.dialects.bir.patterns import Pattern
+from tilewright.dialects.neuron.base import counterpart
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.hardware.element_types import TF32
+from tilewright.hardware.neuron.arithmetic import TensorReduce
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.neuron.psum import banks_of, check_result_banks
 from tilewright.hardware.neuron.tiles import check_start_partition
 from tilewright.hardware.strides import reach
-from tilewright.passes.neuron.access_patterns import plain_pattern, sparse_pattern
+from tilewright.passes.neuron.access_patterns import (
+    plain_pattern,
+    reduced_axes,
+    reduction_pattern,
+    sparse_pattern,
+)
 from tilewright.passes.neuron.accumulation import Accumulation, plan_accumulation
 from tilewright.passes.neuron.static_checks import check_every_execution, keep_bounds
 from tilewright.passes.rewriting import replace_op
@@ -35,13 +42,9 @@ from tilewright.support.locations import blaming
 
 SparseWeights = Literal["float32r", "any-float"]
 
-_TARGETS: Mapping[type[Operation], type[BirOp]] = {
+_MATMULS: Mapping[type[Operation], type[BirOp]] = {
     penguin.MatmulSparseOp: bir.MatmultSparseOp,
     penguin.MatmulOp: bir.MatmultOp,
-    penguin.DmaCopyOp: bir.DmaCopyOp,
-    penguin.TensorCopyOp: bir.TensorCopyOp,
-    penguin.MemsetOp: bir.MemsetOp,
-    penguin.TensorTensorOp: bir.TensorTensorOp,
 }
 _PENGUIN_OPERANDS = {"ifmap": "lhs", "weights": "rhs"}
 _BIR_PROPERTIES = {"is_lhs_onezero": "is_fmap_onezero", "is_rhs_onezero": "is_weight_onezero"}
@@ -130,8 +133,9 @@ class ConvertPenguinToBir(ModulePass):
 def _build(
     op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | None
 ) -> list[Operation]:
-    target = _TARGETS[type(op)]
-    names = [_PENGUIN_OPERANDS.get(name, name) for name in target.operand_names()]
+    target = _MATMULS.get(type(op)) or counterpart(op, bir.BIR, BirOp)
+    sources = {name: _PENGUIN_OPERANDS.get(name, name) for name in target.declared_operands()}
+    names = [source for source in sources.values() if source in accesses]
     conditions = dict(plan.conditions.items() if plan else ())
     tested = [c.index for condition in conditions.values() for all_of in condition for c in all_of]
     symbols = symbols_of([*tested, *(accesses[name].offset for name in names)])
@@ -149,11 +153,13 @@ def _build(
         properties["accumulation_flag"] = flag_attribute(flags, len(symbols))
         properties["psum_zero_region"] = IntegerAttr(plan.zero_region, i64)
         properties["perf_mode"] = StringAttr(PERF_MODES[op.mode().double_row])
-    tensors = [accesses[name].tensor for name in names]
+    if isinstance(instruction := op.instruction(), TensorReduce):
+        properties["axis"] = StringAttr(reduced_axes(accesses["data"], instruction.length))
+    tensors = {name: accesses[source].tensor for name, source in sources.items() if source in names}
     # A loop may count in a plain integer type.
     casts = {s: arith.IndexCastOp(s, IndexType()) for s in symbols if s.type != IndexType()}
     indices = [casts[symbol].result if symbol in casts else symbol for symbol in symbols]
-    return [*casts.values(), target.create(operands=[*tensors, *indices], properties=properties)]
+    return [*casts.values(), target.assemble(tensors, indices, properties)]
 
 
 def _pattern(
@@ -166,5 +172,7 @@ def _pattern(
             return plain_pattern(accesses[name], symbols, kept)
         case Matmul(moving_contraction_rank=kept), "lhs":
             return plain_pattern(accesses[name], symbols, kept)
+        case TensorReduce(length=length), "data":
+            return reduction_pattern(accesses[name], symbols, length)
         case _:
             return plain_pattern(accesses[name], symbols)

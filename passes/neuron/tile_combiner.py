@@ -5,7 +5,15 @@ from math import prod
 
 from tilewright.analysis.accesses import Access
 from tilewright.analysis.indices import Axis, Index
-from tilewright.hardware.neuron.matmul import check_contraction, check_tag_count
+from tilewright.hardware.neuron.arithmetic import TensorReduce
+from tilewright.hardware.neuron.instructions import Elementwise, Instruction
+from tilewright.hardware.neuron.matmul import (
+    Matmul,
+    SparseMatmul,
+    check_contraction,
+    check_tag_count,
+)
+from tilewright.hardware.neuron.movement import DmaTranspose, IndirectDma, StreamShuffle, Transpose
 from tilewright.hardware.neuron.tiles import Tile
 from tilewright.hardware.strides import row_major_steps
 from tilewright.support.diagnostics import TilewrightError
@@ -22,8 +30,13 @@ class CombinedTiles:
         self.substitution: dict[str, list[Index]] = {}
         """For each tile, the position along each of its own axes, in terms of `indices`."""
 
-    def line_up(self, group: str, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        """Adds the indices that walk the next axes, of these shapes, of several tiles together."""
+    def line_up(
+        self, group: str, shapes: Mapping[str, tuple[int, ...]], outermost: str | None = None
+    ) -> None:
+        """Adds the indices that walk the next axes, of these shapes, of several tiles together.
+
+        In the tile `outermost`, those axes come before the ones that are lined up already.
+        """
         (leader, shape), *_ = shapes.items()
         for name, other in shapes.items():
             if prod(other) != prod(shape):
@@ -37,21 +50,76 @@ class CombinedTiles:
         self.indices += axes
         for name, own in shapes.items():
             positions = map(Index.of, axes) if is_shared else _delinearise(axes[0], own)
-            self.substitution.setdefault(name, []).extend(positions)
+            known = self.substitution.setdefault(name, [])
+            place = 0 if name == outermost else len(known)
+            known[place:place] = positions
 
     def subscripts(self, name: str, access: Access) -> tuple[Index, ...]:
         """A tile's access with the substitution applied: its tensor's subscripts at `indices`."""
         return access.at(self.substitution[name])
 
 
-def combine_elementwise(tiles: Sequence[Tile]) -> CombinedTiles:
-    """Pairs the tiles' elements in row-major order, keeping the first axis apart if they agree."""
+def combine(instruction: Instruction, accesses: Mapping[str, Access]) -> CombinedTiles:
+    match instruction:
+        case SparseMatmul(dst=dst, moving=moving, stationary=stationary, tags=tags):
+            first = {name: access.subscripts[0].start for name, access in accesses.items()}
+            return combine_sparse_matmul(dst, moving, stationary, tags, first)
+        case Matmul(dst=dst, moving=moving, stationary=stationary):
+            return combine_matmul(dst, moving, stationary, instruction.moving_contraction_rank)
+        case TensorReduce(dst=dst, data=data, rank=rank):
+            return _in_groups(
+                partition_indices={"dst": dst.shape[:1], "data": data.shape[:1]},
+                free_indices={"dst": dst.shape[1:], "data": data.shape[1:-rank]},
+                reduce_indices={"data": data.shape[-rank:]},
+            )
+        case Transpose(dst=dst, data=data):
+            return _in_groups(
+                "dst",
+                row_indices={"dst": dst.shape[1:], "data": data.shape[:1]},
+                column_indices={"dst": dst.shape[:1], "data": data.shape[1:]},
+            )
+        case DmaTranspose(dst=dst, src=src):
+            return _in_groups(
+                "dst",
+                row_indices={"dst": dst.shape[-1:], "src": src.shape[:1]},
+                batch_indices={"dst": dst.shape[1:-1], "src": src.shape[1:-1]},
+                column_indices={"dst": dst.shape[:1], "src": src.shape[-1:]},
+            )
+        case StreamShuffle(dst=dst, src=src):
+            return _in_groups(
+                dst_indices={"dst": dst.shape[:1]},
+                src_indices={"src": src.shape[:1]},
+                free_indices={"dst": dst.shape[1:], "src": src.shape[1:]},
+            )
+        case IndirectDma():
+            return _in_groups(
+                None, **{f"{t.name}_indices": {t.name: t.shape} for t in instruction.tiles}
+            )
+        case _:
+            columns = instruction.columns if isinstance(instruction, Elementwise) else ()
+            return combine_elementwise(instruction.tiles, columns)
+
+
+def _in_groups(
+    reversed_tile: str | None = None, /, **groups: Mapping[str, tuple[int, ...]]
+) -> CombinedTiles:
+    """Lines up each group in turn. The axes of `reversed_tile` meet the groups last to first."""
     combined = CombinedTiles()
-    if len({tile.shape[:1] for tile in tiles}) == 1:
-        combined.line_up("partition", {tile.name: tile.shape[:1] for tile in tiles})
-        combined.line_up("free", {tile.name: tile.shape[1:] for tile in tiles})
-    else:
-        combined.line_up("flat", {tile.name: tile.shape for tile in tiles})
+    for group, shapes in groups.items():
+        combined.line_up(group, shapes, reversed_tile)
+    return combined
+
+
+def combine_elementwise(tiles: Sequence[Tile], columns: Sequence[Tile] = ()) -> CombinedTiles:
+    """Pairs the tiles' elements in row-major order, keeping the first axis apart if they agree."""
+    if len({tile.shape[:1] for tile in tiles}) > 1:
+        return _in_groups(flat={tile.name: tile.shape for tile in tiles})
+    combined = _in_groups(
+        partition={tile.name: tile.shape[:1] for tile in tiles},
+        free={tile.name: tile.shape[1:] for tile in tiles if tile not in columns},
+    )
+    for tile in columns:
+        combined.substitution[tile.name] += [Index()] * len(tile.shape[1:])
     return combined
 
 

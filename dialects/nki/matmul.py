@@ -1,0 +1,131 @@
+"""The dense and the sparse matmul."""
+
+from abc import ABC
+
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+)
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+)
+
+from tilewright.dialects.neuron.kinds import (
+    MatmulKind,
+    is_double_row,
+)
+from tilewright.dialects.neuron.properties import (
+    FALSE,
+    Integers,
+    integers,
+)
+from tilewright.dialects.nki.base import NkiOp
+from tilewright.hardware.neuron.matmul import Matmul, MatmulMode, SparseMatmul
+from tilewright.support.diagnostics import TilewrightError
+
+PERF_MODES = ("none", "double_row")
+
+
+class MatmulOpBase(MatmulKind, NkiOp, ABC):
+    """The keyword arguments of the dense and the sparse matmul."""
+
+    is_stationary_onezero = prop_def(BoolAttr, default_value=FALSE)
+    is_moving_onezero = prop_def(BoolAttr, default_value=FALSE)
+    accumulate = opt_prop_def(BoolAttr)
+    tile_position = opt_prop_def(Integers)
+    tile_size = opt_prop_def(Integers)
+    perf_mode = prop_def(StringAttr, default_value=StringAttr(PERF_MODES[0]))
+
+    def mode(self) -> MatmulMode:
+        position = () if self.tile_position is None else integers(self.tile_position)
+        size = () if self.tile_size is None else integers(self.tile_size)
+        if bool(position) != bool(size):
+            raise TilewrightError(
+                "has one of tile_position and tile_size, expected both or neither"
+            )
+        return MatmulMode(
+            is_transpose=bool(self.is_transpose),
+            is_stationary_onezero=bool(self.is_stationary_onezero),
+            is_moving_onezero=bool(self.is_moving_onezero),
+            double_row=is_double_row(self.perf_mode, PERF_MODES),
+            tile_position=position or MatmulMode.tile_position,
+            tile_size=size or MatmulMode.tile_size,
+        )
+
+
+@irdl_op_definition
+class NcMatmulOp(MatmulOpBase):
+    """Multiplies two SBUF tiles into PSUM on the Tensor engine.
+
+    `dst[M, N] = stationary[K, M].T @ moving[K, N]`, summed in float32. K and M are at most 128.
+    N is at most 512, and `dst` lies in one PSUM bank; trn3 takes all eight. f32 and tf32 pair
+    only with each other. `dst` is f32, or also bf16 on trn3.
+
+    - `accumulate = false` overwrites, and `true` adds onto what an earlier matmul wrote. Left
+      out, each element's first write overwrites and later ones add.
+    - `perf_mode = "double_row"` takes fp8 tiles `[K, 2, M]` and `[K, 2, N]` and sums over both
+      leading axes. It needs trn2 or later.
+    - `is_transpose = true` promises that `moving` is the identity. From trn2 the result is a
+      bit-exact `stationary.T`, and `dst` may have `stationary`'s type.
+    - `tile_size = [rows, 128]` and `tile_position = [row, 0]` use a band of the array's rows.
+    - `is_stationary_onezero` and `is_moving_onezero` promise that a tile holds only 0 and 1.
+
+    ```mlir
+    func.func @product(%w: memref<128x64xbf16, "sbuf">, %x: memref<128x512xbf16, "sbuf">) {
+      %sum = memref.alloc() : memref<64x512xf32, "psum">
+      nki.nc_matmul dst(%sum) stationary(%w) moving(%x)
+      return
+    }
+    ```
+    """
+
+    name = "nki.nc_matmul"
+
+    dst = operand_def(MemRefType)
+    stationary = operand_def(MemRefType)
+    moving = operand_def(MemRefType)
+
+    def instruction(self) -> Matmul:
+        return Matmul(self.tile("dst"), self.tile("stationary"), self.tile("moving"), self.mode())
+
+
+@irdl_op_definition
+class NcMatmulSparseOp(MatmulOpBase):
+    """Multiplies compressed weights by a dense tile. Its meaning is reconstructed.
+
+    With `t` the 4-bit tag of `stationary[p, m]`,
+    `dst[m, n] = sum over p of stationary[p, m] * moving[32 * (t >> 2) + p % 32, t & 3, n]`.
+    `moving` comes first, unlike in `nki.nc_matmul`. It is `[128, compress_ratio, N]`, with a
+    ratio of 2, 3 or 4. `stationary` is `[128, M]`, with M a multiple of 4, and `tags` is
+    `[128, M / 4]` of ui16. It needs trn2 or later, and has no mask and no `double_row`.
+
+    Types, sizes and the other properties are as for `nki.nc_matmul`. The IR carries
+    `is_transpose`, row tiles and fewer than 128 partitions, but the interpreter refuses them.
+
+    ```mlir
+    func.func @product(%x: memref<128x4x512xtf32, "sbuf">, %w: memref<128x128xtf32, "sbuf">,
+                       %t: memref<128x32xui16, "sbuf">) {
+      %sum = memref.alloc() : memref<128x512xf32, "psum">
+      nki.nc_matmul_sparse dst(%sum) moving(%x) stationary(%w) tags(%t) {compress_ratio = 4}
+      return
+    }
+    ```
+    """
+
+    name = "nki.nc_matmul_sparse"
+
+    dst = operand_def(MemRefType)
+    moving = operand_def(MemRefType)
+    stationary = operand_def(MemRefType)
+    tags = operand_def(MemRefType)
+    compress_ratio = prop_def(IntegerAttr)
+
+    def instruction(self) -> SparseMatmul:
+        dst, stationary, moving, tags = map(self.tile, ("dst", "stationary", "moving", "tags"))
+        ratio = self.compress_ratio.value.data
+        return SparseMatmul(dst, stationary, moving, self.mode(), tags, ratio)

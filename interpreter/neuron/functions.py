@@ -1,0 +1,76 @@
+"""The Vector engine's operators and the Scalar engine's functions, on float32 arrays."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from tilewright.hardware.numerics import Array
+
+Binary: TypeAlias = Callable[[Array, Array], Array]
+
+_OF_MAGNITUDES = {"abs_max": "maximum", "abs_min": "minimum"}
+_GELU_SIGMOID_SLOPE = 1.702
+_erf_of_each = np.frompyfunc(math.erf, 1, 1)
+
+
+def binary_operator(name: str, is_reversed: bool = False) -> Binary:
+    """The result has the type of the operands, even for a comparison."""
+    function: Binary = getattr(np, _OF_MAGNITUDES.get(name, name))
+
+    def apply(left: Array, right: Array) -> Array:
+        if name in _OF_MAGNITUDES:
+            left, right = np.abs(left), np.abs(right)
+        result = function(right, left) if is_reversed else function(left, right)
+        return result.astype(left.dtype, copy=False)
+
+    return apply
+
+
+def reduce_last_axis(name: str, values: Array) -> Array:
+    function: np.ufunc = getattr(np, _OF_MAGNITUDES.get(name, name))
+    # The order of NumPy's sum depends on the strides, and every level must get the same bits.
+    plain = np.ascontiguousarray(np.abs(values) if name in _OF_MAGNITUDES else values)
+    return function.reduce(plain, axis=-1).astype(values.dtype, copy=False)
+
+
+def _erf(x: Array) -> Array:
+    return np.asarray(_erf_of_each(x), np.float64)
+
+
+def _normal_cdf(x: Array) -> Array:
+    return (1 + _erf(x.astype(np.float64) / math.sqrt(2))) / 2
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _silu_dx(x: Array) -> Array:
+    return _sigmoid(x) * (1 + x * _sigmoid(-x))
+
+
+def _softplus(x: Array) -> Array:
+    return np.logaddexp(x, 0)
+
+
+ACTIVATION_FUNCTIONS: Mapping[str, Callable[[Array], Array]] = {
+    "copy": np.asarray,
+    **{n: getattr(np, n) for n in ("abs", "sign", "square", "sqrt", "reciprocal", "exp", "log")},
+    **{n: getattr(np, n) for n in ("sin", "arctan", "tanh")},
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": _erf,
+    "erf_dx": lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": _sigmoid,
+    "softplus": _softplus,
+    "mish": lambda x: x * np.tanh(_softplus(x)),
+    "silu": lambda x: x * _sigmoid(x),
+    "silu_dx": _silu_dx,
+    "gelu": lambda x: x * _normal_cdf(x),
+    "gelu_dx": lambda x: _normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
+    "gelu_apprx_tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
+    "gelu_apprx_sigmoid": lambda x: x * _sigmoid(_GELU_SIGMOID_SLOPE * x),
+    "gelu_apprx_sigmoid_dx": lambda x: _silu_dx(_GELU_SIGMOID_SLOPE * x),
+}

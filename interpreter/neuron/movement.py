@@ -1,0 +1,66 @@
+"""The meaning of the instructions that move elements to other partitions or rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tilewright.hardware.neuron.movement import (
+    DmaTranspose,
+    IndirectDma,
+    StreamShuffle,
+    Transpose,
+)
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.support.diagnostics import TilewrightError
+
+
+def _row(view: View, row: int) -> View:
+    first = view.offset + row * view.steps[0]
+    return replace(view, offset=first, shape=(1, *view.shape[1:]), is_whole=False)
+
+
+def transpose(instruction: Transpose | DmaTranspose, site: Site) -> Consumer:
+    (source,) = instruction.inputs
+
+    def apply(action: Action) -> None:
+        dst, src = action.views
+        values = src.read_as(dst.element_type, source.name)
+        blocks = values.reshape(source.partitions, -1, instruction.dst.partitions)
+        dst.write(blocks.T.reshape(dst.shape), "dst")
+
+    return apply
+
+
+def stream_shuffle(instruction: StreamShuffle, site: Site) -> Consumer:
+    moves = instruction.moves
+
+    def apply(action: Action) -> None:
+        dst, src = action.views
+        rows = {row: _row(src, row).read("src").copy() for row in set(moves.values())}
+        for target, row in moves.items():
+            _row(dst, target).write(rows[row].reshape(1, *dst.shape[1:]), "dst")
+
+    return apply
+
+
+def indirect_dma(instruction: IndirectDma, site: Site) -> Consumer:
+    table, is_gather = instruction.table, instruction.table is instruction.src
+
+    def pieces(whole: View, tile: View, rows: list[int]) -> Iterator[tuple[View, View]]:
+        for position, row in enumerate(rows):
+            if 0 <= row < table.partitions:
+                yield _row(whole, row), (_row(tile, position) if len(rows) > 1 else tile)
+            elif instruction.oob_mode == "error":
+                raise TilewrightError(
+                    f"is out of bounds in {whole.buffer.name}: rows holds {row} in partition "
+                    f"{position}, expected a row within [0, {table.partitions})"
+                )
+
+    def apply(action: Action) -> None:
+        dst, src, rows = action.views
+        whole, tile = (src, dst) if is_gather else (dst, src)
+        for pair in pieces(whole, tile, rows.read("rows").ravel().tolist()):
+            source, target = pair if is_gather else pair[::-1]
+            target.write(source.read_as(dst.element_type, "src").reshape(target.shape), "dst")
+
+    return apply

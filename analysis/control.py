@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from xdsl.dialects import affine, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from tilewright.analysis.scalars import Compiled, compile_constraints, compile_map
+from tilewright.dialects.upstream.scf import ForallOp
 from tilewright.support.locations import location_of
 
 
@@ -19,7 +23,9 @@ class Bound(NamedTuple):
     operands: Sequence[SSAValue]
 
     @staticmethod
-    def of(value: SSAValue) -> "Bound":
+    def of(value: SSAValue | int) -> "Bound":
+        if isinstance(value, int):
+            return Bound(AffineMap.constant_map(value), ())
         return Bound(AffineMap.identity(0, 1), (value,))
 
     @staticmethod
@@ -47,7 +53,7 @@ class Loop:
                 op,
                 Bound(op.lowerBoundMap.data, op.lowerBoundOperands),
                 Bound(op.upperBoundMap.data, op.upperBoundOperands),
-                Bound(AffineMap.constant_map(op.step.value.data), ()),
+                Bound.of(op.step.value.data),
                 op.inits,
             )
         if isinstance(op, scf.ForOp):
@@ -71,6 +77,48 @@ class Loop:
     @property
     def bounds(self) -> tuple[Bound, Bound, Bound]:
         return (self.lower, self.upper, self.step)
+
+
+class Counter(NamedTuple):
+    """One variable of a loop. A parallel loop has several."""
+
+    op: Operation
+    variable: SSAValue
+    bounds: Sequence[Bound]
+    """As `Loop.bounds`."""
+
+
+def counters_of(op: Operation) -> list[Counter]:
+    """Outermost first; none if `op` is no counted loop."""
+    sides: Sequence[Sequence[Bound]]
+    if loop := Loop.of(op):
+        sides = [[bound] for bound in loop.bounds]
+    elif isinstance(op, scf.ParallelOp):
+        sides = [list(map(Bound.of, side)) for side in (op.lowerBound, op.upperBound, op.step)]
+    elif isinstance(op, ForallOp):
+        sides = [
+            list(map(Bound.of, get_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)))
+            for static, dynamic in op.ranges()
+        ]
+    elif isinstance(op, affine.ParallelOp):
+        lower, upper = op.lowerBoundsMap.data, op.upperBoundsMap.data
+        split = lower.num_dims + lower.num_symbols
+        sides = [
+            _grouped(lower, op.lowerBoundsGroups.get_values(), op.operands[:split]),
+            _grouped(upper, op.upperBoundsGroups.get_values(), op.operands[split:]),
+            [Bound.of(step.value.data) for step in op.steps],
+        ]
+    else:
+        return []
+    variables = op.regions[0].block.args
+    return [Counter(op, variables[i], bounds) for i, bounds in enumerate(zip(*sides, strict=True))]
+
+
+def _grouped(joint: AffineMap, sizes: Sequence[int], operands: Sequence[SSAValue]) -> list[Bound]:
+    return [
+        Bound(AffineMap(joint.num_dims, joint.num_symbols, joint.results[first:end]), operands)
+        for first, end in pairwise(accumulate(sizes, initial=0))
+    ]
 
 
 def carried_unchanged(value: SSAValue) -> SSAValue:
@@ -97,7 +145,7 @@ def _passes_on(loop: Loop, position: int) -> bool:
 
 
 def compile_bounds(
-    loop: Loop, keys_of: Callable[[Sequence[SSAValue]], Sequence[Any]]
+    loop: Loop | Counter, keys_of: Callable[[Sequence[SSAValue]], Sequence[Any]]
 ) -> list[Compiled]:
     """Compiles the lower bound, the upper bound and the step."""
     return [
@@ -126,17 +174,22 @@ def enclosing_loops(op: Operation) -> list[Loop]:
     return list(filter(None, map(Loop.of, ancestors(op))))[::-1]
 
 
+def enclosing_counters(op: Operation) -> list[Counter]:
+    """Outermost first."""
+    return [counter for loop in [*ancestors(op)][::-1] for counter in counters_of(loop)]
+
+
 def describe_iteration(op: Operation, values: Mapping[SSAValue, int]) -> str:
     """` (at %i = 2, %k = 0)`, for those loops around `op` whose variables are in `values`."""
     parts = [
         f"{_variable_name(loop)} = {values[loop.variable]}"
-        for loop in enclosing_loops(op)
+        for loop in enclosing_counters(op)
         if loop.variable in values
     ]
     return f" (at {', '.join(parts)})" if parts else ""
 
 
-def _variable_name(loop: Loop) -> str:
+def _variable_name(loop: Counter) -> str:
     if loop.variable.name_hint:
         return f"%{loop.variable.name_hint}"
     location = location_of(loop.op)

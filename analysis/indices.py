@@ -16,7 +16,7 @@ from xdsl.ir.affine import (
 )
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Bound, Loop
+from tilewright.analysis.control import Bound, Counter, Loop
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -234,7 +234,7 @@ def indices_of(bound: Bound) -> list[Index]:
     return [from_affine(r, operands[:count], operands[count:]) for r in bound.map.results]
 
 
-def constant_range(loop: Loop) -> range | None:
+def constant_range(loop: Loop | Counter) -> range | None:
     """The values of the loop's variable, if its bounds are constant."""
     try:
         lower, upper, (step,) = map(indices_of, loop.bounds)

@@ -18,10 +18,14 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 Binary: TypeAlias = Callable[[int, int], int]
 Compiled: TypeAlias = Callable[[Any], int]
 """Takes a list or a mapping that holds the operands, under the keys given at compile time."""
+
+WIDEST_LANE_BITS = 64
+"""The widest integers that the interpreter holds in arrays."""
 
 _INDEX_BITS = 64
 
@@ -38,7 +42,7 @@ _AFFINE: dict[AffineBinaryOpKind, Binary] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
     AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: int.__floordiv__,
+    AffineBinaryOpKind.FloorDiv: lambda a, b: a // b,
     AffineBinaryOpKind.CeilDiv: _ceil_divide,
 }
 _RELATIONS: dict[AffineConstraintKind, Binary] = {
@@ -66,6 +70,7 @@ _SIGNED: dict[str, Binary] = {
     "arith.xori": int.__xor__,
     "arith.shli": lambda a, b: a << b % _INDEX_BITS,
     "arith.shrsi": lambda a, b: a >> b % _INDEX_BITS,
+    "math.ipowi": lambda a, b: pow(a, b, 2**_INDEX_BITS) if b >= 0 else (1 // abs(a) * a) ** -b,
 }
 _UNSIGNED: dict[str, Binary] = {
     "arith.divui": int.__floordiv__,
@@ -77,6 +82,18 @@ _UNSIGNED: dict[str, Binary] = {
 }
 _SIGNED_CASTS = ("arith.index_cast", "arith.extsi", "arith.trunci")
 _UNSIGNED_CASTS = ("arith.index_castui", "arith.extui")
+_COUNTS: dict[str, Binary] = {
+    "math.absi": lambda a, bits: abs(wrap(a, bits)),
+    "math.ctlz": lambda a, bits: bits - a.bit_length(),
+    "math.cttz": lambda a, bits: (a & -a).bit_length() - 1 if a else bits,
+    "math.ctpop": lambda a, _: a.bit_count(),
+}
+"""Functions of an unsigned value and its width."""
+_TWINS = {
+    "index.constant": "arith.constant",
+    "index.casts": "arith.index_cast",
+    "index.castu": "arith.index_castui",
+}
 
 
 def compile_expression(expr: AffineExpr, keys: Sequence[Any], dim_count: int = 0) -> Compiled:
@@ -111,7 +128,15 @@ def compile_constraints(
         (_RELATIONS[c.kind], compile_expression(c.lhs - c.rhs, keys, dim_count))
         for c in constraints
     ]
-    return lambda values: all(holds(side(values), 0) for holds, side in tests)
+
+    def all_hold(values: Any) -> int:
+        # Not `all`, so that the operands may be arrays.
+        result: int = True
+        for holds, side in tests:
+            result = result & holds(side(values), 0)
+        return result
+
+    return all_hold
 
 
 def compile_integer_op(op: Operation, keys: Sequence[Any]) -> Compiled | None:
@@ -123,14 +148,16 @@ def compile_integer_op(op: Operation, keys: Sequence[Any]) -> Compiled | None:
         affine_map = op.properties["map"]
         assert isinstance(affine_map, AffineMapAttr)
         return compile_map(affine_map.data, keys, _REDUCTIONS[op.name])
-    if (function := _arithmetic(op)) is None:
+    if (function := integer_function(op)) is None:
         return None
     bits = bit_width(op.results[0].type)
     return lambda values: wrap(function(*[values[key] for key in keys]), bits)
 
 
 def bit_width(integer_type: Attribute) -> int:
-    return integer_type.bitwidth if isa(integer_type, IntegerType) else _INDEX_BITS
+    """Of an integer type, or of a vector's elements."""
+    element = get_element_type_or_self(integer_type)
+    return element.bitwidth if isa(element, IntegerType) else _INDEX_BITS
 
 
 def wrap(value: int, bits: int) -> int:
@@ -139,22 +166,42 @@ def wrap(value: int, bits: int) -> int:
     return (value + half) % (2 * half) - half
 
 
-def _arithmetic(op: Operation) -> Callable[..., int] | None:
-    if isinstance(op, arith.ConstantOp) and isa(op.value, IntegerAttr):
-        value = op.value.value.data
+def arith_name(op: Operation) -> str:
+    """The op's name or, in the `index` dialect, that of its twin in `arith`."""
+    if op.dialect_name() != "index":
+        return op.name
+    return _TWINS.get(op.name) or f"arith.{op.name.removeprefix('index.')}i"
+
+
+def integer_predicate(op: Operation) -> str:
+    """Such as `slt`, of an `arith.cmpi` or an `index.cmp`."""
+    if isinstance(op, arith.CmpiOp):
+        return arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    predicate: Any = op.properties["pred"]
+    return str(predicate.data)
+
+
+def integer_function(op: Operation) -> Callable[..., int] | None:
+    """What an op on integers computes of one element, before that is wrapped."""
+    name = arith_name(op)
+    if name == "arith.constant" and isa(constant := op.properties["value"], IntegerAttr):
+        value = constant.value.data
         return lambda: value
-    if isinstance(op, arith.SelectOp):
+    if name == "arith.select":
         return _select
     if not op.operands:
         return None
-    modulus = 1 << bit_width(op.operands[0].type)
-    if op.name in _SIGNED_CASTS:
+    bits = bit_width(op.operands[0].type)
+    modulus = 1 << bits
+    if name in _SIGNED_CASTS:
         return int
-    if op.name in _UNSIGNED_CASTS:
+    if name in _UNSIGNED_CASTS:
         return modulus.__rmod__
-    function, is_unsigned = _SIGNED.get(op.name) or _UNSIGNED.get(op.name), op.name in _UNSIGNED
-    if isinstance(op, arith.CmpiOp):
-        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    if count := _COUNTS.get(name):
+        return lambda a: count(a % modulus, bits)
+    function, is_unsigned = _SIGNED.get(name) or _UNSIGNED.get(name), name in _UNSIGNED
+    if name == "arith.cmpi":
+        predicate = integer_predicate(op)
         function, is_unsigned = getattr(operator, predicate[-2:]), predicate.startswith("u")
     return _on_unsigned(function, modulus) if function and is_unsigned else function
 

@@ -40,9 +40,14 @@ _INTEGERS = tuple(
     for bits in (8, 16, 32, 64)
 )
 
+INDEX = ElementType("index", "int64", 8)
+I1 = ElementType("i1", "int8", 1)
+HOST_TYPES = (INDEX, I1)
+"""What a memref may hold, but no accelerator's tile. An `i1` is stored as 0 or 1."""
+
 ELEMENT_TYPES = {
     element_type.name: element_type
-    for element_type in (F64, F32, TF32, F16, BF16, *FP8_TYPES, *_INTEGERS)
+    for element_type in (F64, F32, TF32, F16, BF16, *FP8_TYPES, *_INTEGERS, *HOST_TYPES)
 }
 
 UI16 = ELEMENT_TYPES["ui16"]

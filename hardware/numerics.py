@@ -63,6 +63,28 @@ def cast(values: Array, source: ElementType, target: ElementType) -> Array:
         return singles.astype(storage_dtype(target)).astype(np.float32)
 
 
+def round_to(values: Array, target: ElementType) -> Array:
+    """Rounds floats as IEEE 754 does: once, to nearest even, and with no saturation."""
+    if target in (F32, F64):
+        return values.astype(target.storage, copy=False)
+    singles = values.astype(np.float32, copy=False)
+    if values.dtype != np.float32:
+        singles = round_to_odd(singles, values - singles)
+    if target in (TF32, BF16):
+        return _round_mantissa(singles, target.mantissa_bits)
+    return singles.astype(storage_dtype(target)).astype(np.float32)
+
+
+def round_to_odd(nearest: Array, error: Array) -> Array:
+    """The neighbour of `nearest + error` whose last bit is set, unless `error` is 0.
+
+    Rounding that to a narrower type gives what rounding the exact value would.
+    """
+    is_even = np.asarray(nearest).view(f"u{nearest.itemsize}") & 1 == 0
+    other = np.nextafter(nearest, np.copysign(np.inf, error).astype(nearest.dtype))
+    return np.where(is_even & (np.abs(error) > 0), other, nearest)
+
+
 def decode(stored: Array, element_type: ElementType) -> Array:
     """Widens stored elements exactly. A NaN keeps its payload, so that `encode` undoes this."""
     if not _is_narrow(element_type):

@@ -1,15 +1,17 @@
 """Compiles blocks to closures, using the meaning registered for each op."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from importlib import import_module
+from operator import itemgetter
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tilewright.analysis.control import describe_iteration, enclosing_loops
+from tilewright.analysis.control import describe_iteration, enclosing_counters
 from tilewright.analysis.indices import Index, symbols_of
-from tilewright.analysis.scalars import Compiled, compile_expression, compile_integer_op
+from tilewright.analysis.scalars import Compiled, compile_expression
+from tilewright.interpreter.host.arithmetic import compile_arithmetic
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.exceptions import describe_exception
@@ -17,7 +19,9 @@ from tilewright.support.locations import blaming, location_of
 
 
 class Frame(list[Any]):
-    """The values of one run, by slot: a `View` for a memref, a Python number for a scalar."""
+    """The values of one run, by slot: a `View` for a memref, a Python number for a scalar, and
+    an array for a vector.
+    """
 
     def __init__(
         self,
@@ -33,13 +37,29 @@ class Frame(list[Any]):
 
 
 Step: TypeAlias = Callable[[Frame], None]
+Meaning: TypeAlias = Callable[[Any, "Compiler"], Step]
 
 _Op = TypeVar("_Op", bound=Operation)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_MEANINGS: dict[type[Operation], Callable[[Any, "Compiler"], Step]] = {}
-_LOADED_ON_USE = ("xdna", "sparsecore")
-"""Dialects whose meanings are in a package of the same name."""
+_MEANINGS: dict[type[Operation], Meaning] = {}
+_LOADED_ON_USE = {
+    "affine": ("host.elements", "host.indices"),
+    "arith": ("host.indices",),
+    "func": ("host.symbols",),
+    "linalg": ("host.linalg",),
+    "llvm": ("host.llvm",),
+    "memref": ("host.elements", "host.symbols", "host.views"),
+    "sparsecore": ("sparsecore",),
+    "vector": ("vector",),
+    "xdna": ("xdna",),
+}
+"""For some dialects, the modules that have their meanings."""
+
+
+def assign(frame: Frame, slots: Sequence[int], values: Sequence[Any]) -> None:
+    for slot, value in zip(slots, values, strict=True):
+        frame[slot] = value
 
 
 def semantics(
@@ -60,10 +80,21 @@ def semantics(
     """
 
     def register(meaning: Callable[[_Op, "Compiler"], Step]) -> Callable[[_Op, "Compiler"], Step]:
-        _MEANINGS.update(dict.fromkeys(op_types, meaning))
+        for op_type in op_types:
+            # A built-in meaning may be loaded after a plugin's, which stands.
+            if op_type not in _MEANINGS or not _is_built_in(meaning):
+                _MEANINGS[op_type] = meaning
         return meaning
 
     return register
+
+
+def _is_built_in(meaning: Meaning) -> bool:
+    return meaning.__module__.startswith("tilewright.")
+
+
+def _meaning_of(op: Operation) -> Meaning | None:
+    return next(filter(None, map(_MEANINGS.get, type(op).__mro__)), None)
 
 
 def _guarded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -80,20 +111,37 @@ def _guarded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     return call
 
 
+def _constant(value: int) -> Compiled:
+    return lambda _: value
+
+
 class Compiler:
-    def __init__(self) -> None:
-        self._slots: dict[SSAValue, int] = {}
+    def __init__(self, overrides: Mapping[Operation, Meaning] | None = None) -> None:
+        """`overrides` gives single ops another meaning than that of their class."""
+        self.overrides = overrides or {}
+        self.functions: dict[Operation, Callable[[Frame], Sequence[Any]] | None] = {}
+        """The body of each function that is called; None while it is being compiled."""
+        self.dependent: set[SSAValue] = set()
+        """The variables of the loops whose iterations have failed to run together."""
+        self._slots: dict[Hashable, int] = {}
 
     @property
     def slot_count(self) -> int:
         return len(self._slots)
 
-    def slot(self, value: SSAValue) -> int:
-        """Where a frame holds `value`."""
+    def slot(self, value: Hashable) -> int:
+        """Where a frame holds an SSA value, or whatever else a run keeps under this key."""
         return self._slots.setdefault(value, len(self._slots))
 
     def slots(self, values: Iterable[SSAValue]) -> list[int]:
         return [self.slot(value) for value in values]
+
+    def getters(self, items: Iterable[SSAValue | int]) -> list[Compiled]:
+        return [_constant(i) if isinstance(i, int) else itemgetter(self.slot(i)) for i in items]
+
+    def may_vectorise(self, loop: Operation) -> bool:
+        """Whether a loop may run without a call of each op's step in each iteration."""
+        return all(map(_is_built_in, filter(None, map(_meaning_of, loop.walk()))))
 
     def index(self, index: Index) -> Compiled:
         symbols = symbols_of([index])
@@ -104,7 +152,7 @@ class Compiler:
         ops = list(block.ops)
         is_terminated = ops and ops[-1].has_trait(IsTerminator) and not ops[-1].successors
         yielded = self.slots(ops.pop().operands) if is_terminated else []
-        steps = [(op, self._step(op)) for op in ops]
+        steps = [(op, self.step(op)) for op in ops]
 
         def run(frame: Frame) -> Sequence[Any]:
             for op, step in steps:
@@ -122,17 +170,17 @@ class Compiler:
 
         return run
 
-    def _step(self, op: Operation) -> Step:
-        if (dialect := op.dialect_name()) in _LOADED_ON_USE:
-            import_module(f"{__package__}.{dialect}")
+    def step(self, op: Operation) -> Step:
+        for home in _LOADED_ON_USE.get(op.dialect_name(), ()):
+            import_module(f"{__package__}.{home}")
         with blaming(op):
-            for op_type in type(op).__mro__:
-                if (meaning := _MEANINGS.get(op_type)) is None:
-                    continue
-                if meaning.__module__.startswith("tilewright."):
+            if op in self.overrides:
+                return self.overrides[op](op, self)
+            if meaning := _meaning_of(op):
+                if _is_built_in(meaning):
                     return meaning(op, self)
                 return _guarded(_guarded(meaning)(op, self))
-            if (compute := compile_integer_op(op, self.slots(op.operands))) is None:
+            if (compute := compile_arithmetic(op, self.slots(op.operands))) is None:
                 raise TilewrightError("has no meaning in the interpreter")
         result = self.slot(op.results[0])
 
@@ -142,6 +190,6 @@ class Compiler:
         return step
 
     def _locate(self, op: Operation, frame: Frame, error: TilewrightError) -> TilewrightError:
-        values = {loop.variable: frame[self.slot(loop.variable)] for loop in enclosing_loops(op)}
+        values = {c.variable: frame[self.slot(c.variable)] for c in enclosing_counters(op)}
         message = f"'{op.name}' op {error.diagnostic.message}{describe_iteration(op, values)}"
         return TilewrightError(message, location_of(op), error.diagnostic.notes)

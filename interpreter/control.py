@@ -1,33 +1,124 @@
 """The meaning of loops and branches."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
-from xdsl.dialects import affine, scf
+from xdsl.dialects import affine, memref, scf
+from xdsl.ir import Attribute, Block, Operation
 
-from tilewright.analysis.control import Loop, compile_bounds, compile_condition
-from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.analysis.control import Loop, compile_condition
+from tilewright.dialects.upstream.affine.control import ParallelOp
+from tilewright.dialects.upstream.memref import ATOMIC_KINDS
+from tilewright.dialects.upstream.scf import ForallOp
+from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
+from tilewright.interpreter.host.loops import compile_nest
+from tilewright.interpreter.host.reductions import reduction_function, reduction_identity
 from tilewright.support.diagnostics import TilewrightError
+
+_Combiner: TypeAlias = Callable[[Frame, Any, Any], Any]
+"""Combines a reduction's value so far with an iteration's."""
 
 
 @semantics(affine.ForOp, scf.ForOp)
 def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
     loop = Loop.of(op)
     assert loop is not None
-    lower, upper, stride = compile_bounds(loop, compiler.slots)
-    variable, *carried = compiler.slots(loop.body.args)
-    inits, results = compiler.slots(loop.inits), compiler.slots(op.results)
-    body = compiler.block(loop.body)
+    inits, carried, results = map(compiler.slots, (loop.inits, loop.body.args[1:], op.results))
+
+    def compile_iteration(compiler: Compiler) -> Callable[[Frame], Any]:
+        body = compiler.block(loop.body)
+        return (lambda frame: assign(frame, carried, body(frame))) if carried else body
+
+    nest = compile_nest(op, compile_iteration, compiler)
+    if not carried:
+        return nest
 
     def step(frame: Frame) -> None:
-        if (increment := stride(frame)) <= 0:
-            raise TilewrightError(f"has the step {increment}, expected a positive one")
-        values: Sequence[Any] = [frame[slot] for slot in inits]
-        for index in range(lower(frame), upper(frame), increment):
-            frame[variable] = index
-            _assign(frame, carried, values)
-            values = body(frame)
-        _assign(frame, results, values)
+        assign(frame, carried, [frame[slot] for slot in inits])
+        nest(frame)
+        assign(frame, results, [frame[slot] for slot in carried])
+
+    return step
+
+
+@semantics(affine.ParallelOp)
+def compile_affine_parallel(op: ParallelOp, compiler: Compiler) -> Step:
+    kinds = [ATOMIC_KINDS[kind] for kind in op.kinds]
+    identities = list(map(reduction_identity, kinds, op.result_types))
+    combiners = list(map(_of_kind, kinds, op.result_types))
+    return _reducing(op, compiler, lambda _: identities, combiners)
+
+
+@semantics(scf.ParallelOp)
+def compile_scf_parallel(op: scf.ParallelOp, compiler: Compiler) -> Step:
+    inits, reduce = compiler.slots(op.initVals), op.body.block.last_op
+    assert reduce is not None
+    combiners = [_combiner(region.block, compiler) for region in reduce.regions]
+    return _reducing(op, compiler, lambda frame: [frame[slot] for slot in inits], combiners)
+
+
+@semantics(ForallOp)
+def compile_forall(op: ForallOp, compiler: Compiler) -> Step:
+    if op.outputs:
+        raise TilewrightError("has shared outputs, expected memrefs in place of tensors")
+    return _reducing(op, compiler, lambda _: (), ())
+
+
+def _of_kind(kind: str, value_type: Attribute) -> _Combiner:
+    function = reduction_function(kind, value_type)
+    return lambda _, old, new: function(old, new)
+
+
+def _combiner(block: Block, compiler: Compiler) -> _Combiner:
+    parameters, body = compiler.slots(block.args), compiler.block(block)
+
+    def combine(frame: Frame, old: Any, new: Any) -> Any:
+        assign(frame, parameters, (old, new))
+        return body(frame)[0]
+
+    return combine
+
+
+def _reducing(
+    op: Operation,
+    compiler: Compiler,
+    start: Callable[[Frame], Sequence[Any]],
+    combiners: Sequence[_Combiner],
+) -> Step:
+    """A parallel loop. Its iterations run, and their values are combined, in row-major order."""
+    results = compiler.slots(op.results)
+
+    def compile_iteration(compiler: Compiler) -> Step:
+        body = compiler.block(op.regions[0].block)
+
+        def iterate(frame: Frame) -> None:
+            for result, combine, value in zip(results, combiners, body(frame), strict=True):
+                frame[result] = combine(frame, frame[result], value)
+
+        return iterate
+
+    nest = compile_nest(op, compile_iteration, compiler)
+
+    def step(frame: Frame) -> None:
+        assign(frame, results, start(frame))
+        nest(frame)
+
+    return step
+
+
+@semantics(scf.WhileOp)
+def compile_while(op: scf.WhileOp, compiler: Compiler) -> Step:
+    blocks = [region.block for region in op.regions]
+    tested, passed = (compiler.slots(block.args) for block in blocks)
+    test, body = map(compiler.block, blocks)
+    inits, results = compiler.slots(op.arguments), compiler.slots(op.results)
+
+    def step(frame: Frame) -> None:
+        assign(frame, tested, [frame[slot] for slot in inits])
+        while (outcome := test(frame))[0]:
+            assign(frame, passed, outcome[1:])
+            assign(frame, tested, body(frame))
+        assign(frame, results, outcome[1:])
 
     return step
 
@@ -40,13 +131,22 @@ def compile_branch(op: affine.IfOp | scf.IfOp, compiler: Compiler) -> Step:
 
     def step(frame: Frame) -> None:
         if holds(frame):
-            _assign(frame, results, then(frame))
+            assign(frame, results, then(frame))
         elif otherwise:
-            _assign(frame, results, otherwise[0](frame))
+            assign(frame, results, otherwise[0](frame))
 
     return step
 
 
-def _assign(frame: Frame, slots: Sequence[int], values: Sequence[Any]) -> None:
-    for slot, value in zip(slots, values, strict=True):
-        frame[slot] = value
+@semantics(scf.IndexSwitchOp)
+def compile_switch(op: scf.IndexSwitchOp, compiler: Compiler) -> Step:
+    default, *bodies = (compiler.block(region.block) for region in op.regions)
+    cases = dict(zip(op.cases.get_values(), bodies, strict=True))
+    chosen, results = compiler.slot(op.arg), compiler.slots(op.results)
+    return lambda frame: assign(frame, results, cases.get(frame[chosen], default)(frame))
+
+
+@semantics(scf.ExecuteRegionOp, memref.AllocaScopeOp)
+def compile_scope(op: Operation, compiler: Compiler) -> Step:
+    body, results = compiler.block(op.regions[0].blocks[0]), compiler.slots(op.results)
+    return lambda frame: assign(frame, results, body(frame))

@@ -9,7 +9,17 @@ from tilewright.support.diagnostics import TilewrightError, note
 from tilewright.support.locations import location_of
 
 # Ops of other dialects may have graph regions, in which order means nothing.
-_ORDERED_DIALECTS = ("func", "affine", "scf", "gpu", "llvm", "linalg", "memref", "tensor")
+_ORDERED_DIALECTS = (
+    "func",
+    "affine",
+    "scf",
+    "gpu",
+    "llvm",
+    "linalg",
+    "memref",
+    "tensor",
+    "sparsecore",
+)
 
 
 def check_dominance(root: Operation) -> None:

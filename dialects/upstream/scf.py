@@ -223,7 +223,8 @@ class ForallOp(IRDLOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(RecursiveMemoryEffect())
 
-    def _ranges(self):
+    def ranges(self):
+        """The static and the dynamic lower bounds, upper bounds and steps."""
         return (
             (self.staticLowerBound, self.dynamicLowerBound),
             (self.staticUpperBound, self.dynamicUpperBound),
@@ -232,7 +233,7 @@ class ForallOp(IRDLOperation):
 
     def verify_(self) -> None:
         rank, block = len(self.staticUpperBound), self.body.block
-        for static, dynamic in self._ranges():
+        for static, dynamic in self.ranges():
             verify_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)
             if len(static) != rank:
                 raise VerifyException(f"expected {rank} lower bounds, upper bounds and steps")
@@ -272,9 +273,9 @@ class ForallOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         rank, arguments = len(self.staticUpperBound), self.body.block.args
         print_loop_variables(printer, arguments[:rank])
-        parts = list(zip(_RANGE_WORDS, self._ranges(), strict=True))
+        parts = list(zip(_RANGE_WORDS, self.ranges(), strict=True))
         if not any(self.staticLowerBound.get_values()) and set(self.staticStep.get_values()) <= {1}:
-            parts = [("in", self._ranges()[1])]
+            parts = [("in", self.ranges()[1])]
         for word, (static, dynamic) in parts:
             printer.print_string(f" {word} ")
             print_index_list(printer, static, dynamic)

@@ -1,0 +1,1 @@
+"""The meaning of the upstream dialects: what a program does outside any accelerator."""

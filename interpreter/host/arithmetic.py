@@ -1,0 +1,204 @@
+"""What the `arith`, `index` and `math` ops compute, on numbers and on arrays alike.
+
+Every float op rounds its result to its type. Integers wrap around, and are signed whatever their
+type, so that an `i1` that is true is -1. An array holds decoded floats, or integers of the
+narrowest NumPy type that has room.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from ctypes import c_float
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    DenseIntOrFPElementsAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    VectorType,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
+
+from tilewright.analysis.scalars import (
+    WIDEST_LANE_BITS,
+    arith_name,
+    bit_width,
+    compile_integer_op,
+    integer_function,
+    integer_predicate,
+)
+from tilewright.dialects.memrefs import element_type_of
+from tilewright.hardware.element_types import F32, F64, ElementType
+from tilewright.hardware.numerics import Array, decode, decoded_dtype, encode, round_to
+from tilewright.interpreter.host import floats
+from tilewright.support.diagnostics import TilewrightError
+
+ArrayFunction: TypeAlias = Callable[..., Array]
+
+_DIALECTS = ("arith", "index", "math")
+_ON_PYTHON_FLOATS: dict[str, Callable[[float, float], float]] = {
+    "arith.addf": operator.add,
+    "arith.subf": operator.sub,
+    "arith.mulf": operator.mul,
+}
+_INTEGER_UFUNCS: dict[str, ArrayFunction] = {
+    "arith.addi": np.add,
+    "arith.subi": np.subtract,
+    "arith.muli": np.multiply,
+    "arith.andi": np.bitwise_and,
+    "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
+    "arith.minsi": np.minimum,
+    "arith.maxsi": np.maximum,
+    **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), np.asarray),
+}
+"""The common ops. The others apply their function of Python integers to each element."""
+
+
+def compile_arithmetic(op: Operation, slots: Sequence[int]) -> Callable[[Any], Any] | None:
+    """Compiles `op` if it is arithmetic, to a function of a frame that has its operands."""
+    if on_integers := compile_integer_op(op, slots):
+        return on_integers
+    if (function := array_function(op)) is None:
+        return None
+    result_type = op.results[0].type
+    convert: Callable[[Array], Any] = np.asarray if isa(result_type, VectorType) else _item
+    if not slots:
+        constant = convert(function())
+        return lambda _: constant
+    if (combine := _ON_PYTHON_FLOATS.get(op.name)) and str(result_type) in (F32.name, F64.name):
+        a, b = slots
+        if str(result_type) == F64.name:
+            return lambda frame: combine(frame[a], frame[b])
+        return lambda frame: c_float(combine(frame[a], frame[b])).value
+    return lambda frame: convert(function(*[frame[slot] for slot in slots]))
+
+
+def array_function(op: Operation) -> ArrayFunction | None:
+    """What `op` computes of each element, if it is arithmetic. The operands broadcast."""
+    types = (*op.operand_types, *op.result_types)
+    if op.dialect_name() not in _DIALECTS or len(op.results) != 1 or not all(map(_is_held, types)):
+        return None
+    if (function := _unrounded(op)) is None:
+        return None
+    dtypes, finish = list(map(value_dtype, op.operand_types)), narrowing(op.results[0].type)
+    return lambda *operands: finish(np.asarray(function(*map(np.asarray, operands, dtypes))))
+
+
+def value_dtype(value_type: Attribute) -> np.dtype[Any]:
+    """What an array of this type's values, or of a vector's elements, is held as."""
+    if float_type := _float_type(value_type):
+        return decoded_dtype(float_type)
+    return np.min_scalar_type(-(2 ** (bit_width(value_type) - 1)))
+
+
+def narrowing(value_type: Attribute) -> Callable[[Array], Array]:
+    """Rounds floats to this type, or wraps integers around."""
+    if float_type := _float_type(value_type):
+        return lambda values: round_to(values, float_type)
+    dtype = value_dtype(value_type)
+    if spare := 8 * dtype.itemsize - bit_width(value_type):
+        return lambda values: values.astype(dtype) << spare >> spare
+    return lambda values: values.astype(dtype, copy=False)
+
+
+def dense_values(constant: DenseIntOrFPElementsAttr) -> Array:
+    element = constant.get_element_type()
+    values = np.array(constant.get_values(), np.float64 if _float_type(element) else None)
+    return narrowing(element)(values).reshape(constant.get_shape())
+
+
+def _item(values: Array) -> Any:
+    return values.item()
+
+
+def _is_held(value_type: Attribute) -> bool:
+    element = value_type.element_type if isa(value_type, VectorType) else value_type
+    is_integer = isa(element, IntegerType | IndexType)
+    return bit_width(element) <= WIDEST_LANE_BITS if is_integer else isa(element, AnyFloat)
+
+
+def _float_type(value_type: Attribute) -> ElementType | None:
+    element = get_element_type_or_self(value_type)
+    return element_type_of(element) if isa(element, AnyFloat) else None
+
+
+def _unrounded(op: Operation) -> ArrayFunction | None:
+    name = arith_name(op)
+    if name == "arith.constant":
+        return _constant(op.properties["value"])
+    if name == "arith.select":
+        return np.where
+    source, target = op.operands[0].type, op.results[0].type
+    if name == "arith.bitcast":
+        return lambda values: _from_bits(_to_bits(values, source), target)
+    if isinstance(op, arith.CmpfOp):
+        return floats.comparison(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data])
+    if name == "arith.cmpi":
+        predicate = integer_predicate(op)
+        compare = getattr(operator, predicate[-2:])
+        if predicate.startswith("u"):
+            return lambda a, b: compare(_unsigned(a, source), _unsigned(b, source))
+        return compare
+    if name in ("arith.extui", "arith.index_castui"):
+        return lambda values: _unsigned(values, source)
+    if name in ("arith.sitofp", "arith.uitofp"):
+        # Through float64, a 64-bit integer would be rounded twice on its way to f32.
+        wide = np.float32 if _float_type(target) is F32 else np.float64
+        if name == "arith.sitofp":
+            return lambda values: values.astype(wide)
+        return lambda values: _unsigned(values, source).astype(wide)
+    if _float_type(source):
+        _check_rounding_mode(op)
+        return floats.FUNCTIONS.get(name)
+    return _INTEGER_UFUNCS.get(name) or _on_each_integer(op)
+
+
+def _constant(value: Attribute) -> ArrayFunction | None:
+    if isa(value, DenseIntOrFPElementsAttr):
+        return lambda: dense_values(value)
+    return (lambda: np.array(value.value.data)) if isa(value, FloatAttr | IntegerAttr) else None
+
+
+def _check_rounding_mode(op: Operation) -> None:
+    if isa(mode := op.properties.get("roundingmode"), IntegerAttr) and mode.value.data:
+        raise TilewrightError(
+            "has a rounding mode that the interpreter lacks, expected nearest even"
+        )
+
+
+def _on_each_integer(op: Operation) -> ArrayFunction | None:
+    if (function := integer_function(op)) is None:
+        return None
+
+    def low_bits(*operands: int) -> int:
+        return function(*operands) % 2**WIDEST_LANE_BITS
+
+    on_objects = np.frompyfunc(low_bits, len(op.operands), 1)
+    return lambda *operands: np.asarray(on_objects(*operands), np.uint64)
+
+
+def _unsigned(values: Array, value_type: Attribute) -> Array:
+    return values.astype(np.uint64) & np.uint64(2 ** bit_width(value_type) - 1)
+
+
+def _to_bits(values: Array, value_type: Attribute) -> Array:
+    if float_type := _float_type(value_type):
+        return (
+            encode(np.atleast_1d(values), float_type)
+            .view(f"i{float_type.size}")
+            .reshape(values.shape)
+        )
+    return values
+
+
+def _from_bits(bits: Array, value_type: Attribute) -> Array:
+    if float_type := _float_type(value_type):
+        return decode(np.atleast_1d(bits).view(float_type.storage), float_type).reshape(bits.shape)
+    return bits

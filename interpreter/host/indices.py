@@ -1,0 +1,64 @@
+"""The meaning of the integer ops that have several results, or a basis."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.utils import get_dynamic_index_list
+
+from tilewright.analysis.scalars import Compiled, bit_width, wrap
+from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
+from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
+
+_ExtendedOp = arith.AddUIExtendedOp | arith.MulSIExtendedOp | arith.MulUIExtendedOp
+
+
+def _inner_sizes(
+    op: DelinearizeIndexOp | LinearizeIndexOp, compiler: Compiler
+) -> Sequence[Compiled]:
+    """The basis without the outermost size, which changes nothing."""
+    basis = get_dynamic_index_list(op.static_basis.get_values(), op.dynamic_basis, DYNAMIC_INDEX)
+    return compiler.getters(basis[len(basis) + 1 - len(op.multi_index) :])
+
+
+@semantics(DelinearizeIndexOp)
+def compile_delinearize(op: DelinearizeIndexOp, compiler: Compiler) -> Step:
+    source, outermost, *inner = compiler.slots([op.linear_index, *op.multi_index])
+    digits = list(zip(inner, _inner_sizes(op, compiler), strict=True))[::-1]
+
+    def step(frame: Frame) -> None:
+        rest = frame[source]
+        for result, size in digits:
+            rest, frame[result] = rest // size(frame), rest % size(frame)
+        frame[outermost] = rest
+
+    return step
+
+
+@semantics(LinearizeIndexOp)
+def compile_linearize(op: LinearizeIndexOp, compiler: Compiler) -> Step:
+    result, outermost, *inner = compiler.slots([op.linear_index, *op.multi_index])
+    digits = list(zip(inner, _inner_sizes(op, compiler), strict=True))
+
+    def step(frame: Frame) -> None:
+        total = frame[outermost]
+        for index, size in digits:
+            total = total * size(frame) + frame[index]
+        frame[result] = total
+
+    return step
+
+
+@semantics(arith.AddUIExtendedOp, arith.MulSIExtendedOp, arith.MulUIExtendedOp)
+def compile_extended(op: _ExtendedOp, compiler: Compiler) -> Step:
+    operands, results = compiler.slots(op.operands), compiler.slots(op.results)
+    low_bits, high_bits = map(bit_width, op.result_types)
+    combine = int.__add__ if isinstance(op, arith.AddUIExtendedOp) else int.__mul__
+    mask = -1 if isinstance(op, arith.MulSIExtendedOp) else 2**low_bits - 1
+
+    def step(frame: Frame) -> None:
+        a, b = (frame[slot] & mask for slot in operands)
+        exact = combine(a, b)
+        assign(frame, results, [wrap(exact, low_bits), wrap(exact >> low_bits, high_bits)])
+
+    return step

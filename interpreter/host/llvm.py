@@ -1,0 +1,18 @@
+"""The meaning of the `llvm` ops that C front ends leave among scalar code."""
+
+from xdsl.dialects import llvm
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.utils.hints import isa
+
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+
+
+@semantics(llvm.UndefOp)
+def compile_undef(op: llvm.UndefOp, compiler: Compiler) -> Step:
+    """Any value will do, and C front ends store it in each variable that they declare."""
+    result, value = compiler.slot(op.res), 0.0 if isa(op.res.type, AnyFloat) else 0
+
+    def step(frame: Frame) -> None:
+        frame[result] = value
+
+    return step

@@ -1,0 +1,69 @@
+"""The meaning of the ops that name a function or a global."""
+
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, UnitAttr
+from xdsl.traits import SymbolTable
+from xdsl.utils.hints import isa
+
+from tilewright.dialects.memrefs import element_type_of, memory_of, memref_type
+from tilewright.hardware.numerics import decoded_dtype
+from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
+from tilewright.interpreter.host.arithmetic import dense_values
+from tilewright.interpreter.host.elements import unsigned_modulus
+from tilewright.support.diagnostics import TilewrightError
+
+
+@semantics(func.CallOp)
+def compile_call(op: func.CallOp, compiler: Compiler) -> Step:
+    callee = SymbolTable.lookup_symbol(op, op.callee)
+    if not isinstance(callee, func.FuncOp) or not callee.body.blocks:
+        raise TilewrightError(f"calls {op.callee}, which has no body here")
+    entry, functions = callee.body.blocks[0], compiler.functions
+    if callee not in functions:
+        functions[callee] = None
+        functions[callee] = compiler.block(entry)
+    arguments, parameters, results = map(compiler.slots, (op.arguments, entry.args, op.results))
+    # The callee may be running already, further up the stack.
+    private = compiler.slots(
+        value
+        for block in callee.walk_blocks()
+        for value in (*block.args, *(result for inner in block.ops for result in inner.results))
+    )
+
+    def step(frame: Frame) -> None:
+        body, saved = functions[callee], [frame[slot] for slot in private]
+        assert body is not None
+        assign(frame, parameters, [frame[slot] for slot in arguments])
+        try:
+            returned = body(frame)
+        except RecursionError:
+            raise TilewrightError(f"nests calls of {op.callee} too deeply") from None
+        finally:
+            assign(frame, private, saved)
+        assign(frame, results, returned)
+
+    return step
+
+
+@semantics(memref.GetGlobalOp)
+def compile_get_global(op: memref.GetGlobalOp, compiler: Compiler) -> Step:
+    found, declared = SymbolTable.lookup_symbol(op, op.name_), memref_type(op.memref)
+    if not isinstance(found, memref.GlobalOp) or found.type != declared:
+        raise TilewrightError(f"names {op.name_}, expected a memref.global of {declared}")
+    element_type, contents = element_type_of(declared.element_type), None
+    if isa(initial := found.properties.get("initial_value"), DenseIntOrFPElementsAttr):
+        contents = dense_values(initial).astype(decoded_dtype(element_type))
+        if modulus := unsigned_modulus(declared.element_type):
+            contents &= modulus - 1
+    elif not isinstance(initial, UnitAttr):
+        raise TilewrightError(f"names {op.name_}, expected a global that is dense or uninitialized")
+    memory, storage, result = memory_of(declared), compiler.slot(found), compiler.slot(op.memref)
+
+    def step(frame: Frame) -> None:
+        if frame[storage] is None:
+            frame[storage] = frame.core.allocate(
+                str(op.name_), memory, element_type, declared.get_shape(), contents
+            )
+        frame[result] = frame[storage]
+
+    return step

@@ -1,0 +1,138 @@
+"""Scalar ops, in turn and vectorised, against mlir-runner, gfloat and each other."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from gfloat import formats, round_ndarray
+from host import in_turn, needs_mlir_runner, run_with_mlir
+from levels import compile_text
+
+TRIPS = 64
+INTEGER_OPS = """addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui minsi maxsi
+    minui maxui andi ori xori""".split()  # noqa: SIM905
+SHIFTS = ("shli", "shrsi", "shrui")
+FLOAT_OPS = ("addf", "subf", "mulf", "divf", "maximumf", "minimumf", "maxnumf", "minnumf")
+FLOAT_PREDICATES = [o + r for o in "ou" for r in ("eq", "ne", "lt", "le", "gt", "ge")]
+INTEGER_PREDICATES = ["eq", "ne", *(s + r for s in "su" for r in ("lt", "le", "gt", "ge"))]
+
+
+def integer_cases(t):
+    """Lines that leave a `%r` of type `t`, given `%a` and `%b`."""
+    yield from (f"%r = arith.{op} %a, %b : {t}" for op in INTEGER_OPS)
+    low = f"%seven = arith.constant 7 : {t}\n%by = arith.andi %b, %seven : {t}"
+    yield from (f"{low}\n%r = arith.{op} %a, %by : {t}" for op in SHIFTS)
+    yield from (f"%r = math.{op} %a : {t}" for op in ("absi", "ctlz", "cttz", "ctpop"))
+    for predicate, cast in zip(INTEGER_PREDICATES, itertools.cycle(("extsi", "extui"))):
+        yield f"%c = arith.cmpi {predicate}, %a, %b : {t}\n%r = arith.{cast} %c : i1 to {t}"
+    squared = f"%n = arith.trunci %a : {t} to i5\n%m = arith.muli %n, %n : i5"
+    yield f"{squared}\n%r = arith.extsi %m : i5 to {t}"
+    yield f"%lo, %r = arith.mulsi_extended %a, %b : {t}"
+    yield f"%lo, %r = arith.mului_extended %a, %b : {t}"
+
+
+def float_cases(t, bits):
+    yield from (f"%r = arith.{op} %a, %b : {t}" for op in (*FLOAT_OPS, "remf"))
+    yield from (f"%r = math.{op} %a : {t}" for op in ("sqrt", "floor", "round", "roundeven"))
+    yield f"%p = arith.mulf %a, %b : {t}\n%n = arith.negf %p : {t}\n%r = math.fma %a, %b, %n : {t}"
+    for predicate in (*FLOAT_PREDICATES, "ord", "uno"):
+        yield f"%c = arith.cmpf {predicate}, %a, %b : {t}\n%r = arith.select %c, %a, %b : {t}"
+    for cast in ("sitofp", "uitofp"):
+        yield f"%n = arith.bitcast %b : {t} to i{bits}\n%r = arith.{cast} %n : i{bits} to {t}"
+
+
+def table(t, cases, trips=TRIPS):
+    """A function that fills a row of `%out` for each case."""
+    row, out = f"memref<{trips}x{t}>", f"memref<{len(cases)}x{trips}x{t}>"
+    loops = "\n".join(
+        f"""affine.for %i = 0 to {trips} {{
+          %a = affine.load %x[%i] : {row}
+          %b = affine.load %y[%i] : {row}
+          {case}
+          affine.store %r, %out[{number}, %i] : {out}
+        }}"""
+        for number, case in enumerate(cases)
+    )
+    return f"func.func @f(%x: {row}, %y: {row}, %out: {out}) {{\n{loops}\nreturn\n}}", row, out
+
+
+def with_mlir_runner(t, cases, x, y):
+    function, row, out = table(t, cases)
+    bits = f"i{8 * x.itemsize}"
+    cast = "" if t == bits else f"%n = arith.bitcast %v : {t} to {bits}"
+    text = f"""{function}
+    memref.global @x : {row} = dense<"0x{x.tobytes().hex()}">
+    memref.global @y : {row} = dense<"0x{y.tobytes().hex()}">
+    func.func @main() {{
+      %x = memref.get_global @x : {row}
+      %y = memref.get_global @y : {row}
+      %out = memref.alloc() : {out}
+      func.call @f(%x, %y, %out) : ({row}, {row}, {out}) -> ()
+      affine.for %case = 0 to {len(cases)} {{
+        affine.for %i = 0 to {TRIPS} {{
+          %v = affine.load %out[%case, %i] : {out}
+          {cast}
+          vector.print {"%n" if cast else "%v"} : {bits}
+        }}
+      }}
+      return
+    }}"""
+    return np.array(run_with_mlir(text).split(), f"i{x.itemsize}").view(x.dtype).reshape(-1, TRIPS)
+
+
+def operands(t):
+    generator = np.random.default_rng(1)
+    if t.startswith("i"):
+        limits = np.iinfo(f"int{t[1:]}")
+        x, y = generator.integers(limits.min, limits.max, (2, TRIPS), limits.dtype)
+        x[:4], y[4:12] = (0, -1, limits.max, 1), (1, 2, 3, 7, -2, -3, limits.max, limits.min)
+        y[y == 0] = 1
+        return x, y
+    x, y = (4 * generator.standard_normal((2, TRIPS))).astype(f"float{t[1:]}")
+    x[:8] = (np.nan, 1, np.inf, 2.5, -0.5, 3, 1e-40, 3e38)
+    y[:8] = (1, np.nan, np.inf, 0, -0.5, -np.inf, 1e-3, 3e38)
+    return x, y
+
+
+@needs_mlir_runner
+@pytest.mark.parametrize("t", ["i8", "i32", "i64", "f32", "f64"])
+def test_ops_agree_with_mlir_runner(t):
+    cases = list(integer_cases(t) if t.startswith("i") else float_cases(t, t[1:]))
+    x, y = operands(t)
+    expected, text = with_mlir_runner(t, cases, x, y), table(t, cases)[0]
+    for run in (compile_text(text).run, in_turn(text)):
+        run(x, y, out := np.zeros_like(expected))
+        for case, found, wanted in zip(cases, out, expected, strict=True):
+            np.testing.assert_array_equal(found, wanted, case)
+
+
+@pytest.mark.parametrize(
+    ("t", "info"),
+    [
+        ("bf16", formats.format_info_bfloat16),
+        ("f16", formats.format_info_binary16),
+        ("f8E4M3FN", formats.format_info_ocp_e4m3),
+        ("f8E5M2", formats.format_info_ocp_e5m2),
+    ],
+)
+def test_narrow_floats_round_once_after_each_op(t, info):
+    narrowed = f"%p = arith.truncf %a : f64 to {t}\n%q = arith.truncf %b : f64 to {t}\n"
+    widened = f"\n%r = arith.extf %s : {t} to f64"
+    ops = {"addf": np.add, "mulf": np.multiply, "divf": np.divide}
+    cases = [f"{narrowed}%s = arith.{op} %p, %q : {t}{widened}" for op in ops]
+    x, y = 30 * np.random.default_rng(2).standard_normal((2, TRIPS))
+    # Just past a tie, by less than float32 can show.
+    x[0], y[0] = 1 + 2.0**-info.precision + 2.0**-40, 1
+    compile_text(table("f64", cases)[0]).run(x, y, out := np.zeros((len(ops), TRIPS)))
+    for found, function in zip(out, ops.values(), strict=True):
+        exact = function(round_ndarray(info, x), round_ndarray(info, y))
+        np.testing.assert_array_equal(found, round_ndarray(info, exact))
+
+
+@pytest.mark.parametrize("name", ["exp", "log1p", "tanh", "atan", "acosh", "erf", "rsqrt"])
+def test_math_functions_are_correctly_rounded(name):
+    exact = {"rsqrt": lambda v: v**-0.5}.get(name) or getattr(math, name)
+    x = np.random.default_rng(3).uniform(1, 3, TRIPS).astype(np.float32)
+    compile_text(table("f32", [f"%r = math.{name} %a : f32"])[0]).run(x, x, out := 0 * x[None])
+    np.testing.assert_array_equal(out[0], np.float32([exact(float(v)) for v in x]))

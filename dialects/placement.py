@@ -23,12 +23,12 @@ from tilewright.dialects.memrefs import (
 )
 from tilewright.hardware.neuron.addresses import Place
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.limits import MAX_BUFFERS
 
 ADDRESS = "tilewright.address"
 PARTITION = "tilewright.partition"
 BUFFERS = "tilewright.buffers"
 
-MAX_BUFFERS = 64
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
 

@@ -1,5 +1,7 @@
 """Turns the caller's arrays and numbers into a function's arguments."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
@@ -15,13 +17,26 @@ from tilewright.interpreter.memrefs import has_shape
 from tilewright.support.diagnostics import TilewrightError
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """An array that is made only if a run reads it."""
+
+    shape: tuple[int, ...]
+    make: Callable[[], Array]
+
+
+def argument_shape(given: object, declared: MemRefType) -> tuple[int, ...]:
+    shape = given.shape if isinstance(given, Deferred) else _as_array(given).shape
+    if not has_shape(shape, declared.get_shape()):
+        expected = ", ".join(str(size) if size >= 0 else "?" for size in declared.get_shape())
+        raise TilewrightError(f"has shape {list(shape)}, expected [{expected}]")
+    return shape
+
+
 def array_argument(given: object, declared: MemRefType) -> Array:
     """The decoded values, with floats rounded to the argument's type."""
-    array = _as_array(given)
-    if not has_shape(array.shape, declared.get_shape()):
-        expected = ", ".join(str(size) if size >= 0 else "?" for size in declared.get_shape())
-        raise TilewrightError(f"has shape {list(array.shape)}, expected [{expected}]")
-    return convert(array, element_type_of(declared.element_type))
+    argument_shape(given, declared)
+    return convert(_as_array(given), element_type_of(declared.element_type))
 
 
 def convert(array: Array, target: ElementType) -> Array:
@@ -60,6 +75,6 @@ def scalar_argument(given: object, declared: Attribute) -> int | float:
 
 def _as_array(given: object) -> Array:
     try:
-        return np.asarray(given)
+        return np.asarray(given.make() if isinstance(given, Deferred) else given)
     except (ValueError, TypeError) as error:
         raise TilewrightError(f"is no array: {error}") from None

@@ -1,14 +1,15 @@
 """A function, compiled and ready to run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from math import prod
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
@@ -16,13 +17,18 @@ from tilewright.analysis.control import enclosing_loops
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.dialects.memrefs import element_type_of, memory_of, name_of
 from tilewright.dialects.neuron.base import TileOp
+from tilewright.dialects.placement import places_of
 from tilewright.hardware.numerics import Array
-from tilewright.interpreter.arguments import array_argument, scalar_argument
+from tilewright.interpreter.arguments import argument_shape, array_argument, scalar_argument
 from tilewright.interpreter.compiler import Compiler, Frame
-from tilewright.interpreter.machine import Core, Machine
+from tilewright.interpreter.host.views import lay_out
+from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import View
+from tilewright.interpreter.neuron.timing.advice import untimed_work
+from tilewright.interpreter.neuron.timing.without_values import timing_meanings
 from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located
+from tilewright.support.limits import MAX_TIMED_INSTRUCTIONS
 from tilewright.support.locations import blaming, location_of
 
 Progress: TypeAlias = Callable[[int, int | None], None]
@@ -42,14 +48,18 @@ class Outcome:
     profile: Profile | None = None
 
 
-class Executable:
-    def __init__(self, function: func.FuncOp) -> None:
-        self.function = function
-        compiler = Compiler()
+class _Code:
+    def __init__(self, function: func.FuncOp, compiler: Compiler) -> None:
         entry = function.body.blocks[0]
-        self._parameters = compiler.slots(entry.args)
-        self._body = compiler.block(entry)
-        self._slot_count = compiler.slot_count
+        self.parameters = compiler.slots(entry.args)
+        self.body = compiler.block(entry)
+        self.compiler = compiler
+
+
+class Executable:
+    def __init__(self, function: func.FuncOp, compiler: Compiler | None = None) -> None:
+        self.function = function
+        self._code = _Code(function, compiler or Compiler())
         self._instruction_count = _count_instructions(function)
 
     def run(
@@ -61,16 +71,58 @@ class Executable:
         computes_values: bool = True,
         is_intermediate: bool = False,
     ) -> Outcome:
-        """Runs the function. The arrays that it is given are never changed."""
+        """Runs the function. The arrays that it is given are never changed.
+
+        Without values, the outcome has no results and no arguments.
+        """
+        machine = Machine(1, is_timed, computes_values, is_intermediate)
+        frame, returned = self.run_on(machine, arguments, progress)
+        with located(location_of(self.function), f"@{self.function.sym_name.data} "):
+            profile = machine.profile() if is_timed else None
+        if profile is not None:
+            profile = replace(profile, advice=[*profile.advice, *untimed_work(self.function)])
+        if not computes_values:
+            return Outcome((), {}, frozenset(), tuple(machine.report), profile)
+        views: dict[int, View] = {
+            position: frame[slot]
+            for position, slot in enumerate(self._code.parameters)
+            if isinstance(frame[slot], View)
+        }
+        with blaming(self.function.body.blocks[0].last_op or self.function):
+            for view in views.values():
+                view.buffer.check_not_overwritten()
+            results = tuple(
+                value.read(f"result {position}") if isinstance(value, View) else value
+                for position, value in enumerate(returned)
+            )
+        return Outcome(
+            results,
+            {position: view.load() for position, view in views.items()},
+            frozenset(position for position, view in views.items() if view.buffer.was_stored_to),
+            tuple(machine.report),
+            profile,
+        )
+
+    def run_on(
+        self, machine: Machine, arguments: Sequence[object], progress: Progress | None = None
+    ) -> tuple[Frame, Sequence[Any]]:
+        """The frame that a run leaves, and the values that it returns."""
         check_argument_count(self.function, len(arguments))
-        executed = count(1)
+        if machine.is_timed and (self._instruction_count or 0) > MAX_TIMED_INSTRUCTIONS:
+            raise TilewrightError(
+                f"@{self.function.sym_name.data} runs up to {self._instruction_count:,} "
+                f"instructions, expected at most {MAX_TIMED_INSTRUCTIONS:,} to follow one by one",
+                location_of(self.function),
+            )
+        code, executed = self._code, count(1)
+        if not machine.computes_values and (meanings := timing_meanings(self.function, machine)):
+            code = _Code(self.function, Compiler(meanings))
 
         def on_instruction() -> None:
             if progress is not None:
                 progress(next(executed), self._instruction_count)
 
-        machine = Machine(1, is_timed, computes_values, is_intermediate)
-        frame = Frame(self._slot_count, machine.cores[0], on_instruction, machine)
+        frame = Frame(code.compiler.slot_count, machine.cores[0], on_instruction, machine)
         # One array given for two arguments of one type is one buffer.
         bound: dict[tuple[int, Attribute], View | int | float] = {}
         for position, (parameter, given) in enumerate(
@@ -79,30 +131,11 @@ class Executable:
             if (key := (id(given), parameter.type)) not in bound:
                 subject = f"{describe_argument(self.function, position)} "
                 with located(location_of(self.function), subject):
-                    bound[key] = _bind(parameter, given, frame.core)
-            frame[self._parameters[position]] = bound[key]
-        views: dict[int, View] = {
-            position: frame[slot]
-            for position, slot in enumerate(self._parameters)
-            if isinstance(frame[slot], View)
-        }
+                    bound[key] = _bind(parameter, given, frame)
+            frame[code.parameters[position]] = bound[key]
         # Overflow and NaN are results here, not events.
         with np.errstate(all="ignore"):
-            returned = self._body(frame)
-        with blaming(self.function.body.blocks[0].last_op or self.function):
-            results = tuple(
-                value.read(f"result {position}") if isinstance(value, View) else value
-                for position, value in enumerate(returned)
-            )
-        with located(location_of(self.function), f"@{self.function.sym_name.data} "):
-            profile = machine.profile() if is_timed else None
-        return Outcome(
-            results,
-            {position: view.load() for position, view in views.items()},
-            frozenset(position for position, view in views.items() if view.buffer.was_stored_to),
-            tuple(machine.report),
-            profile,
-        )
+            return frame, code.body(frame)
 
 
 def describe_argument(function: func.FuncOp, position: int) -> str:
@@ -118,12 +151,19 @@ def check_argument_count(function: func.FuncOp, given: int) -> None:
         )
 
 
-def _bind(parameter: SSAValue, given: object, core: Core) -> View | int | float:
+def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | float:
     if not isa(declared := parameter.type, MemRefType):
         return scalar_argument(given, declared)
-    values, element_type = array_argument(given, declared), element_type_of(declared.element_type)
-    return core.allocate(
-        name_of(parameter), memory_of(declared), element_type, values.shape, values
+    name, values = name_of(parameter), partial(array_argument, given, declared)
+    if not isinstance(declared.layout, NoneAttr):
+        return lay_out(frame.core, name, declared, values())
+    return frame.core.allocate(
+        name,
+        memory_of(declared),
+        element_type_of(declared.element_type),
+        argument_shape(given, declared),
+        values() if frame.machine.computes_values else values,
+        next(iter(places_of(parameter)), None),
     )
 
 

@@ -1,16 +1,20 @@
 """The machine that a function runs on: cores that share HBM."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.addresses import Place
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array
+from tilewright.interpreter.addresses import AddressSpace
 from tilewright.interpreter.memory import Buffer, View
-from tilewright.interpreter.profile import Profile, Profiler
+from tilewright.interpreter.profile import NOTHING_TO_TIME, Profile, Profiler
 from tilewright.support.diagnostics import TilewrightError
 
 _Profiler = TypeVar("_Profiler", bound=Profiler)
+_State = TypeVar("_State")
 
 
 class Core:
@@ -21,6 +25,13 @@ class Core:
         """The buffers in each memory that the program can still reach."""
         self.reduce_registers: Array | None = None
         """The Scalar engine's running sum, one for each partition."""
+        self._states: dict[type[object], Any] = {}
+
+    def state(self, kind: type[_State]) -> _State:
+        """This core's one instance of something that an engine or a memory keeps."""
+        if kind not in self._states:
+            self._states[kind] = kind()
+        return self._states[kind]
 
     def allocate(
         self,
@@ -28,9 +39,14 @@ class Core:
         memory: Memory,
         element_type: ElementType,
         shape: tuple[int, ...],
-        contents: Array | None = None,
+        contents: Array | Callable[[], Array] | None = None,
+        place: Place | None = None,
     ) -> View:
-        buffer = Buffer(name, memory, element_type, shape, contents)
+        buffer = Buffer(name, memory, element_type, shape, contents, place)
+        if place is not None:
+            buffer.entering = self.state(AddressSpace)
+            if contents is not None:
+                buffer.move_in()
         self.memories[memory].add(buffer)
         return buffer.view()
 
@@ -64,7 +80,9 @@ class Machine:
         return self._profilers[kind]
 
     def profile(self) -> Profile:
-        if len(self._profilers) != 1:
-            raise TilewrightError("ran no accelerator's instructions, so there is nothing to time")
+        if not self._profilers:
+            raise TilewrightError(NOTHING_TO_TIME)
+        if len(self._profilers) > 1:
+            raise TilewrightError("ran several accelerators' instructions, expected one's to time")
         (profiler,) = self._profilers.values()
         return profiler.profile()

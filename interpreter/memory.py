@@ -1,15 +1,19 @@
 """Buffers, strided views of them, and what has been written where."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.addresses import Place
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array, cast, decode, decoded_dtype, encode, storage_dtype
 from tilewright.hardware.strides import is_contiguous, row_major_steps
+from tilewright.interpreter.addresses import AddressSpace
 from tilewright.support.diagnostics import Diagnostic, TilewrightError
 from tilewright.support.limits import MAX_ARRAY_ELEMENTS
 
@@ -33,6 +37,17 @@ def check_array_shape(shape: tuple[int, ...]) -> None:
         )
 
 
+@dataclass(eq=False, slots=True)
+class Home:
+    """Where a buffer lies. Unlike the buffer, it is cheap to keep."""
+
+    name: str
+    memory: Memory
+    place: Place | None
+    row_bytes: int
+    """On chip, of one partition; elsewhere, of the last dimension."""
+
+
 class Buffer:
     """One allocation or argument.
 
@@ -46,15 +61,26 @@ class Buffer:
         memory: Memory,
         element_type: ElementType,
         shape: tuple[int, ...],
-        contents: Array | None = None,
+        contents: Array | Callable[[], Array] | None = None,
+        place: Place | None = None,
     ) -> None:
-        """`contents` are decoded values. They are copied before the first write, not changed."""
+        """`contents` are decoded values, or make them when they are first needed. They are copied
+        before the first write, not changed.
+        """
         check_array_shape(shape)
         self.name = name
         self.memory = memory
         self.element_type = element_type
         self.shape = shape
         self.partition_bytes = prod(shape[1:]) * element_type.size
+        row_bytes = (
+            self.partition_bytes if memory.is_on_chip else prod(shape[-1:]) * element_type.size
+        )
+        self.home = Home(name, memory, place, max(row_bytes, 1))
+        self.entering: AddressSpace | None = None
+        """Where it moves in with its next write, if it has a place and is not there."""
+        self.overlap: tuple[str, Place] | None = None
+        """The tile that has last overwritten it."""
         self.is_raw = False
         self.is_freed = False
         self.is_borrowed = contents is not None
@@ -67,12 +93,33 @@ class Buffer:
         self._converted: dict[ElementType, Array] = {}
         self._conversions = 0
         """How many elements have been converted since the last write."""
+        self._contents = contents
+        filled = State.BLANK if memory is Memory.PSUM else State.FILLED
+        self._uniform = State.UNWRITTEN if contents is None else filled
+
+    @cached_property
+    def data(self) -> Array:
+        contents, self._contents = self._contents, None
         if contents is None:
-            self.data = np.empty(prod(shape), decoded_dtype(element_type))
-            self._uniform = State.UNWRITTEN
-        else:
-            self.data = np.ascontiguousarray(contents).reshape(-1)
-            self._uniform = State.BLANK if memory is Memory.PSUM else State.FILLED
+            return np.empty(prod(self.shape), decoded_dtype(self.element_type))
+        return np.ascontiguousarray(contents() if callable(contents) else contents).reshape(-1)
+
+    def move_in(self) -> None:
+        if self.entering is not None and self.home.place is not None:
+            self.entering.move_in(self, self.home.place)
+            self.entering = None
+
+    def evict(self, space: AddressSpace, name: str, place: Place) -> None:
+        self.entering, self.overlap = space, (name, place)
+        self._states, self._uniform, self.open_banks = None, State.UNWRITTEN, None
+
+    def check_not_overwritten(self) -> None:
+        if self.overlap and self.home.place and not self.is_fully_written:
+            name, place = self.overlap
+            raise TilewrightError(
+                f"needs {self.name}, at {self.home.place}, but {name}, at {place}, overlaps it and "
+                f"has been written since; expected {place.clear_of(self.home.place)} for {name}"
+            )
 
     def view(self) -> "View":
         return View(self, self.element_type, 0, self.shape, row_major_steps(self.shape), True)
@@ -104,6 +151,7 @@ class Buffer:
                 self._states, self._uniform = None, state
 
     def prepare_write(self) -> None:
+        self.move_in()
         if self.is_borrowed:
             self.data, self.is_borrowed = self.data.copy(), False
         self.was_stored_to = True
@@ -127,7 +175,7 @@ class Buffer:
         self.is_raw = True
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class View:
     """The run-time value of a memref. The offset and steps count elements of `element_type`."""
 
@@ -150,8 +198,9 @@ class View:
 
     def read(self, name: str = "an operand") -> Array:
         """The decoded elements, which must all have been written. Do not write to the array."""
-        self._prepare(name)
+        self.prepare(name)
         if not self.buffer.is_fully_written and not (states := self.states()).all():
+            self.buffer.check_not_overwritten()
             missing = states == State.UNWRITTEN.value
             raise TilewrightError(
                 f"reads what was never written: {self.describe(name, missing)}, "
@@ -167,30 +216,28 @@ class View:
             or (all_of := self.buffer.converted(target, self.size)) is None
         ):
             return cast(values, self.element_type, target)
-        return _strided(all_of, all_of.dtype, self.offset, self.shape, self.steps)
+        return strided(all_of, all_of.dtype, self.offset, self.shape, self.steps)
 
     def load(self) -> Array:
         """As `read`, with no checks."""
-        elements = self._elements()
+        elements = self.elements()
         return decode(elements, self.element_type) if self.buffer.is_raw else elements
 
     def write(self, values: Array, name: str = "an operand", state: State = State.FILLED) -> None:
         """Stores decoded values that `element_type` holds exactly; see `numerics.cast`."""
-        self._prepare(name)
+        self.prepare(name)
         buffer = self.buffer
         buffer.prepare_write()
-        self._elements()[...] = encode(values, self.element_type) if buffer.is_raw else values
+        self.elements()[...] = encode(values, self.element_type) if buffer.is_raw else values
         buffer.set_states(self, state)
 
     def states(self) -> Array:
         """The state of each element; in a raw buffer, with a last axis for its bytes."""
         if not self.buffer.is_raw:
-            return _strided(self.buffer.states, np.uint8, self.offset, self.shape, self.steps)
+            return strided(self.buffer.states, np.uint8, self.offset, self.shape, self.steps)
         size = self.element_type.size
         steps = (*(step * size for step in self.steps), 1)
-        return _strided(
-            self.buffer.states, np.uint8, self.offset * size, (*self.shape, size), steps
-        )
+        return strided(self.buffer.states, np.uint8, self.offset * size, (*self.shape, size), steps)
 
     def describe(self, name: str, chosen: Array) -> str:
         """Says how many elements a mask, shaped like `states()`, has, and which is the first."""
@@ -210,17 +257,17 @@ class View:
         if self.buffer.is_freed:
             raise TilewrightError(f"{name} lies in {self.buffer.name}, which has been deallocated")
 
-    def _prepare(self, name: str) -> None:
+    def prepare(self, name: str) -> None:
         self.check_usable(name)
         self.buffer.allow_view_as(self.element_type)
 
-    def _elements(self) -> Array:
+    def elements(self) -> Array:
         data = self.buffer.data
         dtype = storage_dtype(self.element_type) if self.buffer.is_raw else data.dtype
-        return _strided(data, dtype, self.offset, self.shape, self.steps)
+        return strided(data, dtype, self.offset, self.shape, self.steps)
 
 
-def _strided(
+def strided(
     flat: Array,
     dtype: "np.typing.DTypeLike",
     offset: int,

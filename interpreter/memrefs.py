@@ -1,15 +1,14 @@
 """The meaning of allocations and views."""
 
+from collections import Counter
 from collections.abc import Sequence
-from operator import itemgetter
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.dialects.utils import get_dynamic_index_list
-from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.accesses import check_whole_tensor, range_name
-from tilewright.analysis.scalars import Compiled, compile_expression
+from tilewright.analysis.scalars import compile_expression
 from tilewright.analysis.views import (
     check_pattern_source,
     kept_dimensions,
@@ -21,24 +20,32 @@ from tilewright.analysis.views import (
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import element_type_of, fold, memory_of, memref_type, name_of
 from tilewright.dialects.neuron.properties import expression
-from tilewright.hardware.strides import Pair, check_bounds, reach
+from tilewright.dialects.placement import places_of
+from tilewright.hardware.strides import Pair, check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.host.views import bounds_fault
 from tilewright.interpreter.memory import View
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, note
-from tilewright.support.locations import location_of
+from tilewright.support.diagnostics import TilewrightError
+
+
+class _Turns(Counter[int]):
+    """How often each allocation has run, by the slot of its result."""
 
 
 @semantics(memref.AllocOp, memref.AllocaOp)
 def compile_alloc(op: memref.AllocOp | memref.AllocaOp, compiler: Compiler) -> Step:
     tensor, name, result = memref_type(op.memref), name_of(op.memref), compiler.slot(op.memref)
     memory, element_type = memory_of(tensor), element_type_of(tensor.element_type)
-    sizes = _getters(
-        get_dynamic_index_list(tensor.get_shape(), op.dynamic_sizes, DYNAMIC_INDEX), compiler
+    sizes = compiler.getters(
+        get_dynamic_index_list(tensor.get_shape(), op.dynamic_sizes, DYNAMIC_INDEX)
     )
+    places = places_of(op.memref) or (None,)
 
     def step(frame: Frame) -> None:
-        shape = tuple(size(frame) for size in sizes)
-        frame[result] = frame.core.allocate(name, memory, element_type, shape)
+        shape, turns = tuple(size(frame) for size in sizes), frame.core.state(_Turns)
+        place = places[turns[result] % len(places)]
+        turns[result] += 1
+        frame[result] = frame.core.allocate(name, memory, element_type, shape, place=place)
 
     return step
 
@@ -88,7 +95,7 @@ def has_shape(shape: Sequence[int], declared: Sequence[int]) -> bool:
 @semantics(memref.SubviewOp)
 def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
     source, result = compiler.slots([op.source, op.result])
-    dims = list(zip(*(_getters(items, compiler) for items in subview_parameters(op)), strict=True))
+    dims = list(zip(*(compiler.getters(items) for items in subview_parameters(op)), strict=True))
     names = [f"dimension {dim} of {name_of(op.source)}" for dim in range(len(dims))]
     kept = kept_dimensions(op)
 
@@ -100,7 +107,7 @@ def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
             if pair.length < 0:
                 raise TilewrightError(f"has the size {pair.length}, expected at least 0")
             if pair.length:
-                fault = fault or _fault(op, names[dim], start, [pair], parent.shape[dim])
+                fault = fault or bounds_fault(op, names[dim], start, [pair], parent.shape[dim])
             offset += start * parent.steps[dim]
             pairs.append(pair)
         shape = tuple(pairs[dim].length for dim in kept)
@@ -127,28 +134,8 @@ def compile_ap(op: nki.ApOp, compiler: Compiler) -> Step:
         offset, fault = first(frame), parent.fault
         starts = divmod(offset, max(extents[1], 1)) if len(runs) == 2 else (offset,)
         for name, start, pairs, extent in zip(names, starts, runs, extents, strict=True):
-            fault = fault or _fault(op, name, start, pairs, extent)
+            fault = fault or bounds_fault(op, name, start, pairs, extent)
         offset += reinterpreted_offset(parent.offset, parent.element_type, viewed)
         frame[result] = View(parent.buffer, viewed, offset, shape, steps, fault=fault)
 
     return step
-
-
-def _getters(items: Sequence[SSAValue | int], compiler: Compiler) -> list[Compiled]:
-    return [_constant(i) if isinstance(i, int) else itemgetter(compiler.slot(i)) for i in items]
-
-
-def _constant(value: int) -> Compiled:
-    return lambda _: value
-
-
-def _fault(
-    op: Operation, what: str, start: int, pairs: Sequence[Pair], extent: int
-) -> Diagnostic | None:
-    lowest, span = reach(pairs)
-    try:
-        check_bounds(what, start + lowest, span, extent)
-    except TilewrightError as error:
-        origin = note("the view is made here", location_of(op))
-        return Diagnostic(Severity.ERROR, error.diagnostic.message, notes=(origin,))
-    return None

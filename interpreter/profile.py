@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from tilewright.support.diagnostics import Diagnostic, Location
 
+NOTHING_TO_TIME = "ran no accelerator's instructions, so there is nothing to time"
+
 
 class Event(NamedTuple):
     """One bar of a timeline."""
@@ -58,3 +60,18 @@ class Profiler(ABC):
     @abstractmethod
     def profile(self) -> Profile:
         """Called once, when the run has ended."""
+
+
+def format_time(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, ("ns", "us", "ms", "s"))
+
+
+def format_bytes(count: float) -> str:
+    return _scaled(count, ("B", "kB", "MB", "GB", "TB"))
+
+
+def _scaled(value: float, units: Sequence[str]) -> str:
+    """Three digits, in the first unit in which they are enough."""
+    if value >= 999.5 and len(units) > 1:
+        return _scaled(value / 1000, units[1:])
+    return f"{value:.3g} {units[0]}" if value < 999.5 else f"{value:.0f} {units[0]}"

@@ -86,7 +86,7 @@ def run_function(
     found = [(f"result{i}", value, True) for i, value in enumerate(outcome.results)]
     found += [(f"arg{i}", value, i in outcome.written) for i, value in outcome.arguments.items()]
     outputs = {name: Output(np.asarray(v), declared[name], written) for name, v, written in found}
-    return Run(outputs if computes_values else {}, outcome.report, outcome.profile)
+    return Run(outputs, outcome.report, outcome.profile)
 
 
 def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:

@@ -3,10 +3,20 @@
 import argparse
 import json
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.dialects.architecture import architecture_of
+from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.interpreter.profile import Profile
+from tilewright.passes.neuron.pipelines import LowerToBir
+from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import emit
 from tilewright.tools.command import say
 from tilewright.tools.output import replacing
+from tilewright.tools.pipelines import apply_pass
+
+_OTHER_TARGETS = ("xdna", "sparsecore")
 
 
 def add_profile_flags(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +35,18 @@ def add_profile_flags(parser: argparse.ArgumentParser) -> None:
 
 def wants_profile(args: argparse.Namespace) -> bool:
     return bool(args.profile or args.trace is not None or args.no_values)
+
+
+def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:
+    """A copy with instructions and addresses, if the program is for Trainium."""
+    if architecture_of(module) not in GENERATIONS or any(
+        op.dialect_name() in _OTHER_TARGETS for op in module.walk()
+    ):
+        return module
+    copy = module.clone()
+    for step in expand([LowerToBir(sparse_weights="any-float")]):
+        apply_pass(context, copy, step)
+    return copy
 
 
 def report_profile(profile: Profile, args: argparse.Namespace) -> None:

@@ -89,6 +89,38 @@ class MatmultOpBase(PlacedMatmulKind, BirOp, ABC):
             print_conditions(inline, self.flag_conditions)
 
 
+class MatmultSparseOpBase(MatmultOpBase, ABC):
+    compress_ratio = prop_def(Expression)
+
+    def ratio_or(self, lanes: int) -> int:
+        """The ratio if it is a constant, or else the most that the patterns have room for."""
+        given = self.compress_ratio
+        return lanes if isinstance(given, AffineMapAttr) else given.value.data
+
+    def check(self) -> None:
+        check_expression("compress_ratio", self.compress_ratio, len(self.symbols))
+        super().check()
+
+    def clause_names(self) -> Collection[str]:
+        own = ["compress_ratio"] if isinstance(self.compress_ratio, AffineMapAttr) else []
+        return [*super().clause_names(), *own]
+
+    @classmethod
+    def parse_clauses(cls, inline: InlineParser) -> dict[str, Deferred]:
+        clauses = super().parse_clauses(inline)
+        if inline.parser.parse_optional_keyword("compress_ratio"):
+            with inline.parser.in_parens():
+                clauses["compress_ratio"] = partial(expression_attribute, inline.expression())
+        return clauses
+
+    def print_clauses(self, inline: InlinePrinter) -> None:
+        super().print_clauses(inline)
+        if isinstance(self.compress_ratio, AffineMapAttr):
+            inline.printer.print_string("\ncompress_ratio")
+            with inline.printer.in_parens():
+                inline.expression(expression(self.compress_ratio))
+
+
 @irdl_op_definition
 class MatmultOp(MatmultOpBase):
     """The dense matmul, `dst = weights.T @ ifmap`, on the PE engine.
@@ -126,7 +158,7 @@ class MatmultOp(MatmultOpBase):
 
 
 @irdl_op_definition
-class MatmultSparseOp(MatmultOpBase):
+class MatmultSparseOp(MatmultSparseOpBase):
     """The sparse matmul on the PE engine, with the meaning of `nki.nc_matmul_sparse`.
 
     Operand 0, `weights`, alone has a sparse pattern. Its pairs walk the dense tile that the
@@ -159,8 +191,6 @@ class MatmultSparseOp(MatmultOpBase):
     tags = operand_def(MemRefType)
     dst = operand_def(MemRefType)
 
-    compress_ratio = prop_def(Expression)
-
     @property
     def weights_pattern(self) -> SparsePatternAttr:
         pattern = self.pattern("weights")
@@ -176,12 +206,10 @@ class MatmultSparseOp(MatmultOpBase):
 
     def instruction(self) -> SparseMatmul:
         dst, weights, ifmap, tags = map(self.tile, ("dst", "weights", "ifmap", "tags"))
-        given = self.compress_ratio
-        ratio = self.weights_pattern.ratio if isinstance(given, AffineMapAttr) else given.value.data
+        ratio = self.ratio_or(self.weights_pattern.ratio)
         return SparseMatmul(dst, weights, ifmap, self.mode(), tags, ratio)
 
     def check(self) -> None:
-        check_expression("compress_ratio", self.compress_ratio, len(self.symbols))
         super().check()
         weights = self.weights_pattern
         if weights.ratio != (ratio := self.instruction().compress_ratio):
@@ -194,22 +222,3 @@ class MatmultSparseOp(MatmultOpBase):
             raise TilewrightError(
                 f"weights has the tag address {address}, expected {offset}, the offset of tags"
             )
-
-    def clause_names(self) -> Collection[str]:
-        own = ["compress_ratio"] if isinstance(self.compress_ratio, AffineMapAttr) else []
-        return [*super().clause_names(), *own]
-
-    @classmethod
-    def parse_clauses(cls, inline: InlineParser) -> dict[str, Deferred]:
-        clauses = super().parse_clauses(inline)
-        if inline.parser.parse_optional_keyword("compress_ratio"):
-            with inline.parser.in_parens():
-                clauses["compress_ratio"] = partial(expression_attribute, inline.expression())
-        return clauses
-
-    def print_clauses(self, inline: InlinePrinter) -> None:
-        super().print_clauses(inline)
-        if isinstance(self.compress_ratio, AffineMapAttr):
-            inline.printer.print_string("\ncompress_ratio")
-            with inline.printer.in_parens():
-                inline.expression(expression(self.compress_ratio))

@@ -1,5 +1,15 @@
-"""The Tensor engine's own instructions."""
+"""The `pe` dialect: the Tensor engine's own instructions (reconstructed).
+
+The array holds one tile of weights in each of its row tiles, and one of tags. They stay there
+until a load replaces them, so a multiply names only what moves and where the result goes.
+
+Operands are written as in `bir`. Their tiles have addresses, so an operand is its tile's current
+buffer plus its offset. The other engines' instructions stay `bir`.
+"""
 
 from xdsl.ir import Dialect
 
-PE = Dialect("pe")
+from tilewright.dialects.pe.loads import LoadTagsOp, LoadWeightsOp
+from tilewright.dialects.pe.multiplies import MatmultOp, MatmultSparseOp, TransposeOp
+
+PE = Dialect("pe", [LoadTagsOp, LoadWeightsOp, MatmultOp, MatmultSparseOp, TransposeOp])

@@ -1,5 +1,6 @@
 """How much SBUF and PSUM hold, and where in them a tile may be put."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tilewright.hardware.neuron.generations import Generation
@@ -55,6 +56,11 @@ class Place(NamedTuple):
             and self.memory is other.memory
         )
 
+    def clear_of(self, other: "Place") -> str:
+        """The addresses at which it would not overlap `other`."""
+        below = f"of at most {other.address - self.size} or " * (other.address >= self.size)
+        return f"an address {below}of at least {other.address + other.size}"
+
     def check(self, name: str, element_size: int, generation: Generation) -> None:
         limit = capacity(self.memory, generation)
         if not 0 <= self.address <= limit - self.size:
@@ -74,3 +80,15 @@ class Place(NamedTuple):
                 f"puts {name} at partition {self.first_partition}, expected 0 to {PARTITIONS - 1}"
             )
         check_start_partition(name, self.first_partition, self.partitions)
+
+
+def covered_bytes(places: Iterable[Place]) -> int:
+    """How many addresses are taken in at least one partition. PSUM is taken bank by bank."""
+    total = end = 0
+    for place in sorted(places, key=lambda place: place.address):
+        stop = place.address + aligned(
+            place.size, PSUM_BANK_BYTES if place.memory is Memory.PSUM else 1
+        )
+        total += max(stop - max(place.address, end), 0)
+        end = max(end, stop)
+    return total

@@ -38,6 +38,43 @@ class MatmulMode:
     tile_size: tuple[int, ...] = (PE_ROWS, PE_COLUMNS)
     replication: tuple[int, int, int] = (0, 0, 0)
     """Resolution, shift amount and number of rows."""
+    float32_pass: int = 0
+    """At the pe level, which half of a float32 matmul this is: 1 or 2."""
+
+    @property
+    def rows(self) -> range:
+        """The rows of the array that it uses."""
+        return range(self.tile_position[0], self.tile_position[0] + self.tile_size[0])
+
+    def meets(self, other: "MatmulMode") -> bool:
+        """Whether the two have rows in common."""
+        return self.rows.start < other.rows.stop and other.rows.start < self.rows.stop
+
+    def check_pe_tile(self, loaded: Tile, generation: Generation) -> None:
+        position, size = self.tile_position, self.tile_size
+        for name, value in (("tile_position", position), ("tile_size", size)):
+            if len(value) != 2:
+                raise TilewrightError(f"{name} is {list(value)}, expected [row, column]")
+        (row, column), (rows, columns) = position, size
+        if (column, columns) != (0, PE_COLUMNS):
+            raise TilewrightError(
+                f"does not take column tiling: it has {columns} columns at column {column}, "
+                f"expected {PE_COLUMNS} at 0"
+            )
+        if rows not in generation.row_tile_sizes:
+            raise TilewrightError(
+                f"tile_size has {rows} rows, "
+                f"expected {one_of(generation.row_tile_sizes)} on {generation}"
+            )
+        if row not in (starts := range(0, PE_ROWS, rows)):
+            raise TilewrightError(
+                f"tile_position is at row {row}, expected {one_of(starts)} for {rows} rows"
+            )
+        if loaded.partitions > rows:
+            raise TilewrightError(
+                f"{loaded.name} has {loaded.partitions} partitions, "
+                f"expected at most the {rows} rows of tile_size"
+            )
 
 
 @dataclass(frozen=True)
@@ -72,6 +109,12 @@ class Matmul(Instruction):
         return prod(self.moving.shape[self.moving_contraction_rank :])
 
     @property
+    def flops(self) -> int:
+        """Those of the dense product that it stands for."""
+        whole = 2 * self.m * self.moving.size
+        return whole // 2 if self.mode.float32_pass else whole
+
+    @property
     def working_type(self) -> ElementType:
         """The input type that sets its speed: float32 if either input is."""
         return F32 if self.stationary.element_type is F32 else self.moving.element_type
@@ -86,8 +129,8 @@ class Matmul(Instruction):
         self.check_sizes(generation)
 
     def check_types(self, generation: Generation) -> None:
-        _check_type(self.moving, generation.matmul_input_types, generation)
-        _check_type(self.stationary, generation.matmul_input_types, generation)
+        check_type(self.moving, generation.matmul_input_types, generation)
+        check_type(self.stationary, generation.matmul_input_types, generation)
         stationary, moving = self.stationary.element_type, self.moving.element_type
         pair = f"{self.stationary.name} is {stationary} and {self.moving.name} is {moving}"
         if (stationary in _WIDE_TYPES) != (moving in _WIDE_TYPES):
@@ -97,12 +140,12 @@ class Matmul(Instruction):
         results = generation.matmul_result_types
         if self.mode.is_transpose and generation.has_exact_transpose:
             results = tuple(dict.fromkeys((*results, stationary)))
-        _check_type(self.dst, results, generation)
+        check_type(self.dst, results, generation)
 
     def check_mode(self, generation: Generation) -> None:
         if self.mode.double_row:
             self._check_double_row(generation)
-        self._check_pe_tile(generation)
+        self.mode.check_pe_tile(self.stationary, generation)
         if min(self.mode.replication) < 0:
             raise TilewrightError(
                 f"has replication fields {list(self.mode.replication)}, expected none below 0"
@@ -152,32 +195,6 @@ class Matmul(Instruction):
                     "expected [partitions, 2, free] for double_row"
                 )
 
-    def _check_pe_tile(self, generation: Generation) -> None:
-        position, size = self.mode.tile_position, self.mode.tile_size
-        for name, value in (("tile_position", position), ("tile_size", size)):
-            if len(value) != 2:
-                raise TilewrightError(f"{name} is {list(value)}, expected [row, column]")
-        (row, column), (rows, columns) = position, size
-        if (column, columns) != (0, PE_COLUMNS):
-            raise TilewrightError(
-                f"does not take column tiling: it has {columns} columns at column {column}, "
-                f"expected {PE_COLUMNS} at 0"
-            )
-        if rows not in generation.row_tile_sizes:
-            raise TilewrightError(
-                f"tile_size has {rows} rows, "
-                f"expected {one_of(generation.row_tile_sizes)} on {generation}"
-            )
-        if row not in (starts := range(0, PE_ROWS, rows)):
-            raise TilewrightError(
-                f"tile_position is at row {row}, expected {one_of(starts)} for {rows} rows"
-            )
-        if self.stationary.partitions > rows:
-            raise TilewrightError(
-                f"{self.stationary.name} has {self.stationary.partitions} partitions, "
-                f"expected at most the {rows} rows of tile_size"
-            )
-
 
 @dataclass(frozen=True)
 class SparseMatmul(Matmul):
@@ -195,17 +212,12 @@ class SparseMatmul(Matmul):
         return 2
 
     def check(self, generation: Generation) -> None:
-        if not generation.has_sparse_matmul:
-            able = (g for g in GENERATIONS.values() if g.has_sparse_matmul)
-            raise TilewrightError(
-                f"is a sparse matmul, which needs {one_of(able)}, "
-                f"but the architecture is {generation}"
-            )
+        check_has_sparse_matmul(generation)
         super().check(generation)
 
     def check_types(self, generation: Generation) -> None:
         super().check_types(generation)
-        _check_type(self.tags, (TAG_TYPE,), generation)
+        check_type(self.tags, (TAG_TYPE,), generation)
 
     def check_mode(self, generation: Generation) -> None:
         if self.mode.double_row:
@@ -227,6 +239,14 @@ class SparseMatmul(Matmul):
             )
         super().check_sizes(generation)
         check_tag_count(self.stationary, self.tags)
+
+
+def check_has_sparse_matmul(generation: Generation) -> None:
+    if not generation.has_sparse_matmul:
+        able = (g for g in GENERATIONS.values() if g.has_sparse_matmul)
+        raise TilewrightError(
+            f"is a sparse matmul, which needs {one_of(able)}, but the architecture is {generation}"
+        )
 
 
 def check_compress_ratio(ratio: int) -> None:
@@ -260,7 +280,7 @@ def check_tag_count(stationary: Tile, tags: Tile) -> None:
         )
 
 
-def _check_type(tile: Tile, allowed: Sequence[ElementType], generation: Generation) -> None:
+def check_type(tile: Tile, allowed: Sequence[ElementType], generation: Generation) -> None:
     if tile.element_type not in allowed:
         raise TilewrightError(
             f"{tile.name} is {tile.element_type}, expected {one_of(allowed)} on {generation}"

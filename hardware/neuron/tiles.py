@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
 
-from tilewright.hardware.element_types import F64, ElementType
+from tilewright.hardware.element_types import F64, HOST_TYPES, ElementType
 from tilewright.hardware.strides import Pair
 from tilewright.support.diagnostics import TilewrightError, one_of
 
@@ -56,6 +56,11 @@ class Tile:
             raise TilewrightError(f"{self.name} is in {self.memory}, expected {one_of(memories)}")
         if self.element_type is F64:
             raise TilewrightError(f"{self.name} is f64, expected a float of at most 32 bits")
+        if self.element_type in HOST_TYPES:
+            raise TilewrightError(
+                f"{self.name} is {self.element_type}, "
+                "expected a float or an integer of 8 to 64 bits"
+            )
         if self.size == 0:
             raise TilewrightError(
                 f"{self.name} has shape {list(self.shape)}, expected at least one element"

@@ -4,21 +4,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.neuron.generations import Generation
-from tilewright.hardware.neuron.instructions import Instruction
+from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View
 from tilewright.support.diagnostics import Location
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Site:
     """What is known of an instruction before it runs."""
 
     instruction: Instruction
     generation: Generation
     location: Location | None
+    op: TileOp
+    engine: Engine
 
 
 class GroupControl(NamedTuple):

@@ -7,10 +7,10 @@ from operator import mul
 
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
-from tilewright.hardware.neuron.psum import check_result_banks
+from tilewright.hardware.neuron.psum import AccumulationFlag, check_result_banks
 from tilewright.hardware.neuron.tiles import check_partition_step, check_start_partition
 from tilewright.interpreter.neuron.accumulation import banks_in
-from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -33,10 +33,18 @@ def placement_checks(site: Site) -> Consumer:
                 check_start_partition(name, view.offset // row, partitions)
         if is_matmul:
             dst = action.views[0]
+            if dst.buffer.entering is not None and not _overwrites(action.accumulation):
+                dst.buffer.check_not_overwritten()
             check_result_banks(banks_in(dst), site.generation)
             _check_distinct(dst.shape[1:], dst.steps[1:])
 
     return check
+
+
+def _overwrites(accumulation: GroupControl | bool | None) -> bool:
+    if isinstance(accumulation, GroupControl):
+        return AccumulationFlag.START in accumulation.flag
+    return accumulation is False
 
 
 @cache

@@ -10,7 +10,7 @@ from tilewright.analysis.scalars import compile_constraints, compile_expression
 from tilewright.dialects import bir, nki, penguin
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.bir.base import BirOp
-from tilewright.dialects.bir.matmult import MatmultOpBase
+from tilewright.dialects.bir.matmult import MatmultOpBase, MatmultSparseOpBase
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.kinds import CheckBoundsKind
@@ -23,6 +23,9 @@ from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
 from tilewright.interpreter.neuron.checks import placement_checks
+from tilewright.interpreter.neuron.pe_array import ArrayStep, through_array
+from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.neuron.values import arithmetic
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_of
@@ -32,18 +35,33 @@ _Getter: TypeAlias = Callable[[Frame], View]
 
 @semantics(TileOp)
 def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
-    site = Site(op.instruction(), generation_of(op), location_of(op))
-    getters = [_operand(op, tile.name, compiler) for tile in site.instruction.tiles]
-    accumulation = _accumulation(op, compiler)
-    consumers = [placement_checks(site), arithmetic(site)]
+    site, act = decode(op, compiler)
+    compute = through_array(site) if isinstance(site.instruction, ArrayStep) else arithmetic(site)
 
     def step(frame: Frame) -> None:
-        action = Action(frame.core, [get(frame) for get in getters], accumulation(frame))
-        for consume in consumers:
-            consume(action)
+        compute(action := act(frame))
+        if frame.machine.is_timed:
+            frame.machine.profiler(TrainiumProfiler).record.append(Work.of(site, action))
         frame.on_instruction()
 
     return step
+
+
+def decode(op: TileOp, compiler: Compiler) -> tuple[Site, Callable[[Frame], Action]]:
+    """The instruction, and a function that finds and checks the views of one execution."""
+    instruction, generation = op.instruction(), generation_of(op)
+    engines = instruction.engines(generation)
+    engine = next((e for e in engines if op.engine_names()[e] == op.chosen_engine()), engines[0])
+    site = Site(instruction, generation, location_of(op), op, engine)
+    getters = [_operand(op, tile.name, compiler) for tile in instruction.tiles]
+    accumulation, check = _accumulation(op, compiler), placement_checks(site)
+
+    def act(frame: Frame) -> Action:
+        action = Action(frame.core, [get(frame) for get in getters], accumulation(frame))
+        check(action)
+        return action
+
+    return site, act
 
 
 @semantics(CheckBoundsKind)
@@ -55,7 +73,7 @@ def compile_guard(op: CheckBoundsKind, compiler: Compiler) -> Step:
 
 def _operand(op: TileOp, name: str, compiler: Compiler) -> _Getter:
     match op, name:
-        case bir.MatmultSparseOp(), "ifmap":
+        case MatmultSparseOpBase(), "ifmap":
             return _fed_lanes(op, compiler)
         case bir.MatmultSparseOp(), "tags":
             address = index_from(op.weights_pattern.tag_offset, op.symbols)
@@ -87,7 +105,7 @@ def _access(name: str, access: Access, compiler: Compiler) -> _Getter:
     return get
 
 
-def _fed_lanes(op: bir.MatmultSparseOp, compiler: Compiler) -> _Getter:
+def _fed_lanes(op: MatmultSparseOpBase, compiler: Compiler) -> _Getter:
     all_lanes = _access("ifmap", bir_access(op, "ifmap"), compiler)
     ratio = compile_expression(expression(op.compress_ratio), compiler.slots(op.symbols))
 

@@ -2,6 +2,9 @@
 
 PASS_HOMES = {
     "lower-to-bir": "pipelines:LowerToBir",
+    "lower-to-pe": "pipelines:LowerToPe",
     "convert-nki-to-penguin": "nki_to_penguin:ConvertNkiToPenguin",
     "convert-penguin-to-bir": "penguin_to_bir:ConvertPenguinToBir",
+    "bir-allocate": "allocation:BirAllocate",
+    "convert-bir-to-pe": "bir_to_pe:ConvertBirToPe",
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
+from tilewright.passes.neuron.allocation import BirAllocate
 from tilewright.passes.neuron.nki_to_penguin import ConvertNkiToPenguin
 from tilewright.passes.neuron.penguin_to_bir import ConvertPenguinToBir, SparseWeights
 from tilewright.passes.pipeline import NamedPipeline
@@ -14,7 +15,8 @@ from tilewright.passes.pipeline import NamedPipeline
 class LowerToBir(NamedPipeline):
     """Takes a program at any level the rest of the way to `bir`.
 
-    It runs `convert-nki-to-penguin` and `convert-penguin-to-bir`, and declines what they decline.
+    It runs `convert-nki-to-penguin`, `convert-penguin-to-bir` and `bir-allocate`, and declines
+    what they decline.
 
     ```sh
     tilewright-opt examples/sparse_layer.mlir -p 'lower-to-bir{sparse-weights=any-float}'
@@ -26,6 +28,32 @@ class LowerToBir(NamedPipeline):
     sparse_weights: SparseWeights = field(
         default="float32r", metadata={"help": "forwarded to convert-penguin-to-bir"}
     )
+    buffers: int = field(
+        default=BirAllocate.buffers, metadata={"help": "forwarded to bir-allocate"}
+    )
 
     def stages(self) -> Sequence[ModulePass]:
-        return (ConvertNkiToPenguin(), ConvertPenguinToBir(self.sparse_weights))
+        return (
+            ConvertNkiToPenguin(),
+            ConvertPenguinToBir(self.sparse_weights),
+            BirAllocate(self.buffers),
+        )
+
+
+@dataclass(frozen=True)
+class LowerToPe(LowerToBir):
+    """Takes a program at any level the rest of the way to `pe`.
+
+    It runs `lower-to-bir`, whose options it has, and then `convert-bir-to-pe`.
+
+    ```sh
+    tilewright-opt examples/sparse_layer.mlir -p lower-to-pe -t pe-bin -o layer.bin
+    ```
+    """
+
+    name = "lower-to-pe"
+
+    def stages(self) -> Sequence[ModulePass]:
+        from tilewright.passes.neuron.bir_to_pe import ConvertBirToPe
+
+        return (*super().stages(), ConvertBirToPe())

@@ -1,4 +1,4 @@
-// RUN: tilewright-opt -cse --convert-nki-to-penguin --convert-penguin-to-bir='sparse-weights=any-float' %s \
+// RUN: tilewright-opt -cse --convert-nki-to-penguin --convert-penguin-to-bir='sparse-weights=any-float' --bir-allocate %s \
 // RUN:   --mlir-print-ir-before-all --mlir-print-ir-after=cse --mlir-timing 2>&1 >%t | filecheck %s --check-prefix=WATCH
 // RUN: filecheck %s < %t
 // RUN: tilewright-opt %s --pass-pipeline='builtin.module( func.func(cse), lower-to-bir{ sparse-weights=any-float } )' | diff - %t
@@ -27,6 +27,7 @@ func.func @f(%a: memref<4xf32>, %b: memref<4xf32>) {
 // XDSL:      Pass cse took
 // XDSL-NEXT: IR after cse:
 // XDSL:      IR after convert-nki-to-penguin:
+// XDSL:      IR after convert-penguin-to-bir:
 // XDSL-NOT:  IR after
 
 // GENERIC: "nki.dma_copy"(%a, %b) : {{.*}} loc("{{.*}}flags.mlir":9:3)

@@ -16,7 +16,7 @@ from levels import (
     rounded,
 )
 
-from tilewright.hardware.neuron.instructions import BINARY_OPERATORS, BITWISE_OPERATORS
+from tilewright.hardware.neuron.operators import BINARY_OPERATORS, BITWISE_OPERATORS
 
 
 def strided(array, base):
@@ -73,7 +73,7 @@ def test_chains_of_views_reach_what_numpy_reaches(data):
 
 
 @every_level
-@pytest.mark.parametrize("operator", BINARY_OPERATORS)
+@pytest.mark.parametrize("operator", [o for o in BINARY_OPERATORS if hasattr(np, o)])
 def test_tensor_tensor_matches_numpy(operator, pipeline):
     element, dtype = ("i32", np.int32) if operator in BITWISE_OPERATORS else ("f32", np.float32)
     rng = np.random.default_rng(0)

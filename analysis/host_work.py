@@ -1,0 +1,60 @@
+"""Separates what steers Trainium's instructions from what the host does beside them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation
+from xdsl.traits import IsTerminator
+
+from tilewright.analysis.aliases import callee_of
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.dialects.neuron.kinds import CheckBoundsKind
+
+_DESCRIBE_MEMORY = (
+    *("memref.dim", "memref.rank", "memref.extract_strided_metadata", "memref.dealloc"),
+    "func.call",
+)
+
+
+def reachable_ops(function: func.FuncOp) -> list[Operation]:
+    """The ops of the function, and of those that it calls."""
+    functions, ops = [function], list[Operation]()
+    for current in functions:
+        found = list(current.body.walk())
+        ops += found
+        functions += dict.fromkeys(f for f in map(callee_of, found) if f and f not in functions)
+    return ops
+
+
+def steering_ops(function: func.FuncOp) -> set[Operation]:
+    """The instructions, and the ops that decide whether they run and on which addresses."""
+    ops = reachable_ops(function)
+    calls: dict[Operation | None, list[Operation]] = defaultdict(list)
+    for op in ops:
+        calls[callee_of(op)].append(op)
+    needed = set[Operation]()
+    pending: list[Operation] = [op for op in ops if isinstance(op, TileOp | CheckBoundsKind)]
+    while pending:
+        if (op := pending.pop()) in needed or op is function:
+            continue
+        needed.add(op)
+        pending += (value.owner for value in op.operands if isinstance(value.owner, Operation))
+        pending += _terminators(callee_of(op) or op)
+        pending += calls[op] if isinstance(op, func.FuncOp) else filter(None, [op.parent_op()])
+    return needed
+
+
+def touches_elements(op: Operation) -> bool:
+    """Whether the host reads or writes an array's elements in `op` itself."""
+    if isinstance(op, TileOp) or op.name in _DESCRIBE_MEMORY or op.has_trait(IsTerminator):
+        return False
+    is_control = op.dialect_name() in ("affine", "scf") and bool(op.regions)
+    is_view = any(isinstance(result.type, MemRefType) for result in op.results)
+    return not (is_control or is_view) and any(isinstance(v.type, MemRefType) for v in op.operands)
+
+
+def _terminators(op: Operation) -> Iterator[Operation]:
+    ends = (block.last_op for region in op.regions for block in region.blocks)
+    return (end for end in ends if end is not None and end.has_trait(IsTerminator))

@@ -1,0 +1,133 @@
+"""What the Tensor engine's array holds between the `pe` instructions."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.hardware.neuron.matmul import MatmulMode
+from tilewright.hardware.neuron.pe_steps import (
+    FLOAT32_PASS_BITS,
+    ArrayLoad,
+    ArrayTranspose,
+    LoadTags,
+    Multiply,
+    SparseMultiply,
+)
+from tilewright.hardware.neuron.tiles import Tile
+from tilewright.interpreter.memory import Buffer, View
+from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
+from tilewright.interpreter.neuron.values import arithmetic
+from tilewright.support.diagnostics import TilewrightError
+
+ArrayStep = ArrayLoad | Multiply | ArrayTranspose
+
+
+class _Held(NamedTuple):
+    view: View
+    mode: MatmulMode
+
+
+class _Array:
+    def __init__(self) -> None:
+        self.weights: list[_Held] = []
+        self.tags: list[_Held] = []
+        self.first_pass: Action | None = None
+        """The first half of a float32 matmul, until the second has run."""
+
+
+def through_array(site: Site) -> Consumer:
+    """The arithmetic of one of the Tensor engine's own steps."""
+    step = site.instruction
+    assert isinstance(step, ArrayStep)
+    if isinstance(step, ArrayLoad):
+        return lambda action: _load(step, action)
+    if isinstance(step, Multiply):
+        return _multiplier(step, arithmetic(site))
+    transpose, mode = (
+        arithmetic(replace(site, instruction=step.whole)),
+        MatmulMode(is_transpose=True),
+    )
+
+    def apply(action: Action) -> None:
+        weights = _find(action.core.state(_Array).weights, step.data, mode)
+        transpose(action._replace(views=[*action.views, weights]))
+
+    return apply
+
+
+def _load(load: ArrayLoad, action: Action) -> None:
+    array, (source,) = action.core.state(_Array), action.views
+    values = np.array(source.read(load.src.name), order="C")
+    copy = Buffer("the array", load.src.memory, source.element_type, source.shape, values)
+    held = array.tags if isinstance(load, LoadTags) else array.weights
+    held[:] = [old for old in held if not old.mode.meets(load.mode)]
+    held.append(_Held(copy.view(), load.mode))
+
+
+def _multiplier(step: Multiply, multiply: Consumer) -> Consumer:
+    mode = step.mode
+    tag_mode = MatmulMode(tile_position=mode.tile_position, tile_size=mode.tile_size)
+    weight_mode = replace(tag_mode, is_transpose=mode.is_transpose, double_row=mode.double_row)
+
+    def apply(action: Action) -> None:
+        array, (dst, moving) = action.core.state(_Array), action.views
+        views = [dst, _find(array.weights, step.stationary, weight_mode), moving]
+        if isinstance(step, SparseMultiply):
+            views.append(_find(array.tags, step.tags, tag_mode))
+        first, whole = array.first_pass, action._replace(views=views)
+        if (first is not None) != (mode.float32_pass == 2):
+            expected = "pass 1 before it" if first is None else "2 after a pass 1"
+            raise TilewrightError(f"has float32_pass {mode.float32_pass}, expected {expected}")
+        # How the passes share the product is unknown, so the second computes all of it.
+        array.first_pass = whole if mode.float32_pass == 1 else None
+        if mode.float32_pass:
+            array.weights[:] = [old for old in array.weights if not old.mode.meets(mode)]
+        if mode.float32_pass != 1:
+            multiply(whole if first is None else _joined(first, whole))
+
+    return apply
+
+
+def _find(held: list[_Held], tile: Tile, mode: MatmulMode) -> View:
+    """What the array holds in the rows of `mode`, which must be what the multiply expects."""
+    found = next((item for item in held if item.mode.meets(mode)), None)
+    if found is None:
+        raise TilewrightError(f"finds no {tile.name} in the array, expected a load before it")
+    view = found.view
+    there = replace(tile, element_type=view.element_type, shape=view.shape)
+    if (actual := _describe(there, found.mode)) != (expected := _describe(tile, mode)):
+        raise TilewrightError(f"finds {tile.name} of {actual} in the array, expected {expected}")
+    return view
+
+
+def _describe(tile: Tile, mode: MatmulMode) -> str:
+    return (
+        f"{tile.partitions}x{tile.free_size}x{tile.element_type} "
+        f"in rows [{mode.rows.start}, {mode.rows.stop})"
+        + " with is_transpose" * mode.is_transpose
+        + " with DoubleRow" * mode.double_row
+    )
+
+
+def _joined(first: Action, second: Action) -> Action:
+    for name, before, now in zip(
+        ("dst", "weights", "ifmap"), first.views, second.views, strict=False
+    ):
+        is_same = (
+            np.array_equal(before.load(), now.load(), equal_nan=True)
+            if name == "weights"
+            else (before.buffer, before.offset, before.shape, before.steps)
+            == (now.buffer, now.offset, now.shape, now.steps)
+        )
+        if not is_same:
+            raise TilewrightError(f"differs from pass 1 in its {name}, expected the same operands")
+    opening, closing = first.accumulation, second.accumulation
+    assert isinstance(opening, GroupControl)
+    assert isinstance(closing, GroupControl)
+    if opening.flag & ~FLOAT32_PASS_BITS[1] or closing.flag & ~FLOAT32_PASS_BITS[2]:
+        raise TilewrightError(
+            f"has accumulation_flag {closing.flag.value} after {opening.flag.value} in pass 1, "
+            "expected only pass 1 to open the group and only pass 2 to close it"
+        )
+    return second._replace(accumulation=opening._replace(flag=opening.flag | closing.flag))

@@ -1,0 +1,117 @@
+"""Says what would make a run faster."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from xdsl.dialects import func
+
+from tilewright.analysis.control import enclosing_loops
+from tilewright.analysis.host_work import reachable_ops, touches_elements
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.dialects.placement import BUFFERS, attributes_of, maker_of, places_of
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.costs import FLOAT32_PENALTY, array_share, dma_efficiency
+from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul
+from tilewright.hardware.neuron.movement import IndirectDma
+from tilewright.hardware.neuron.speeds import DMA_ENGINES, SATURATING_RUN_BYTES
+from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
+from tilewright.interpreter.neuron.actions import Site
+from tilewright.interpreter.neuron.timing.totals import Line, Totals
+from tilewright.interpreter.profile import format_bytes, format_time
+from tilewright.support.diagnostics import Diagnostic, Severity
+from tilewright.support.locations import location_of
+
+_NOTABLE = 0.05
+"""The least share of the run's time that is worth advice."""
+_SATURATED = 0.85
+"""The busy share from which an engine limits the run."""
+_POOR = 0.75
+"""The share of an engine's peak below which an instruction wastes it."""
+
+
+def advise(totals: Totals) -> list[Diagnostic]:
+    """Only about engines that hold up the run, and lines that take a notable share of it."""
+    on_path: dict[Engine, float] = defaultdict(float)
+    stalls: dict[Site, float] = defaultdict(float)
+    tasks = totals.schedule.plan.tasks
+    for work, wait in totals.schedule.critical_path():
+        on_path[work.site.engine] += tasks[work].execute
+        if wait and wait.is_for_memory:
+            stalls[work.site] += wait.idle_ns
+    notable, saturated = _NOTABLE * totals.time_ns, _SATURATED * totals.time_ns
+    found: list[tuple[str, Line | Site]] = []
+    for line in totals.lines:
+        matters = on_path[line.engine] >= 2 * notable or totals.busy_ns[line.engine] >= saturated
+        if matters and line.busy_ns >= notable:
+            found += [(text, line) for text in (*_on_dma(line, totals), *_on_matmul(line))]
+    if totals.busy_ns[totals.bottleneck] < saturated:
+        found += [(_on_stall(site, idle), site) for site, idle in stalls.items() if idle >= notable]
+    return [Diagnostic(Severity.REMARK, text, about.location) for text, about in found]
+
+
+def untimed_work(function: func.FuncOp) -> list[Diagnostic]:
+    """A remark if the host works on arrays beside Trainium's instructions."""
+    ops = reachable_ops(function)
+    first = next(filter(touches_elements, ops), None)
+    if first is None or not any(isinstance(op, TileOp) for op in ops):
+        return []
+    message = f"'{first.name}' runs on the host, and the modelled time leaves all host work out"
+    return [Diagnostic(Severity.REMARK, message, location_of(first))]
+
+
+def _on_dma(line: Line, totals: Totals) -> Iterator[str]:
+    if line.engine is not Engine.DMA:
+        return
+    usage, tiles = line.costliest, {work.operands[1] for work in line.works}
+    times = line.usages.total() / len(tiles)
+    if usage.hbm_read and times >= 1.5 and not isinstance(usage.site.instruction, IndirectDma):
+        moved = sum(found.hbm_read * count for found, count in line.usages.items())
+        yield (
+            f"this tile is loaded {times:.0f} times, which reads {format_bytes(moved)} for "
+            f"{format_bytes(moved / times)} of {line.works[0].operands[1].home.name}; keep it in "
+            "SBUF, or do more with it each time"
+        )
+    if (efficiency := dma_efficiency(usage.run_bytes, totals.generation)) < _POOR:
+        yield (
+            f"this DMA has {usage.run_bytes}-byte runs, which reach {efficiency:.0%} of the "
+            f"bandwidth; move wider tiles, for runs of up to {SATURATING_RUN_BYTES} bytes"
+        )
+    spans = {found.ports[0].spans[0] for found in line.usages}
+    if (used := len({engine for span in spans for engine in range(*span)})) < _POOR * DMA_ENGINES:
+        yield (
+            f"this DMA uses {used} of the {DMA_ENGINES} DMA engines; "
+            f"spread the tile over all {PARTITIONS} partitions"
+        )
+
+
+def _on_matmul(line: Line) -> Iterator[str]:
+    if not isinstance(matmul := line.costliest.site.instruction, Matmul):
+        return
+    if matmul.working_type is F32 and not matmul.mode.is_transpose:
+        yield (
+            "this matmul is in float32; with bf16 or tf32 inputs "
+            f"it is up to {FLOAT32_PENALTY} times as fast"
+        )
+    if (share := array_share(matmul) * PE_ROWS / matmul.mode.tile_size[0]) < _POOR:
+        yield (
+            f"this matmul uses {share:.0%} of the array, with K = {matmul.moving.partitions}, "
+            f"M = {matmul.m} and N = {matmul.n}; it is full at K = {PE_ROWS}, M = {PE_COLUMNS} "
+            "and a longer N"
+        )
+
+
+def _on_stall(site: Site, idle_ns: float) -> str:
+    op, dst = site.op, site.instruction.dst
+    tile = op.operand(dst.name)
+    text = f"this waits {format_time(idle_ns)} in all for earlier uses of its destination to end"
+    if not dst.memory.is_on_chip or not (count := len(places_of(tile))):
+        return text
+    if not enclosing_loops(maker_of(tile)):
+        remedy = "allocate it inside the loop, so that it can have more"
+    elif BUFFERS in attributes_of(tile):
+        remedy = f"raise its {BUFFERS}"
+    else:
+        remedy = f"leave room in {dst.memory} for more, or ask for them with {BUFFERS}"
+    unit = "buffer" if dst.memory is Memory.SBUF else "PSUM buffer"
+    return f"{text}, which has {count} {unit}{'s' * (count > 1)}; {remedy}"

@@ -1,0 +1,48 @@
+"""The instructions that a run executes, with their addresses but not their values."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilewright.hardware.strides import Pair, pairs_of
+from tilewright.interpreter.memory import Home, View
+from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
+
+
+class Operand(NamedTuple):
+    """A view, less its buffer's contents. The offset and steps count elements."""
+
+    home: Home
+    element_size: int
+    offset: int
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    @staticmethod
+    def of(view: View) -> "Operand":
+        size = view.element_type.size
+        return Operand(view.buffer.home, size, view.offset, view.shape, view.steps)
+
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return pairs_of(self.steps, self.shape)
+
+    @property
+    def start(self) -> tuple[int, int]:
+        """The row and the byte of its first element: on chip, a partition and an address."""
+        row, byte = divmod(self.offset * self.element_size, self.home.row_bytes)
+        place = self.home.place
+        return (row + place.first_partition, byte + place.address) if place else (row, byte)
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    """An execution of an instruction. Executions that are alike in every way may share one."""
+
+    site: Site
+    operands: tuple[Operand, ...]
+    """In the order of `Instruction.tiles`."""
+    accumulation: GroupControl | bool | None
+
+    @staticmethod
+    def of(site: Site, action: Action) -> "Work":
+        return Work(site, tuple(map(Operand.of, action.views)), action.accumulation)

@@ -1,0 +1,144 @@
+"""Trainium's profile: the figures, their tables and the timeline."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tilewright.hardware.neuron.addresses import capacity
+from tilewright.hardware.neuron.speeds import SPEEDS
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
+from tilewright.interpreter.neuron.timing.advice import advise
+from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.schedule import Schedule, play
+from tilewright.interpreter.neuron.timing.tasks import plan
+from tilewright.interpreter.neuron.timing.totals import Totals
+from tilewright.interpreter.neuron.timing.usage import ENGINE_TITLES
+from tilewright.interpreter.profile import (
+    NOTHING_TO_TIME,
+    Event,
+    Profile,
+    Profiler,
+    Table,
+    format_bytes,
+    format_time,
+)
+from tilewright.support.diagnostics import TilewrightError
+
+_LISTED_LINES = 5
+
+
+class TrainiumProfiler(Profiler):
+    def __init__(self) -> None:
+        self.record: list[Work] = []
+        """What has been executed, in order."""
+
+    def profile(self) -> Profile:
+        if not self.record:
+            raise TilewrightError(NOTHING_TO_TIME)
+        counts = Counter(self.record)
+        schedule = play(self.record, plan(counts))
+        totals = Totals(schedule, counts)
+        figures = _figures(totals)
+        return Profile(
+            totals.time_ns,
+            totals.hbm_read + totals.hbm_written,
+            totals.bottleneck.value,
+            figures,
+            [_overview(totals, figures), _costliest_lines(totals)],
+            advise(totals),
+            partial(_events, schedule),
+        )
+
+
+def _figures(totals: Totals) -> Mapping[str, Any]:
+    (flops, ideal_ns), moved = totals.arithmetic, totals.hbm_read + totals.hbm_written
+    bandwidth = SPEEDS[totals.generation].hbm_bytes_per_ns
+    return {
+        "arch": totals.generation.name,
+        "instructions": len(totals.schedule.record),
+        "busy": {engine.value: busy / totals.time_ns for engine, busy in totals.busy_ns.items()},
+        "hbm_read_bytes": totals.hbm_read,
+        "hbm_written_bytes": totals.hbm_written,
+        "flops": flops,
+        "arithmetic_intensity": flops / moved if moved else None,
+        "ridge_intensity": flops / ideal_ns / bandwidth if flops else None,
+        "roofline_ns": max(ideal_ns, moved / bandwidth),
+        "peak_sbuf_bytes": totals.peak_bytes[Memory.SBUF],
+        "peak_psum_banks": totals.peak_bytes[Memory.PSUM] // PSUM_BANK_BYTES,
+        "lines": [
+            {
+                "file": line.location and line.location.file,
+                "line": line.location and line.location.line,
+                "op": line.name,
+                "engine": line.engine.value,
+                "executions": line.usages.total(),
+                "busy_ns": line.busy_ns,
+            }
+            for line in totals.lines
+        ],
+    }
+
+
+def _overview(totals: Totals, figures: Mapping[str, Any]) -> Table:
+    time, read, written = totals.time_ns, totals.hbm_read, totals.hbm_written
+    busy = {ENGINE_TITLES[engine]: found / time for engine, found in totals.busy_ns.items()}
+    bottleneck = ENGINE_TITLES[totals.bottleneck]
+    roofline = f"{format_time(figures['roofline_ns'])} at best"
+    intensity, ridge = figures["arithmetic_intensity"], figures["ridge_intensity"]
+    if intensity and ridge:
+        roofline += (
+            f"; {intensity:.0f} FLOP/byte is {'above' if intensity >= ridge else 'below'} "
+            f"the ridge of {ridge:.0f}; {figures['flops'] / time / 1000:.1f} TFLOPS"
+        )
+    rows: Sequence[tuple[str, str]] = [
+        (
+            "Modelled time",
+            f"{format_time(time)} on {totals.generation}, "
+            f"for {figures['instructions']:,} instructions",
+        ),
+        ("Bottleneck", bottleneck + ", but every engine mostly waits" * (busy[bottleneck] < 0.5)),
+        ("Busy", ", ".join(f"{title} {share:.0%}" for title, share in busy.items())),
+        (
+            "HBM",
+            f"{format_bytes(read + written)}: {format_bytes(read)} read, "
+            f"{format_bytes(written)} written",
+        ),
+        ("Roofline", roofline),
+        (
+            "Peak SBUF",
+            f"{figures['peak_sbuf_bytes']} of {capacity(Memory.SBUF, totals.generation)} "
+            "bytes per partition",
+        ),
+        ("Peak PSUM", f"{figures['peak_psum_banks']} of {PSUM_BANKS} banks"),
+    ]
+    return Table((), rows)
+
+
+def _costliest_lines(totals: Totals) -> Table:
+    rows = [
+        (
+            f"{Path(at.file).name}:{at.line}" if (at := line.location) else "unknown",
+            line.name,
+            ENGINE_TITLES[line.engine],
+            f"{line.usages.total():,}",
+            format_time(line.busy_ns),
+            f"{line.busy_ns / totals.time_ns:.0%}",
+        )
+        for line in totals.lines[:_LISTED_LINES]
+    ]
+    return Table(("Source", "Op", "Engine", "Count", "Busy", "Share"), rows)
+
+
+def _events(schedule: Schedule) -> Iterator[Event]:
+    """A bar for each execution, in whole nanoseconds. Bars that overlap get lanes of their own."""
+    lanes: dict[str, list[int]] = defaultdict(list)
+    for work, start, end in zip(schedule.record, schedule.starts, schedule.ends, strict=True):
+        usage = schedule.plan.usages[work]
+        first, last, free = round(start), round(end - usage.cost.write_drain), lanes[usage.queue]
+        number = next((n for n, time in enumerate(free) if time <= first), len(free))
+        free[number : number + 1] = [last]
+        lane = f"{usage.queue} {number + 1}" if number else usage.queue
+        name = f"{work.site.op.name} {work.operands[0].home.name}"
+        yield Event(lane, name, first, last, work.site.location)

@@ -1,0 +1,107 @@
+"""The sums over a scheduled run, which the summary and the advice are made from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tilewright.analysis.control import ancestors
+from tilewright.analysis.liveness import crowds, lifetimes
+from tilewright.dialects.placement import places_of
+from tilewright.hardware.neuron.addresses import covered_bytes
+from tilewright.hardware.neuron.costs import array_share
+from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.matmul import Matmul
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.schedule import Schedule
+from tilewright.interpreter.neuron.timing.usage import Usage
+from tilewright.support.diagnostics import Location
+
+
+@dataclass
+class Line:
+    """The executions of one kind of op that came from one place in the source."""
+
+    name: str
+    location: Location | None
+    engine: Engine
+    usages: Counter[Usage] = field(default_factory=Counter[Usage])
+    works: list[Work] = field(default_factory=list[Work])
+    busy_ns: float = 0
+
+    @property
+    def costliest(self) -> Usage:
+        return max(self.usages, key=lambda usage: self.usages[usage] * usage.cost.execute)
+
+
+class Totals:
+    def __init__(self, schedule: Schedule, counts: Mapping[Work, int]) -> None:
+        self.schedule = schedule
+        self.generation = schedule.record[0].site.generation
+        self.time_ns = max(schedule.ends)
+        self.usages = Counter[Usage]()
+        lines: dict[object, Line] = {}
+        line_of: dict[Usage, Line] = {}
+        for work, count in counts.items():
+            if (usage := schedule.plan.usages[work]) not in line_of:
+                key = (usage.site.op.name, usage.site.location, usage.site.engine)
+                line_of[usage] = lines.setdefault(key, Line(*key))
+            line_of[usage].works.append(work)
+            self.usages[usage] += count
+        for usage, line in line_of.items():
+            line.usages[usage] = self.usages[usage]
+        for line in lines.values():
+            line.busy_ns = self._busiest_port(line.usages)
+        self.lines: Sequence[Line] = sorted(lines.values(), key=lambda line: -line.busy_ns)
+        self.hbm_read = sum(usage.hbm_read * count for usage, count in self.usages.items())
+        self.hbm_written = sum(usage.hbm_written * count for usage, count in self.usages.items())
+
+    def _busiest_port(self, usages: Mapping[Usage, int]) -> float:
+        """Parts of an engine work side by side, so the engine is as busy as its busiest part."""
+        busy: dict[int, float] = defaultdict(float)
+        for usage, count in usages.items():
+            for port in self.schedule.plan.ports[usage.ports[0]]:
+                busy[port] += count * usage.cost.execute
+        return max(busy.values(), default=0)
+
+    @cached_property
+    def busy_ns(self) -> Mapping[Engine, float]:
+        return {
+            engine: self._busiest_port(
+                {usage: n for usage, n in self.usages.items() if usage.site.engine is engine}
+            )
+            for engine in Engine
+        }
+
+    @property
+    def bottleneck(self) -> Engine:
+        return max(Engine, key=self.busy_ns.__getitem__)
+
+    @cached_property
+    def arithmetic(self) -> tuple[int, float]:
+        """The matmuls' FLOPs, and the time that these take with the whole array in use."""
+        flops, ideal_ns = 0, 0.0
+        for usage, count in self.usages.items():
+            if (
+                isinstance(matmul := usage.site.instruction, Matmul)
+                and not matmul.mode.is_transpose
+            ):
+                ideal_ns += count * usage.cost.execute * array_share(matmul)
+                flops += count * matmul.flops
+        return flops, ideal_ns
+
+    @cached_property
+    def peak_bytes(self) -> Mapping[Memory, int]:
+        """The most that the live tiles take of a partition, their spare buffers included."""
+        ops = {usage.site.op for usage in self.usages}
+        *_, module = ancestors(next(iter(ops)))
+        found = lifetimes(module)
+        used = [(places_of(life.tile), life) for life in found if not ops.isdisjoint(life.users)]
+        peaks = {Memory.SBUF: 0, Memory.PSUM: 0}
+        periods = ((n, life.periods_with(len(places))) for n, (places, life) in enumerate(used))
+        for crowd in crowds(periods):
+            for memory, peak in peaks.items():
+                places = (p for number in crowd for p in used[number][0] if p.memory is memory)
+                peaks[memory] = max(peak, covered_bytes(places))
+        return peaks

@@ -1,0 +1,76 @@
+"""Other meanings for a Trainium program's ops, with which it is only timed."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from operator import itemgetter
+from typing import Any
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from tilewright.analysis.host_work import reachable_ops, steering_ops, touches_elements
+from tilewright.dialects.memrefs import element_type_of, memref_type, name_of, static_shape
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.dialects.placement import ALLOCATIONS, places_of
+from tilewright.interpreter.compiler import Compiler, Frame, Meaning, Step
+from tilewright.interpreter.machine import Machine
+from tilewright.interpreter.memory import Buffer
+from tilewright.interpreter.neuron.decoding import decode
+from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
+from tilewright.support.locations import op_error
+
+
+def timing_meanings(function: func.FuncOp, machine: Machine) -> Mapping[Operation, Meaning]:
+    """They serve one run on `machine`. Ops that steer no instruction are skipped."""
+    if not (needed := steering_ops(function)):
+        return {}
+    record, meanings = machine.profiler(TrainiumProfiler).record, dict[Operation, Meaning]()
+    for op in reachable_ops(function):
+        if op not in needed:
+            meanings[op] = _skip
+        elif isinstance(op, TileOp):
+            meanings[op] = lambda op, compiler: _note(op, compiler, record)
+        elif op.name in ALLOCATIONS and places_of(op.results[0]):
+            meanings[op] = _take_turns
+        elif touches_elements(op):
+            raise op_error(
+                op,
+                "reads a value that decides which instructions run, or where, "
+                "so the program cannot be timed without values",
+            )
+    return meanings
+
+
+def _skip(op: Operation, compiler: Compiler) -> Step:
+    return lambda _: None
+
+
+def _take_turns(op: Operation, compiler: Compiler) -> Step:
+    """With nothing in them, the same few views do for every execution."""
+    (tile,), result = op.results, compiler.slot(op.results[0])
+    tensor = memref_type(tile)
+    element_type, shape = element_type_of(tensor.element_type), static_shape(tensor)
+    views = cycle(
+        Buffer(name_of(tile), place.memory, element_type, shape, place=place).view()
+        for place in places_of(tile)
+    )
+
+    def step(frame: Frame) -> None:
+        frame[result] = next(views)
+
+    return step
+
+
+def _note(op: TileOp, compiler: Compiler, record: list[Work]) -> Step:
+    """Decodes and checks the op only for operands that it has not had before."""
+    site, act = decode(op, compiler)
+    operands, known = itemgetter(*compiler.slots(op.operands)), dict[Any, Work]()
+
+    def step(frame: Frame) -> None:
+        if (work := known.get(key := operands(frame))) is None:
+            work = known[key] = Work.of(site, act(frame))
+        record.append(work)
+        frame.on_instruction()
+
+    return step

@@ -1,0 +1,104 @@
+"""The lowering from `bir` to `pe`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, ModuleOp, i64
+from xdsl.ir import Attribute, Operation
+from xdsl.passes import ModulePass
+
+from tilewright.dialects import bir, pe
+from tilewright.dialects.bir.accumulation import flag_attribute
+from tilewright.dialects.bir.base import ENGINE_NAMES, BirOp
+from tilewright.dialects.bir.matmult import MatmultOpBase
+from tilewright.dialects.bir.patterns import AccessPatternAttr
+from tilewright.dialects.neuron.properties import pairs_attribute
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.pe_steps import FLOAT32_PASS_BITS
+from tilewright.passes.neuron.array_reuse import drop_reloads
+from tilewright.passes.rewriting import replace_op
+from tilewright.support.locations import blaming
+
+
+@dataclass(frozen=True)
+class ConvertBirToPe(ModulePass):
+    """Splits each matmul into the Tensor engine's loads and multiplies.
+
+    A dense matmul becomes a weight load and a multiply, and a sparse one has a tag load before
+    them. float32 takes two pairs of load and multiply: the first opens the accumulation group and
+    the second closes it. A transpose on the Tensor engine is split likewise.
+
+    A load is dropped if the array is sure to hold the same, unchanged tile, and one that every
+    iteration of a loop repeats moves in front of the loop. float32 weights are always loaded.
+
+    ```text
+    affine.for %n = 0 to 4 { bir.matmult ifmap(%x[%n * 512] ...) weights(%w[0] ...) dst(...) }
+      becomes
+    pe.load_weights weights(%w[0] ...)
+    affine.for %n = 0 to 4 { pe.matmult ifmap(%x[%n * 512] ...) dst(...) }
+    ```
+
+    See `test/passes/bir_to_pe.mlir`.
+    """
+
+    name = "convert-bir-to-pe"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for child in list(op.walk()):
+            with blaming(child):
+                if isinstance(child, bir.MatmultOp | bir.MatmultSparseOp):
+                    replace_op(child, _matmul_steps(child))
+                elif isinstance(child, bir.TransposeOp):
+                    _split_transpose(child)
+        drop_reloads(op)
+
+
+def _matmul_steps(op: bir.MatmultOp | bir.MatmultSparseOp) -> list[Operation]:
+    is_sparse = isinstance(op, bir.MatmultSparseOp)
+    steps: list[Operation] = [_load(pe.LoadTagsOp, op, "tags")] if is_sparse else []
+    target = pe.MatmultSparseOp if is_sparse else pe.MatmultOp
+    passes = FLOAT32_PASS_BITS if op.instruction().working_type is F32 else ()
+    for changes in [_pass_properties(op, number) for number in passes] or [{}]:
+        steps += [_load(pe.LoadWeightsOp, op, "weights"), _multiply(target, op, "weights", changes)]
+    return steps
+
+
+def _split_transpose(op: bir.TransposeOp) -> None:
+    if op.engine.data == ENGINE_NAMES[Engine.TENSOR]:
+        load = _load(pe.LoadWeightsOp, op, "data")
+        load.properties["is_transpose"] = BoolAttr.from_bool(True)
+        replace_op(op, [load, _multiply(pe.TransposeOp, op, "data", {})])
+
+
+def _pass_properties(op: MatmultOpBase, number: int) -> dict[str, Attribute]:
+    bits = FLOAT32_PASS_BITS[number]
+    kept = {bit: condition for bit, condition in op.flag_conditions.items() if bit in bits}
+    return {
+        "accumulation_flag": flag_attribute(kept, len(op.symbols)),
+        "float32_pass": IntegerAttr(number, i64),
+    }
+
+
+def _load(target: type[BirOp], op: BirOp, name: str) -> BirOp:
+    (operand,), pattern = target.declared_operands(), op.pattern(name)
+    pairs = pairs_attribute(pattern.stored_pairs)
+    known = target.get_irdl_definition().properties
+    properties = {key: value for key, value in op.properties.items() if key in known}
+    properties["patterns"] = ArrayAttr(
+        [AccessPatternAttr(pattern.offset, pairs, pattern.element_type)]
+    )
+    return target.assemble({operand: op.operand(name)}, op.symbols, properties)
+
+
+def _multiply(
+    target: type[BirOp], op: BirOp, weights: str, changes: Mapping[str, Attribute]
+) -> BirOp:
+    names = list(target.declared_operands())
+    own = {
+        "patterns": ArrayAttr(op.pattern(name) for name in names),
+        "weights_type": op.tile_element_type(weights),
+    }
+    tensors = {name: op.operand(name) for name in names}
+    return target.assemble(tensors, op.symbols, {**op.properties, **own, **changes})

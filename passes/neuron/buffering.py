@@ -1,0 +1,88 @@
+"""Decides how many buffers each tile gets."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.hardware.neuron.addresses import aligned
+from tilewright.hardware.neuron.costs import dma_cost
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.instructions import DmaCopy
+from tilewright.passes.neuron.address_packing import Addresses, Counts, Request, pack
+
+_Grant = tuple[Request, int]
+"""A tile, and the number of buffers that it goes up to."""
+
+
+def pack_with_spares(
+    least: Counts, most: int, capacity: int, generation: Generation
+) -> Addresses | None:
+    """Addresses with as many spare buffers as fit, or None if not even the `least` counts do."""
+    grants = list(_affordable(least, _wishes(list(least), most, generation), capacity))
+    if (addresses := pack({**least, **dict(grants)}, capacity)) is not None:
+        return addresses
+    # The bytes are there, but not in large enough pieces: keep the first grants that do pack.
+    addresses, kept, refused = pack(least, capacity), 0, len(grants)
+    while addresses is not None and refused - kept > 1:
+        middle = (kept + refused) // 2
+        if (found := pack({**least, **dict(grants[:middle])}, capacity)) is None:
+            refused = middle
+        else:
+            addresses, kept = found, middle
+    return addresses
+
+
+def _wishes(requests: Sequence[Request], most: int, generation: Generation) -> list[_Grant]:
+    """Second buffers first; among equals, the deepest loop first, and then the smallest tile."""
+    wishes: list[_Grant] = []
+    for request in requests:
+        if request.is_pinned or not request.lifetime.depth:
+            continue
+        useful = min(most, request.lifetime.executions, _useful_buffers(request, generation))
+        count = request.buffers
+        while count < useful:
+            count = min(2 * count, most)
+            wishes.append((request, count))
+    return sorted(wishes, key=lambda wish: (wish[1], -wish[0].lifetime.depth, wish[0].size))
+
+
+def _useful_buffers(request: Request, generation: Generation) -> float:
+    """One to use and one to fill; and for a quick DMA, enough in flight to hide its start-up."""
+    lifetime = request.lifetime
+    if request.size and any(
+        isinstance(op, TileOp) and isinstance(op.instruction(), DmaCopy) for op in lifetime.users
+    ):
+        partitions = memref_type(lifetime.tile).get_shape()[0]
+        cost = dma_cost(partitions, request.size, request.size, generation)
+        if 0 < cost.execute < cost.read_init:
+            return 2 + cost.read_init / cost.execute
+    return 2
+
+
+def _affordable(least: Counts, wishes: Sequence[_Grant], capacity: int) -> Iterator[_Grant]:
+    """The wishes, in turn, with which the live bytes never exceed the capacity."""
+    counts = dict(least)
+    end = max((request.periods(2)[-1].last for request in counts), default=0)
+    changes = [0] * (end + 2)
+    for request, count in counts.items():
+        for first, last in request.periods(count):
+            changes[first] += _bytes(request, count)
+            changes[last + 1] -= _bytes(request, count)
+    load = list(accumulate(changes))
+    for request, count in wishes:
+        periods = request.periods(count)
+        start, stop = periods[0].first, periods[-1].last + 1
+        trial = load[start:stop]
+        for buffers, sign in ((counts[request], -1), (count, 1)):
+            more = sign * _bytes(request, buffers)
+            for first, last in request.periods(buffers):
+                span = slice(first - start, last + 1 - start)
+                trial[span] = [held + more for held in trial[span]]
+        if max(trial) <= capacity:
+            load[start:stop], counts[request] = trial, count
+            yield request, count
+
+
+def _bytes(request: Request, count: int) -> int:
+    return count * aligned(request.size, request.alignment)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -208,7 +208,7 @@ class Polynomial:
             for argument in atom.arguments
         )
 
-    def substitute(self, replacements: Mapping[Atom, "Polynomial"]) -> "Polynomial":
+    def substitute(self, replacements: "Replacements") -> "Polynomial":
         if self.atoms.keys().isdisjoint(replacements):
             return self
         terms: dict[Monomial, int] = {}
@@ -236,6 +236,9 @@ class Polynomial:
         return f"({self})" if self.constant is None and self.atom is None else str(self)
 
 
+Replacements: TypeAlias = Mapping[Any, Polynomial]
+"""By atom. A mapping of one kind of atom is no `Mapping[Atom, ...]` to a type checker."""
+
 ZERO, ONE = Polynomial.of(0), Polynomial.of(1)
 
 
@@ -258,7 +261,7 @@ def _quotient(dividend: Monomial, divisor: Monomial) -> Monomial | None:
     return frozenset((have - needed).items()) if needed <= have else None
 
 
-def _substitute(atom: Atom, replacements: Mapping[Atom, Polynomial]) -> Polynomial:
+def _substitute(atom: Atom, replacements: Replacements) -> Polynomial:
     if (found := replacements.get(atom)) is not None:
         return found
     if not isinstance(atom, Application):

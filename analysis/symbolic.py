@@ -39,9 +39,9 @@ from tilewright.analysis.polynomials import (
     ONE,
     ZERO,
     Application,
-    Atom,
     Measure,
     Polynomial,
+    Replacements,
     Variable,
     alternatives,
     maximum,
@@ -78,9 +78,12 @@ class Element:
     subscripts: tuple[Polynomial, ...] | None
     """In the array itself, unless a view has regrouped its dimensions."""
 
-    def substitute(self, replacements: Mapping[Atom, Polynomial]) -> "Element":
+    def substitute(self, replacements: Replacements) -> "Element":
         subscripts = self.subscripts and tuple(s.substitute(replacements) for s in self.subscripts)
         return replace(self, address=self.address.substitute(replacements), subscripts=subscripts)
+
+    def is_at(self, other: "Element") -> bool:
+        return (self.array, self.address) == (other.array, other.address)
 
     def __str__(self) -> str:
         if self.subscripts is None:
@@ -97,6 +100,7 @@ class IndexAnalysis:
         self._indices: dict[SSAValue, Polynomial] = {}
         self._layouts: dict[SSAValue, Layout] = {}
         self._variables: dict[Operation, Sequence[Variable]] = {}
+        self._threads: dict[Operation, Sequence[Variable]] = {}
 
     def index(self, value: SSAValue) -> Polynomial:
         """An integer value, seen through the arithmetic that defines it."""
@@ -160,14 +164,14 @@ class IndexAnalysis:
 
     def thread_variables(self, kernel: Operation) -> Sequence[Variable]:
         """The block ids and then the thread ids of a `gpu.launch` or a function."""
-        if not self._variables.get(kernel):
-            self._variables[kernel] = [
+        if kernel not in self._threads:
+            self._threads[kernel] = [
                 Variable(f"{name[4:]}.{'xyz'[d]}", kernel, ZERO, (size,), ONE, True)
                 for kind, name in enumerate(_GPU_INDICES[:2])
                 for d in range(3)
                 for size in [self._launch_size(kernel, kind, d)]
             ]
-        return self._variables[kernel]
+        return self._threads[kernel]
 
     def condition(self, op: affine.IfOp | scf.IfOp) -> Polynomial:
         """What must hold for a branch to take its first region."""
@@ -263,11 +267,8 @@ class IndexAnalysis:
         op = value.block.parent_op()
         if isinstance(op, gpu.LaunchOp) and value.index < 3 * len(_GPU_INDICES):
             return self._gpu_index(op, *divmod(value.index, 3))
-        variables = self._variables_of(op)
+        variables = self.variables(op) if op is not None else ()
         return Polynomial.of(variables[value.index] if value.index < len(variables) else value)
-
-    def _variables_of(self, op: Operation | None) -> Sequence[Variable]:
-        return self.variables(op) if op is not None and not is_kernel(op) else ()
 
     def _measure(self, value: OpResult) -> Polynomial:
         op = value.op

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from xdsl.utils.exceptions import DiagnosticException
@@ -45,7 +45,10 @@ class Diagnostic:
         lines = [printable(f"{self.location or 'tilewright'}: {self.severity}: {self.message}")]
         if self.location and self.source_line:
             lines += _quote(self.source_line, self.location.column)
-        return "\n".join([*lines, *map(str, self.notes)])
+        notes = (
+            replace(n, source_line=None) if n.location == self.location else n for n in self.notes
+        )
+        return "\n".join([*lines, *map(str, notes)])
 
 
 class TilewrightError(DiagnosticException):

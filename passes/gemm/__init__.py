@@ -1,3 +1,3 @@
 """Advice on loop nests, and raising them to linalg."""
 
-PASS_HOMES: dict[str, str] = {}
+PASS_HOMES = {"gemm-advice": "advice:GemmAdvice"}

@@ -1,0 +1,143 @@
+"""Which ops of a function read or write which arrays, and in what order they stand."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator, is_side_effect_free
+
+from tilewright.analysis.layouts import Array, viewed_by
+from tilewright.analysis.symbolic import LOADS, STORES
+
+ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
+
+_PURE_DIALECTS = ("arith", "math", "index")
+_HARMLESS = {
+    *("affine.apply", "affine.min", "affine.max", "affine.prefetch", "llvm.mlir.undef"),
+    *("gpu.block_id", "gpu.thread_id", "gpu.global_id", "gpu.block_dim", "gpu.grid_dim"),
+    *("memref.dim", "memref.rank", "memref.get_global", "memref.prefetch", "memref.view"),
+    *("memref.cast", "memref.reshape", "memref.extract_strided_metadata"),
+}
+
+
+class Effect(NamedTuple):
+    position: int
+    op: Operation
+    is_write: bool
+
+
+def is_pure(op: Operation) -> bool:
+    """Whether an op without regions does nothing but compute its results."""
+    return not op.regions and (
+        op.dialect_name() in _PURE_DIALECTS
+        or op.name in _HARMLESS
+        or any(viewed_by(result) is not None for result in op.results)
+        or (not op.has_trait(IsTerminator, value_if_unregistered=False) and is_side_effect_free(op))
+    )
+
+
+def _is_reference(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType | UnrankedMemRefType) or value.type.name == "llvm.ptr"
+
+
+class Effects:
+    """Distinct arguments, allocations and globals are taken not to overlap."""
+
+    def __init__(self, function: Operation) -> None:
+        self._function = function
+        self._spans: dict[Operation, range] = {}
+        self._origins: dict[SSAValue, frozenset[Array]] = {}
+        self._effects = defaultdict[Array | None, list[Effect]](list)
+        self._number(function)
+
+    def span(self, op: Operation) -> range:
+        """The positions of an op and of everything inside it, in source order."""
+        return self._spans[op]
+
+    def position(self, op: Operation) -> int:
+        return self._spans[op].start
+
+    def origins(self, value: SSAValue) -> frozenset[Array]:
+        """The arrays that a memref or a pointer may lead into."""
+        if value not in self._origins:
+            found, seen, pending = set[Array](), {value}, [value]
+            while pending:
+                if (current := pending.pop()) in self._origins:
+                    found |= self._origins[current]
+                    continue
+                if viewed_by(current) is None:
+                    found.add(Array.of(current))
+                pending += (parents := set(self._derived_from(current)) - seen)
+                seen |= parents
+            self._origins[value] = frozenset(found)
+        return self._origins[value]
+
+    def on(self, value: SSAValue, span: range) -> list[Effect]:
+        """What may touch the memory of `value` at these positions, in order."""
+        found = (e for origin in self.origins(value) for e in self._within(origin, span))
+        return sorted(found, key=lambda effect: effect.position)
+
+    def unknown(self, span: range) -> list[Effect]:
+        """Calls, and other ops that may do anything."""
+        return self._within(None, span)
+
+    def last_write(self, value: SSAValue, before: int) -> Effect | None:
+        def latest(effects: list[Effect]) -> Iterator[Effect]:
+            end = bisect_left(effects, before, key=lambda effect: effect.position)
+            return (effects[i] for i in reversed(range(end)) if effects[i].is_write)
+
+        found = (next(latest(self._effects[origin]), None) for origin in self.origins(value))
+        return max(filter(None, found), key=lambda effect: effect.position, default=None)
+
+    def _within(self, origin: Array | None, span: range) -> list[Effect]:
+        effects = self._effects[origin]
+        start, stop = (
+            bisect_left(effects, end, key=lambda effect: effect.position)
+            for end in (span.start, span.stop)
+        )
+        return effects[start:stop]
+
+    def _derived_from(self, value: SSAValue) -> Iterable[SSAValue]:
+        owner = value.owner
+        op = owner.parent_op() if isinstance(owner, Block) else owner
+        is_argument = owner is self._function.regions[0].first_block
+        if op is None or is_argument or isinstance(op, ALLOCATIONS):
+            return ()
+        ends = (block.last_op for region in op.regions for block in region.blocks)
+        given = (*op.operands, *(v for end in ends if end is not None for v in end.operands))
+        return filter(_is_reference, given)
+
+    def _number(self, op: Operation) -> None:
+        start = len(self._spans)
+        self._spans[op] = range(start, start)
+        self._record(op, start)
+        for region in op.regions:
+            for block in region.blocks:
+                for inner in block.ops:
+                    self._number(inner)
+        self._spans[op] = range(start, len(self._spans))
+
+    def _record(self, op: Operation, position: int) -> None:
+        is_structure = op.dialect_name() in ("affine", "scf") and (
+            op.regions or op.has_trait(IsTerminator)
+        )
+        if is_structure or isinstance(op, ALLOCATIONS) or is_pure(op):
+            return
+        references = list(filter(_is_reference, op.operands))
+        read_only = len(references) if isinstance(op, LOADS) else 0
+        if op.name == "memref.copy" or op.dialect_name() == "linalg":
+            read_only = len(references) - len(getattr(op, "outputs", [None]))
+        elif not (
+            isinstance(op, (*LOADS, *STORES, memref.DeallocOp))
+            or op.regions
+            or op.has_trait(IsTerminator, value_if_unregistered=False)
+            or op.name == "gpu.barrier"
+        ):
+            self._effects[None].append(Effect(position, op, True))
+        for number, reference in enumerate(references):
+            for origin in self.origins(reference):
+                self._effects[origin].append(Effect(position, op, number >= read_only))

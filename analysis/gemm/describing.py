@@ -1,0 +1,208 @@
+"""Writes the finding for a statement that has passed every check."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from xdsl.ir import Operation
+
+from tilewright.analysis.gemm.dataflow import BRANCHES
+from tilewright.analysis.gemm.expressions import Expression, Read, Total, is_linear, leaves
+from tilewright.analysis.gemm.findings import (
+    Accumulator,
+    Dimension,
+    Gemm,
+    Guard,
+    Matrix,
+    MatrixLayout,
+    Producer,
+)
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.growing import TRANSPARENT
+from tilewright.analysis.gemm.reasons import Caveat, Reason
+from tilewright.analysis.gemm.roles import Roles
+from tilewright.analysis.gemm.shapes import OUTPUT, Shape
+from tilewright.analysis.gemm.statements import Statement
+from tilewright.analysis.idioms import negation
+from tilewright.analysis.polynomials import ZERO
+from tilewright.analysis.symbolic import is_kernel
+from tilewright.dialects.memrefs import memref_type
+
+_LARGEST_32_BIT_OFFSET = 2**31 - 1
+
+
+def accumulator_of(statement: Statement) -> Accumulator:
+    assert statement.product is not None
+    assert statement.summation is not None
+    if loops := statement.product.loops:
+        return Accumulator(loops[0].name, loops[0].form, statement.summation.type)
+    return Accumulator(str(statement.output.array), "memory", statement.summation.type)
+
+
+def describe_gemm(shape: Shape, roles: Roles, company: Sequence[Caveat]) -> Gemm:
+    function, statement = shape.function, shape.statement
+    summation, product = statement.summation, statement.product
+    assert summation is not None
+    assert product is not None
+
+    def matrix(slot: int, row: Dimension, column: Dimension) -> Matrix:
+        element = shape.sweep.elements[slot]
+        address = element.address
+        return Matrix(
+            element,
+            memref_type(element.array.value).element_type,
+            address.coefficient(row.axis),
+            address.coefficient(column.axis),
+            tuple(address.coefficient(dimension.axis) for dimension in roles.batch),
+            address.substitute(dict.fromkeys(shape.sweep.axes, ZERO)),
+            summation.casts[slot - 1] if slot else (),
+        )
+
+    m, n, k = roles.row, roles.column, roles.reduction
+    a, b, c = matrix(roles.a, m, k), matrix(roles.b, k, n), matrix(OUTPUT, m, n)
+    nest = _nest(function, statement)
+    around = [op for op in reversed(function.around(nest[0])) if not is_kernel(op)]
+    loops = [op for op in around if function.indices.variables(op)]
+    caveats = (
+        *_caveats_on_sum(shape, roles),
+        *company,
+        *_caveats_on_expressions(shape),
+        *roles.caveats,
+        *_caveats_on_matrices(roles, {"A": (a, m, k), "B": (b, k, n), "C": (c, m, n)}),
+    )
+    return Gemm(
+        function=function.name,
+        loop=shape.reduction_loop,
+        row=m,
+        column=n,
+        reduction=k,
+        batch=roles.batch,
+        a=a,
+        b=b,
+        c=c,
+        accumulator=accumulator_of(statement),
+        update="fma" if product.is_fused else "mul-add",
+        subtracts=summation.is_negated,
+        alpha=summation.scale,
+        init=summation.start,
+        epilogue=statement.value,
+        elements=shape.sweep.elements,
+        caveats=caveats,
+        guards=tuple(_guards(function, statement, nest)),
+        enclosing_loops=tuple(loops),
+        other_control_flow=tuple(
+            op
+            for op in around
+            if op not in loops and not isinstance(op, BRANCHES) and op.name not in TRANSPARENT
+        ),
+        producers=tuple(_producers(function, statement, nest[0], {"A": a, "B": b})),
+        nest=tuple(nest),
+        stores=statement.stores,
+        is_threaded=statement.is_threaded,
+        stores_every_step=statement.stores_every_step,
+    )
+
+
+def _nest(function: Function, statement: Statement) -> list[Operation]:
+    assert statement.product is not None
+    # A kernel's threads share its whole body.
+    block = statement.around if statement.is_threaded and statement.around else statement.block
+    members = (*statement.stores, *(carried.op for carried in statement.product.loops))
+    found = {block and block.find_ancestor_op_in_block(op) for op in members}
+    return sorted(filter(None, found), key=function.effects.position)
+
+
+def _guards(function: Function, statement: Statement, nest: Sequence[Operation]) -> Iterator[Guard]:
+    assert statement.product is not None
+    found: dict[Operation, Guard] = {}
+    inside = set(nest)
+    for member in (*statement.product.loads[0], *statement.stores, *statement.product.branches):
+        path = [member, *function.around(member)]
+        depth = next((n for n, op in enumerate(path) if op in inside), -1)
+        for number, (inner, op) in enumerate(itertools.pairwise(path), 1):
+            if isinstance(op, BRANCHES) and op not in found:
+                test = function.indices.condition(op)
+                is_then = inner.parent_region() is op.regions[0]
+                found[op] = Guard(op, str(test if is_then else negation(test)), number <= depth)
+    for op in statement.product.branches:
+        if op not in found and isinstance(op, BRANCHES):
+            found[op] = Guard(op, str(function.indices.condition(op)), True)
+    return iter(sorted(found.values(), key=lambda guard: function.effects.position(guard.op)))
+
+
+def _producers(
+    function: Function, statement: Statement, first: Operation, factors: dict[str, Matrix]
+) -> Iterator[Producer]:
+    for name, matrix in factors.items():
+        assert statement.product is not None
+        start = min(
+            function.effects.position(load) for loads in statement.product.loads for load in loads
+        )
+        if (write := function.effects.last_write(matrix.array.value, start)) is None:
+            continue
+        loops = [
+            op
+            for op in function.around(write.op)
+            if not op.is_ancestor(first) and function.indices.variables(op)
+        ]
+        if loops:
+            yield Producer(loops[-1], name)
+
+
+def _caveats_on_sum(shape: Shape, roles: Roles) -> Iterator[Caveat]:
+    axis, product = roles.reduction.axis, shape.statement.product
+    assert product is not None
+    if len(axis.variables) > 1:
+        names = " and ".join(map(str, axis.variables))
+        yield Caveat(Reason.NESTED_ACCUMULATION, f"the sum is tiled, over {names}")
+    if axis.is_reversed:
+        yield Caveat(Reason.DOWNTO_LOOP, f"summed in reverse: the subscripts fall as {axis} rises")
+    if (copies := len(product.loads[0])) > 1:
+        detail = f"the update is unrolled, in {copies} copies"
+        yield Caveat(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail)
+    if product.is_scaled_inside:
+        detail = "each product is scaled by alpha; a matrix unit would scale the finished sum"
+        yield Caveat(Reason.OPERAND_NOT_AN_ELEMENT, detail)
+
+
+def _caveats_on_expressions(shape: Shape) -> Iterator[Caveat]:
+    statement = shape.statement
+    assert statement.summation is not None
+
+    def biases(expression: Expression | None) -> list[str]:
+        reads = (leaf for leaf in leaves(expression) if isinstance(leaf, Read) and leaf.slot)
+        elements = (shape.sweep.elements[read.slot] for read in reads)
+        return list(dict.fromkeys(str(e.array) for e in elements if shape.sweep.axes_in(e.address)))
+
+    if names := biases(statement.value):
+        detail = f"the epilogue reads {' and '.join(names)}: elementwise work after the product"
+        yield Caveat(Reason.UNSUPPORTED_EPILOGUE, detail)
+    elif sum(isinstance(leaf, Total) for leaf in leaves(statement.value)) > 1 or not is_linear(
+        statement.value
+    ):
+        yield Caveat(Reason.UNSUPPORTED_EPILOGUE, "an activation follows the product")
+    if names := biases(statement.summation.start):
+        detail = f"the sum starts from {' and '.join(names)}, which can be added afterwards instead"
+        yield Caveat(Reason.UNSUPPORTED_INIT, detail)
+
+
+def _caveats_on_matrices(
+    roles: Roles, matrices: dict[str, tuple[Matrix, Dimension, Dimension]]
+) -> Iterator[Caveat]:
+    for name, (matrix, row, column) in matrices.items():
+        strides = (
+            f"{name} ({matrix.array}) has the strides {matrix.row_stride} "
+            f"and {matrix.column_stride}"
+        )
+        if matrix.layout is MatrixLayout.UNKNOWN:
+            detail = f"needs packing, unless one turns out to be 1: {strides}"
+            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, detail)
+        elif matrix.layout is MatrixLayout.STRIDED:
+            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, f"needs packing: {strides}")
+        steps = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
+        last = (matrix.offset.constant or 0) + sum(
+            max(step.constant or 0, 0) * ((dimension.size or 1) - 1)
+            for step, dimension in zip(steps, (row, column, *roles.batch), strict=True)
+        )
+        if last > _LARGEST_32_BIT_OFFSET:
+            detail = f"offsets exceed 32 bits: {name} ({matrix.array}) reaches element {last:,}"
+            yield Caveat(Reason.INT64_ARITHMETIC, detail)

@@ -1,0 +1,176 @@
+"""Grows statements outwards through their blocks and loops, until each is a whole product."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from xdsl.ir import Block, Operation
+
+from tilewright.analysis.gemm.dataflow import BRANCHES
+from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, size_of
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.joining import join, overlay
+from tilewright.analysis.gemm.statements import (
+    MAX_EXPRESSION_SIZE,
+    Reader,
+    Statement,
+    loops_of,
+)
+from tilewright.analysis.gemm.sums import join_neighbours, joined_product
+from tilewright.analysis.gemm.sweeps import Constraint, Kind, Sweep
+from tilewright.analysis.idioms import negation
+from tilewright.analysis.polynomials import ONE
+from tilewright.analysis.symbolic import is_kernel
+
+_MAX_ELEMENTS = 32
+"""A product takes in no more statements once it reads this many arrays."""
+TRANSPARENT = ("memref.alloca_scope", "scf.execute_region")
+"""Ops that run their one block once."""
+
+
+def grow(reader: Reader, op: Operation) -> Iterator[Statement]:
+    """The statements inside `op`, as they look from the block that holds it."""
+    for region in op.regions:
+        for block in region.blocks:
+            found = [s for inner in block.ops for s in (*grow(reader, inner), *reader.at(inner))]
+            attempts = (
+                partial(_join, may_add_axis=False),
+                partial(_join, may_add_axis=True),
+                _absorb_earlier,
+                _absorb_later,
+            )
+            for statement in join_neighbours(found, lambda s: s.output.array, attempts):
+                yield _leave(reader.function, statement, block, op)
+
+
+def _leave(function: Function, statement: Statement, block: Block, op: Operation) -> Statement:
+    indices, sweep = function.indices, statement.sweep
+    span, is_threaded = function.effects.span(op), statement.is_threaded
+    is_structured = block.parent is not None and len(block.parent.blocks) == 1
+    if is_kernel(op):
+        used = {atom for element in sweep.elements for atom in element.address.atoms}
+        threads = [variable for variable in indices.thread_variables(op) if variable in used]
+        sweep, is_threaded = sweep.repeated(threads), is_threaded or bool(threads)
+    elif isinstance(op, BRANCHES):
+        test = indices.condition(op)
+        sweep = sweep.guarded(test if block.parent is op.regions[0] else negation(test), op)
+    elif variables := indices.variables(op):
+        sweep = sweep.repeated(variables)
+    elif op.name not in TRANSPARENT or not is_structured:
+        sweep = replace(sweep, constraints=(*sweep.constraints, Constraint(ONE, Kind.TEST, op)))
+    return replace(
+        statement,
+        sweep=sweep,
+        block=op.parent,
+        span=span,
+        parts=(statement,),
+        around=block,
+        is_threaded=is_threaded,
+    )
+
+
+def _side_by_side(first: Statement, second: Statement, is_run: bool = False) -> Statement:
+    # A run of unrolled copies stays flat, however long it is.
+    parts = first.parts if is_run and first.parts and first.around is None else (first,)
+    return replace(
+        first,
+        stores=(*first.stores, *second.stores),
+        span=range(
+            min(first.span.start, second.span.start), max(first.span.stop, second.span.stop)
+        ),
+        absorbed=(*first.absorbed, *second.absorbed),
+        fault=first.fault or second.fault,
+        stores_every_step=first.stores_every_step or second.stores_every_step,
+        parts=(*parts, second),
+        around=None,
+    )
+
+
+def _join(first: Statement, second: Statement, may_add_axis: bool) -> Statement | None:
+    """Two copies of one statement, such as a loop and its remainder."""
+    if first.value != second.value or (first.sealed is None) != (second.sealed is None):
+        return None
+    for other in (second, _swapped(second)) if second.summation else (second,):
+        if first.summation != other.summation:
+            continue
+        found = join(first.sweep, other.sweep, first.stores[0] if may_add_axis else None)
+        if found is None:
+            continue
+        sweep, axis = found
+        if first.sealed is not None and axis not in sweep.elements[0].address.atoms:
+            return None
+        return replace(
+            _side_by_side(first, second, is_run=True),
+            sweep=sweep.merged(),
+            loads=tuple((*a, *b) for a, b in zip(first.loads, other.loads, strict=True)),
+            product=first.product
+            and other.product
+            and joined_product(first.product, other.product),
+            sealed=None if first.sealed is None else first.sealed | (second.sealed or set()),
+        )
+    return None
+
+
+def _swapped(statement: Statement) -> Statement:
+    summation = statement.summation
+    assert summation is not None
+    c, a, b, *others = statement.sweep.elements
+    loads = statement.loads
+    return replace(
+        statement,
+        sweep=replace(statement.sweep, elements=(c, b, a, *others)),
+        summation=replace(summation, casts=summation.casts[::-1]),
+        loads=(loads[0], loads[2], loads[1], *loads[3:]),
+    )
+
+
+def _absorb_earlier(first: Statement, second: Statement) -> Statement | None:
+    """A fill or a scaling, and then the product."""
+    if first.summation or not second.summation or (found := _take_in(second, first)) is None:
+        return None
+    both, earlier = found
+    old: dict[Expression, Expression] = {Read(0, earlier.type): earlier}
+    start, scale = (e and rewrite(e, old) for e in (second.summation.start, second.summation.scale))
+    summation = replace(second.summation, start=start, scale=scale)
+    return _if_small(replace(both, value=rewrite(second.value, old), summation=summation))
+
+
+def _absorb_later(first: Statement, second: Statement) -> Statement | None:
+    """The product, and then elementwise work on it in place."""
+    if not first.summation or second.summation or not second.reads_output:
+        return None
+    if (found := _take_in(first, second)) is None:
+        return None
+    both, later = found
+    return _if_small(replace(both, value=rewrite(later, {Read(0, later.type): first.value})))
+
+
+def _take_in(product: Statement, other: Statement) -> tuple[Statement, Expression] | None:
+    """The product with the other's elements added, and the other's value in those slots."""
+    first, second = sorted((product, other), key=lambda statement: statement.span.stop)
+    if (
+        first.span.stop > second.span.start
+        or other.fault
+        or len(product.sweep.elements) > _MAX_ELEMENTS
+    ):
+        return None
+    if (elements := overlay(other.sweep, product.sweep)) is None:
+        return None
+    sweep, shift = product.sweep, len(product.sweep.elements) - 1
+    moved: dict[Expression, Expression] = {
+        leaf: replace(leaf, slot=leaf.slot + shift)
+        for leaf in leaves(other.value)
+        if isinstance(leaf, Read) and leaf.slot
+    }
+    both = replace(
+        _side_by_side(product, other),
+        sweep=Sweep((*sweep.elements, *elements[1:]), sweep.axes, sweep.constraints),
+        loads=((*product.loads[0], *other.loads[0]), *product.loads[1:], *other.loads[1:]),
+        sealed=loops_of(sweep) if product.sealed is None else product.sealed,
+        absorbed=(*product.absorbed, *other.stores),
+    )
+    return both, rewrite(other.value, moved)
+
+
+def _if_small(statement: Statement) -> Statement | None:
+    return statement if max(map(size_of, statement.expressions)) <= MAX_EXPRESSION_SIZE else None

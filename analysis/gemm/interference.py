@@ -1,0 +1,84 @@
+"""Checks what else happens in a nest, beside its product."""
+
+from collections.abc import Iterator
+
+from xdsl.ir import Operation
+
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.reasons import Caveat, Reason, Rejection
+from tilewright.analysis.gemm.shapes import FIRST, SECOND, Shape
+from tilewright.analysis.gemm.statements import Statement
+from tilewright.analysis.symbolic import LOADS, STORES
+
+
+def interferences(shape: Shape) -> Iterator[Rejection]:
+    """Why the product could not be done all at once, at the end of its nest."""
+    function, statement = shape.function, shape.statement
+    effects, span, output = function.effects, statement.span, statement.output.array
+    own = {*statement.stores, *(load for loads in statement.loads for load in loads)}
+    for slot, element in enumerate(statement.sweep.elements):
+        if slot == 0:
+            continue
+        for effect in effects.on(element.array.value, _window(function, statement, slot)):
+            if effect.is_write and effect.op not in own:
+                role = "the factor" if slot in (FIRST, SECOND) else "the input"
+                how = "is written" if isinstance(effect.op, STORES) else "may be written"
+                detail = f"{role} {element.array} {how} by {effect.op.name} inside the nest"
+                yield Rejection(Reason.OPERAND_WRITTEN, detail, effect.op)
+    others = [effect for effect in effects.on(output.value, span) if effect.op not in own]
+    for effect in sorted(others, key=lambda effect: not effect.is_write):
+        op = effect.op
+        if effect.is_write and op.name not in ("func.call", "llvm.call"):
+            shown = function.indices.element(op) if isinstance(op, STORES) else output
+            detail = f"{op.name} also writes {shown} inside the nest"
+            yield Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, op)
+        elif not isinstance(op, LOADS) or function.flow.users(op.results[0]):
+            detail = f"{op.name} reads {output} before the nest has finished it"
+            yield Rejection(Reason.ACCUMULATOR_ESCAPES, detail, op)
+    for slot, element in enumerate(statement.sweep.elements):
+        maker = element.array.value.owner
+        is_global = isinstance(element.array.identity, str)
+        if isinstance(maker, Operation) and not is_global and shape.varies(element.array.value):
+            reason = Reason.OPERAND_WRITTEN if slot else Reason.NO_OUTPUT_STORE
+            yield Rejection(reason, f"{element.array} lives only inside the nest", maker)
+    for effect in effects.unknown(span):
+        detail = f"{effect.op.name}, inside the nest, may do anything"
+        yield Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, effect.op)
+
+
+def _window(function: Function, statement: Statement, slot: int) -> range:
+    """From where an element is first read, to where the product ends."""
+    effects, span = function.effects, statement.span
+    start, stop = span.stop, span.stop
+    last = max(statement.stores, key=effects.position)
+    for load in statement.loads[slot]:
+        inside = [op for op in (load, *function.around(load)) if _is_within(effects.span(op), span)]
+        start = min(start, effects.position(inside[-1] if inside else load))
+        for around in () if inside else function.around(last):
+            # A load that was hoisted out of a loop must hold for all of that loop.
+            if not around.is_ancestor(load):
+                stop = max(stop, effects.span(around).stop)
+    return range(start, stop)
+
+
+def _is_within(inner: range, outer: range) -> bool:
+    return outer.start <= inner.start and inner.stop <= outer.stop
+
+
+def check_company(shape: Shape) -> list[Caveat]:
+    """The reduction loops may hold other reductions, but no other stores."""
+    function, statement = shape.function, shape.statement
+    flow, own = function.flow, set(statement.stores)
+    mine = {carried.result for carried in statement.product.loops} if statement.product else ()
+    has_company = False
+    for loop in shape.summing_loops:
+        for op in loop.walk():
+            if isinstance(op, STORES) and op not in own and op.memref not in flow.cells:
+                element = function.indices.element(op)
+                if not function.old_values(op):
+                    detail = f"the reduction loop also stores to {element}"
+                    raise Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, op)
+                has_company = True
+        has_company |= any(result not in mine and flow.users(result) for result in loop.results)
+    detail = "the reduction loop holds other reductions too"
+    return [Caveat(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail)] if has_company else []

@@ -1,0 +1,170 @@
+"""Puts two sweeps together: unrolled copies and remainders end to end, or one over another."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from xdsl.ir import Operation
+
+from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind, Sweep, are_equal
+from tilewright.analysis.polynomials import (
+    ONE,
+    ZERO,
+    Atom,
+    Polynomial,
+    Variable,
+    is_nonnegative,
+)
+from tilewright.analysis.symbolic import Element
+
+
+def join(first: Sweep, second: Sweep, new_axis_at: Operation | None) -> tuple[Sweep, Axis] | None:
+    """One sweep for both, and the axis along which one continues the other.
+
+    Given `new_axis_at`, two of one shape at a fixed distance get a new axis of extent 2.
+    """
+    if [e.array for e in first.elements] != [e.array for e in second.elements]:
+        return None
+    if not (first.is_linear and second.is_linear):
+        return None
+    own = {first.strides(axis): axis for axis in first.axes}
+    others = {second.strides(axis): axis for axis in second.axes}
+    if len(own) + len(others) != len(first.axes) + len(second.axes) or len(own.keys() ^ others) > 1:
+        return None
+    twins = {others[strides]: own[strides] for strides in others if strides in own}
+    second = replace(second, axes=tuple(twins.get(axis, axis) for axis in second.axes)).substitute(
+        {axis: twin.value for axis, twin in twins.items()}
+    )
+    conditions = [{(c.slack, c.kind) for c in s.other_constraints} for s in (first, second)]
+    if conditions[0] != conditions[1]:
+        return None
+    return (
+        _continue(first, second)
+        or _continue(second, first)
+        or (_pair(first, second, new_axis_at) if new_axis_at and len(own) == len(others) else None)
+    )
+
+
+def _differing_axes(first: Sweep, second: Sweep) -> list[Axis]:
+    def is_same(axis: Axis) -> bool:
+        if axis not in first.axes or axis not in second.axes:
+            return False
+        a, b = first.extent(axis), second.extent(axis)
+        return a is b if a is None or b is None else are_equal(a, b)
+
+    return [axis for axis in dict.fromkeys((*first.axes, *second.axes)) if not is_same(axis)]
+
+
+def _distances(first: Sweep, second: Sweep) -> Iterator[tuple[Polynomial, ...]]:
+    """For each element, how far its address and subscripts move between the sweeps' starts."""
+    start = dict.fromkeys((*first.axes, *second.axes), ZERO)
+    for a, b in zip(first.elements, second.elements, strict=True):
+        pairs = zip(_coordinates(a), _coordinates(b), strict=False)
+        yield tuple((end - begin).substitute(start) for begin, end in pairs)
+
+
+def _coordinates(element: Element) -> tuple[Polynomial, ...]:
+    return (element.address, *(element.subscripts or ()))
+
+
+def _continue(first: Sweep, second: Sweep) -> tuple[Sweep, Axis] | None:
+    differing = _differing_axes(first, second)
+    distances = [distance[0] for distance in _distances(first, second)]
+    for axis in first.axes if not differing else differing if len(differing) == 1 else ():
+        whole = first if axis in first.axes else second
+        strides = whole.strides(axis)
+        shift = next((d.over(s) for d, s in zip(distances, strides, strict=True) if s), None)
+        if shift is None or distances != [stride * shift for stride in strides]:
+            continue
+        head, tail = (s.extent(axis) if axis in s.axes else ONE for s in (first, second))
+        if head is None or tail is None or not are_equal(head, shift):
+            continue
+        if any(axis in constraint.slack.atoms for constraint in whole.other_constraints):
+            continue
+        if is_nonnegative(head, of_sizes=True) and is_nonnegative(tail, of_sizes=True):
+            return _concatenate(first, second, axis, shift)
+    return None
+
+
+def _concatenate(first: Sweep, second: Sweep, axis: Axis, shift: Polynomial) -> tuple[Sweep, Axis]:
+    whole = first if axis in first.axes else second
+    longer = replace(axis, copies=axis.copies + (not axis.variables))
+    tail = second.limits.get(axis) or {next(iter(whole.limits[axis])): ONE}
+    bounds = (replace(c, slack=shift + limit - 1 - longer.value) for c, limit in tail.items())
+    kept = (c for c in whole.constraints if c not in whole.limits[axis])
+    starts = (ZERO, shift) if whole is first else (-shift, ZERO)
+    elements: list[Element] = []
+    for element, other in zip(
+        whole.elements, (second if whole is first else first).elements, strict=True
+    ):
+        here = element.substitute({axis: longer.value + starts[0]})
+        there = here.substitute({longer: axis.value + shift if whole is first else ZERO})
+        if axis not in second.axes:
+            there = there.substitute({axis: ZERO})
+        # Running on past the end of a row keeps the address right, but not the subscripts.
+        elements.append(here if there == other else replace(here, subscripts=None))
+    axes = tuple(longer if old is axis else old for old in whole.axes)
+    return Sweep(tuple(elements), axes, (*kept, *bounds)), longer
+
+
+def _pair(first: Sweep, second: Sweep, origin: Operation) -> tuple[Sweep, Axis] | None:
+    distances = list(_distances(first, second))
+    atoms = (atom for distance in distances for atom in distance[0].atoms)
+    if _differing_axes(first, second) or any(isinstance(atom, Variable) for atom in atoms):
+        return None
+    if not any(distance[0] for distance in distances):
+        return None
+    axis = Axis("copy", origin, ZERO, (), ONE, copies=2)
+    elements: list[Element] = []
+    for a, b, distance in zip(first.elements, second.elements, distances, strict=True):
+        address, *moved = (
+            c + d * axis.value for c, d in zip(_coordinates(a), distance, strict=False)
+        )
+        both = replace(a, address=address, subscripts=tuple(moved))
+        is_exact = a.subscripts is not None and both.substitute({axis: ONE}) == b
+        elements.append(both if is_exact else replace(both, subscripts=None))
+    bound = Constraint(ONE - axis.value, Kind.BOUND, axis.loop)
+    return Sweep(tuple(elements), (*first.axes, axis), (*first.constraints, bound)), axis
+
+
+def overlay(sweep: Sweep, onto: Sweep) -> tuple[Element, ...] | None:
+    """The elements of `sweep` on the axes of `onto`, if both cover the same output, once.
+
+    The output is the first element of each. `onto` may have further axes, which it sums over.
+    """
+    if not (sweep.is_linear and onto.is_linear):
+        return None
+    groups = {axis: dict[Axis, Polynomial]() for axis in sweep.axes}
+    for axis in onto.axes:
+        stride = onto.strides(axis)[0]
+        weights = {
+            wider: weight
+            for wider in sweep.axes
+            if (own := sweep.strides(wider)[0]) and (weight := stride.over(own)) is not None
+            if sweep.extent(wider) != ONE
+        }
+        if stride and weights and onto.extent(axis) != ONE:
+            # A fill of whole rows has merged its two loops into one axis.
+            wider, weight = min(weights.items(), key=lambda item: _magnitude(item[1]))
+            groups[wider][axis] = weight
+    replacements: dict[Atom, Polynomial] = {}
+    for wider, group in groups.items():
+        size, extents = sweep.extent(wider), [e for a in group if (e := onto.extent(a)) is not None]
+        if size is None or len(extents) != len(group):
+            return None
+        weights = list(group.values())
+        last = sum((w * (e - 1) for w, e in zip(weights, extents, strict=True)), ZERO)
+        if not (are_equal(size, prod(extents, start=ONE)) and are_equal(size, last + 1)):
+            return None
+        replacements[wider] = sum((a.value * weight for a, weight in group.items()), ZERO)
+    elements = tuple(element.substitute(replacements) for element in sweep.elements)
+    single = dict.fromkeys((a for a in onto.axes if onto.extent(a) == ONE), ZERO)
+    output = onto.elements[0].address
+    mine = {(c.slack.substitute(replacements), c.kind) for c in sweep.other_constraints}
+    summed = {axis for axis in onto.axes if axis not in output.atoms}
+    theirs = {(c.slack, c.kind) for c in onto.other_constraints if summed.isdisjoint(c.slack.atoms)}
+    return elements if elements[0].address == output.substitute(single) and mine == theirs else None
+
+
+def _magnitude(weight: Polynomial) -> tuple[int, int]:
+    return len(weight.atoms), abs(weight.constant or 0)

@@ -1,0 +1,138 @@
+"""The reductions that are no stored sum of products, and why."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation
+
+from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Value
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.reasons import Reason, Rejection
+from tilewright.analysis.gemm.statements import Reader, explain_escape
+from tilewright.analysis.polynomials import value_name
+from tilewright.analysis.symbolic import LOADS, STORES
+
+
+class Missed(NamedTuple):
+    loop: Operation
+    accumulator: str
+    rejection: Rejection
+
+
+def other_reductions(reader: Reader) -> Iterator[Missed]:
+    function, flow = reader.function, reader.function.flow
+    covered = set(reader.claimed)
+    for carried in flow.carried:
+        if carried not in covered and flow.is_reduction(carried):
+            chain = _same_accumulator(function, carried)
+            covered.update(chain)
+            yield _explain_carried(function, chain)
+    for store in reader.plain:
+        if missed := _explain_store(function, store):
+            yield missed
+    for op in function.op.walk():
+        if isinstance(op, scf.WhileOp):
+            yield from _explain_while(function, op)
+
+
+def _same_accumulator(function: Function, first: Carried) -> list[Carried]:
+    """A loop's reduction, and those of the loops inside it and after it that carry it on."""
+    flow, chain = function.flow, [first]
+    for carried in chain:
+        for value in filter(None, (carried.inside, carried.result)):
+            chain += (
+                user
+                for user in dict.fromkeys(flow.users(value))
+                if isinstance(user, Carried) and user.initial is value and user not in chain
+                if flow.is_reduction(user)
+            )
+    return chain
+
+
+def _explain_carried(function: Function, chain: list[Carried]) -> Missed:
+    first = chain[0]
+    loop = first.op
+    for carried in chain:
+        loop = carried.op if loop.is_ancestor(carried.op) else loop
+    if isinstance(body := function.sums.body(first), Rejection):
+        return Missed(loop, first.name, body)
+    product, partial, _ = body
+    steps = {value.owner for value in partial}
+    for user in (user for value in partial for user in function.flow.users(value)):
+        if isinstance(user, Operation) and user not in steps:
+            return Missed(loop, first.name, explain_escape(function, user, False, product.loops))
+    end = _destination(function, first.result)
+    if isinstance(end, STORES):
+        detail = f"{function.indices.element(end)} is given more than a function of this one sum"
+        return Missed(loop, first.name, Rejection(Reason.UNSUPPORTED_EPILOGUE, detail, end))
+    what = "the sum" if function.flow.sources(first.result) else "it is a dot product, whose sum"
+    fate = "is never used" if end is None else f"goes to {end.name}, not to a matrix"
+    rejection = Rejection(Reason.NO_OUTPUT_STORE, f"{what} {fate}", end or loop)
+    return Missed(loop, first.name, rejection)
+
+
+def _destination(function: Function, value: Value) -> Operation | None:
+    """The first op with an effect that a value flows to."""
+    pending, seen = [value], {value}
+    for current in pending:
+        for user in function.flow.users(current):
+            if isinstance(user, Carried):
+                is_passed_on = function.flow.is_reduction(user) and user.initial is not current
+                if is_passed_on and isinstance(function.sums.body(user), Rejection):
+                    return user.op
+                results = [user.result]
+            elif not (results := list[Value](user.results)) or user.regions:
+                return user
+            pending += (new := [result for result in results if result not in seen])
+            seen.update(new)
+    return None
+
+
+def _explain_store(function: Function, store: Operation) -> Missed | None:
+    """An update in memory that some loop repeats on one element, with new data each time."""
+    flow, indices = function.flow, function.indices
+    value, *place = flow.operands(store)
+    if not flow.sources(value) or not (olds := function.old_values(store)):
+        return None
+    element = indices.element(store)
+    repeating = flow.sources(value).difference(*map(flow.sources, place))
+    owners = {source.owner.parent_op() for source in repeating if isinstance(source.owner, Block)}
+    loops = [op for op in function.around(store) if op.regions and not isinstance(op, BRANCHES)]
+    loop = next((op for op in loops if op in owners), None)
+    if loop is None:
+        looked_up = [load for index in place[1:] for load in function.loads_behind(index, loops[0])]
+        if not any(flow.sources(load.results[0]) for load in looked_up):
+            return None
+        detail = f"it adds to {element}, whose index is read from memory"
+        rejection = Rejection(Reason.INDEX_NOT_AFFINE, detail, store, is_gather=True)
+        return Missed(loops[0], str(element.array), rejection)
+
+    def is_old(factor: Value) -> bool:
+        found = function.sums.load_of(factor)
+        return found is not None and found[0] in olds
+
+    try:
+        function.sums.only_product(function.sums.expand(value), value, is_old, True, store)
+    except Rejection as rejection:
+        return Missed(loop, str(element.array), rejection)
+    detail = f"the update of {element} goes through a cast or a second sum"
+    return Missed(loop, str(element.array), Rejection(Reason.NOT_A_PRODUCT, detail, store))
+
+
+def _explain_while(function: Function, op: scf.WhileOp) -> Iterator[Missed]:
+    test, body = op.before_region.block, op.after_region.block
+    if test.last_op is None or body.last_op is None:
+        return
+    passed = dict(zip(test.last_op.operands[1:], body.args, strict=False))
+    for before, outcome in zip(test.args, function.flow.operands(body.last_op), strict=False):
+        if (inside := passed.get(before)) is None or outcome is inside:
+            continue
+        loads = function.loads_behind(outcome, op)
+        if (
+            inside in function.flow.sources(outcome)
+            and loads
+            and not isinstance(outcome.owner, LOADS)
+        ):
+            detail = f"{value_name(inside)} is summed by {op.name}, which has no trip count"
+            yield Missed(op, value_name(inside), Rejection(Reason.UNCOUNTED_LOOP, detail, op))

@@ -1,0 +1,106 @@
+"""Gives each reduction of a function its finding."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation
+
+from tilewright.analysis.gemm.describing import accumulator_of, describe_gemm
+from tilewright.analysis.gemm.domains import check_domain
+from tilewright.analysis.gemm.findings import Finding, Gemm, NearMiss
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.growing import grow
+from tilewright.analysis.gemm.interference import check_company, interferences
+from tilewright.analysis.gemm.other_reductions import Missed, other_reductions
+from tilewright.analysis.gemm.reasons import Reason, Rejection
+from tilewright.analysis.gemm.roles import assign_roles
+from tilewright.analysis.gemm.shapes import Shape
+from tilewright.analysis.gemm.statements import Reader, Statement
+from tilewright.analysis.symbolic import is_kernel
+
+
+def analyze_function(op: Operation) -> list[Finding]:
+    function = Function(op)
+    reader = Reader(function)
+    findings = [f for s in grow(reader, op) for f in _findings(function, s)]
+    findings += (_near_miss(function, missed) for missed in other_reductions(reader))
+    distinct: dict[object, Finding] = {}
+    for finding in findings:
+        # Unrolled copies that could not be joined would each say the same.
+        key = id(finding) if isinstance(finding, Gemm) else (finding.loop, finding.accumulator)
+        distinct.setdefault(key, finding)
+    position = function.effects.position
+
+    def order(finding: Finding) -> tuple[int, int]:
+        op = finding.stores[0] if isinstance(finding, Gemm) else finding.culprit
+        return position(finding.loop), position(op)
+
+    return sorted(distinct.values(), key=order)
+
+
+def _near_miss(function: Function, missed: Missed) -> NearMiss:
+    loop, accumulator, why = missed
+    return NearMiss(
+        function.name, loop, accumulator, why.reason, why.detail, why.culprit, why.is_gather
+    )
+
+
+def _findings(function: Function, statement: Statement) -> Sequence[Finding]:
+    """Takes the largest nest that is a GEMM, if the rest only repeats or surrounds it."""
+    if statement.summation is None:
+        return []
+    op = statement.around and statement.around.parent_op()
+    inner: Sequence[Finding] | None = None
+    if op is not None and not _indexes(function, statement, op):
+        inner = _findings(function, statement.parts[0])
+        is_counted = function.indices.variables(op) or is_kernel(op)
+        if inner and (is_counted or all(isinstance(finding, Gemm) for finding in inner)):
+            return inner
+        if is_kernel(op):
+            return inner
+    shape = Shape(function, statement)
+    try:
+        roles = assign_roles(shape)
+        for rejection in interferences(shape):
+            raise rejection
+        company = check_company(shape)
+        return [describe_gemm(shape, roles, company)]
+    except Rejection as rejection:
+        if inner and rejection.reason is not Reason.UNCOUNTED_LOOP:
+            return inner
+        if inner is None and _may_leave_out(shape):
+            parts = [_findings(function, part) for part in statement.parts if part.summation]
+            if all(part and all(isinstance(f, Gemm) for f in part) for part in parts):
+                return [finding for part in parts for finding in part]
+        if not shape.is_reduction:
+            return inner or []
+        return [
+            _near_miss(
+                function, Missed(shape.reduction_loop, accumulator_of(statement).name, rejection)
+            )
+        ]
+
+
+def _indexes(function: Function, statement: Statement, op: Operation) -> bool:
+    """Whether the op that a statement has just left is a loop whose variable it uses."""
+    indices = function.indices
+    variables = indices.thread_variables(op) if is_kernel(op) else indices.variables(op)
+    elements = statement.parts[0].sweep.elements[:3]
+    return any(variable in element.address.atoms for element in elements for variable in variables)
+
+
+def _may_leave_out(shape: Shape) -> bool:
+    """Whether a nest that fails as a whole may count as a sequence of smaller products."""
+    statement = shape.statement
+    op = statement.around and statement.around.parent_op()
+    if op is None:
+        return bool(statement.parts)
+    if is_kernel(op):
+        return False
+    try:
+        check_domain(shape)
+    except Rejection:
+        return False
+    if shape.has_overlap or shape.is_tile_loop(op):
+        return False
+    is_disturbed = any(interferences(shape))
+    return is_disturbed or (shape.repeating() is None and shape.is_further_sum(op))

@@ -1,0 +1,207 @@
+"""What the checks ask of a grown statement."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilewright.analysis.gemm.dataflow import BRANCHES, Value
+from tilewright.analysis.gemm.findings import Dimension
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.overlaps import check_overlap
+from tilewright.analysis.gemm.reasons import Caveat, Rejection
+from tilewright.analysis.gemm.statements import Statement
+from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind, Sweep
+from tilewright.analysis.polynomials import (
+    ONE,
+    Measure,
+    Polynomial,
+    is_nonnegative,
+    minimum,
+)
+from tilewright.analysis.symbolic import is_kernel
+
+OUTPUT, FIRST, SECOND = range(3)
+ROW, COLUMN, SUM = (True, True, False), (True, False, True), (False, True, True)
+"""Whether the output, the first factor and the second have an axis of that role."""
+
+
+def _signature(sweep: Sweep, axis: Axis) -> tuple[bool, ...]:
+    return tuple(axis in element.address.atoms for element in sweep.elements[:3])
+
+
+def _simplified(sweep: Sweep) -> Sweep:
+    """With coalesced loops split, needless axes dropped and backward ones turned round."""
+    while True:
+        signatures = [_signature(sweep, axis) for axis in sweep.axes]
+        for axis, signature in zip(sweep.axes, signatures, strict=True):
+            is_needed = signature in (ROW, COLUMN, SUM) and signatures.count(signature) == 1
+            extent, strides = sweep.extent(axis), [s for s in sweep.strides(axis)[:3] if s]
+            if extent == ONE and not is_needed:
+                sweep = sweep.without(axis)
+                break
+            if extent is not None and strides and all(is_nonnegative(-s, True) for s in strides):
+                sweep = sweep.reversed(axis)
+                break
+        else:
+            if (found := sweep.split() or sweep.merged()) is sweep:
+                return sweep
+            sweep = found
+
+
+class Shape:
+    """A grown statement, with its axes sorted by the arrays that have them."""
+
+    def __init__(self, function: Function, statement: Statement) -> None:
+        self.function, self.statement = function, statement
+        self.sweep = _simplified(statement.sweep)
+        self.by_role = defaultdict[tuple[bool, ...], list[Axis]](list)
+        for axis in self.sweep.axes:
+            self.by_role[_signature(self.sweep, axis)].append(axis)
+        self.summed = [axis for axis in self.sweep.axes if not _signature(self.sweep, axis)[OUTPUT]]
+        self.summing_loops = [variable.loop for axis in self.summed for variable in axis.variables]
+
+    @cached_property
+    def has_overlap(self) -> bool:
+        try:
+            for slot in (FIRST, SECOND, OUTPUT):
+                self.overlap(slot)
+        except Rejection:
+            return True
+        return False
+
+    @property
+    def is_reduction(self) -> bool:
+        """Whether more than one term goes to an element, or was evidently meant to."""
+        output = self.sweep.elements[OUTPUT].address
+        if self.summing_loops or (self.summed == [] and self._has_uncounted_sum()):
+            return True
+        if self.statement.sealed is not None or self.summed:
+            return False
+        if not output.is_linear_in(self.sweep.axes) or any(self.varying_in(output)):
+            return True
+        return self.moving_reduction() is not None
+
+    def varies(self, value: Value) -> bool:
+        """Whether a value may differ from one point of the nest to another."""
+        statement, owner = self.statement, value.owner
+        op = owner.parent_op() if isinstance(owner, Block) else owner
+        if op is None or (op is self.function.op and isinstance(owner, Block)):
+            return False
+        if statement.is_threaded and self.function.flow.sources(value):
+            return True
+        inner = owner if isinstance(owner, Block) else owner.parent
+        return any(loop.is_ancestor(inner) for loop in self._outermost if inner is not None)
+
+    def varying_in(self, value: Polynomial) -> Iterator[SSAValue]:
+        for atom in value.atoms:
+            subject = atom.subject if isinstance(atom, Measure) else atom
+            if isinstance(subject, SSAValue) and self.varies(subject):
+                yield subject
+
+    def _has_uncounted_sum(self) -> bool:
+        factors = self.sweep.elements[FIRST : SECOND + 1]
+        return any(self.is_uncounted(c) for c in self.sweep.constraints) and any(
+            any(self.varying_in(factor.address)) for factor in factors
+        )
+
+    def dimension(self, axis: Axis) -> Dimension:
+        limits = self.sweep.limits[axis]
+        # A launch of unknown size is taken to cover whatever its guards allow.
+        known = [
+            limit
+            for constraint, limit in limits.items()
+            if constraint.kind is not Kind.LAUNCH or limit.constant is not None
+        ]
+        return Dimension(axis, minimum(known or limits.values()))
+
+    def op(self, slot: int) -> Operation:
+        return self.statement.loads[slot][0] if slot else self.statement.stores[0]
+
+    def shown(self, slot: int) -> str:
+        return str(self.function.indices.element(self.op(slot)))
+
+    @staticmethod
+    def is_uncounted(constraint: Constraint) -> bool:
+        return constraint.kind is Kind.TEST and not isinstance(constraint.origin, BRANCHES)
+
+    def repeating(self) -> Operation | None:
+        """A loop that is not in the output's address, around a statement that overwrites it."""
+        sealed = self.statement.sealed
+        return (
+            None
+            if sealed is None
+            else next((o for o in self.summing_loops if o not in sealed), None)
+        )
+
+    def moving_reduction(self) -> Axis | None:
+        """An axis in all three arrays, where nothing is left to sum over."""
+        everywhere = self.by_role[True, True, True]
+        is_product = self.by_role[ROW] and self.by_role[COLUMN]
+        return everywhere[-1] if everywhere and (is_product or self._output_overlaps()) else None
+
+    def _output_overlaps(self) -> bool:
+        try:
+            self.overlap(OUTPUT)
+        except Rejection:
+            return True
+        return False
+
+    def overlap(self, slot: int) -> list[Caveat]:
+        element = self.sweep.elements[slot]
+        sizes = self.function.indices.layout(element.array.value).sizes
+        dimensions = [self.dimension(axis) for axis in self.sweep.axes_in(element.address)]
+        return check_overlap(element, sizes, dimensions, self.shown(slot), self.op(slot))
+
+    def signature(self, axis: Axis) -> tuple[bool, ...]:
+        return _signature(self.sweep, axis)
+
+    @cached_property
+    def reduction_loop(self) -> Operation:
+        """Where the finding is reported: the innermost loop of the sum, or failing that any."""
+        assert self.statement.product is not None
+        start = self.statement.product.terms[0].added_by.owner
+        summing = {*self.summing_loops}
+        carrying = [carried.op for carried in self.statement.product.loops]
+        around = [*carrying, *(self.function.around(start) if isinstance(start, Operation) else ())]
+        loops = [op for op in around if op.regions and not isinstance(op, BRANCHES)]
+        return next((op for op in loops if op in summing), loops[0] if loops else self.op(OUTPUT))
+
+    def is_tile_loop(self, loop: Operation) -> bool:
+        """Whether a loop steps through the tiles of a row, a column or a sum, and not a batch."""
+        inner = self.statement.parts[0].sweep.elements[:3]
+        whole = {subscript.atom for element in inner for subscript in element.subscripts or ()}
+        return any(
+            variable not in whole
+            if len(axis.variables) > 1 or axis.copies > 1
+            else self.signature(axis) in (ROW, COLUMN, SUM)
+            and len(self.by_role[self.signature(axis)]) == 1
+            for axis in self.sweep.axes
+            for variable in axis.variables
+            if variable.loop is loop
+        )
+
+    def is_further_sum(self, loop: Operation) -> bool:
+        """Whether a sequential loop adds one whole product after another to the same output."""
+        own = self.function.indices.variables(loop)
+        summed = {variable for axis in self.by_role[SUM] for variable in axis.variables}
+        return all(variable in summed and not variable.is_parallel for variable in own)
+
+    @cached_property
+    def _outermost(self) -> Sequence[Operation]:
+        """The loops and branches that hold the statement, in the block that it has grown to."""
+        pending, found = [self.statement], list[Operation]()
+        while pending:
+            part = pending.pop()
+            if (op := part.around and part.around.parent_op()) and not is_kernel(op):
+                found.append(op)
+            elif part.parts:
+                pending += part.parts
+            elif part.product is not None:
+                found += (carried.op for carried in part.product.loops)
+        return found
+
+
+def defining(value: Value, otherwise: Operation) -> Operation:
+    return value.owner if isinstance(value.owner, Operation) else otherwise

@@ -1,0 +1,77 @@
+"""The matrix units side by side, as advice compares them."""
+
+from dataclasses import dataclass
+from math import prod
+
+from tilewright.hardware.element_types import BF16, F8E4M3, F8E4M3FN, F32, FP8_TYPES, ElementType
+from tilewright.hardware.neuron.generations import TRN3, Generation
+from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
+from tilewright.hardware.xdna import core as xdna
+
+MX_BLOCK = 32
+MX_LANES = 4
+"""The elements of K that one row of the array takes in an MX matmul."""
+
+_BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
+_F32_PASSES = 4
+
+
+@dataclass(frozen=True)
+class MatrixUnit:
+    name: str
+    architecture: str
+    tile: tuple[int, int, int]
+    """M, N and K of one instruction. M is the stationary side."""
+    operand_type: ElementType
+    rate: float | None = None
+    """As a multiple of the same core's bf16 peak."""
+    block: int | None = None
+    """How many elements share a scale or an exponent, if any do."""
+    block_bits: int = 0
+    """An element's error is at most `2 ** -block_bits` of its block's largest."""
+
+    def tile_counts(self, sizes: tuple[int, int, int]) -> tuple[int, ...]:
+        return tuple(-(-size // tile) for size, tile in zip(sizes, self.tile, strict=True))
+
+    def padding(self, sizes: tuple[int, int, int]) -> float:
+        """The share of whole tiles' multiplications that the product does not need."""
+        padded = prod(self.tile_counts(sizes)) * prod(self.tile)
+        return 1 - prod(sizes) / padded if padded else 0.0
+
+
+def trainium_dense(generation: Generation, operands: ElementType) -> MatrixUnit:
+    rows = 2 if operands in FP8_TYPES and generation.has_double_row else 1
+    rate = 1 / _F32_PASSES if operands is F32 else rows
+    tile = (PE_COLUMNS, _BANK_COLUMNS, PE_ROWS * rows)
+    kind = "fp8" if operands in FP8_TYPES else "dense"
+    return MatrixUnit(f"Trainium {kind}", generation.name, tile, operands, rate)
+
+
+def trainium_fp8(generation: Generation) -> MatrixUnit:
+    return trainium_dense(generation, F8E4M3)
+
+
+TRAINIUM_MXFP8 = MatrixUnit(
+    "Trainium MXFP8",
+    TRN3.name,
+    (PE_COLUMNS, _BANK_COLUMNS, PE_ROWS * MX_LANES),
+    F8E4M3FN,
+    rate=MX_LANES,
+    block=MX_BLOCK,
+    block_bits=F8E4M3FN.mantissa_bits + 1,
+)
+XDNA = MatrixUnit(
+    "XDNA",
+    xdna.ARCHITECTURE,
+    (xdna.TILE, xdna.TILE, xdna.TILE),
+    xdna.INPUT_TYPE,
+    block=xdna.TILE,
+    block_bits=BF16.mantissa_bits,
+)
+
+
+def summation_bound(k: int) -> float | None:
+    """How far a float32 sum of k products, in any order, is from exact, over the sum of |a * b|."""
+    scaled = k * 2.0 ** -(F32.mantissa_bits + 1)
+    return scaled / (1 - scaled) if scaled < 1 else None

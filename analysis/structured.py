@@ -2,10 +2,11 @@
 
 from xdsl.dialects.linalg import ops
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
-from xdsl.ir import SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.upstream.linalg import Contraction, TypeFunctionAttr
 
 StructuredOp = LinalgStructuredOperation | ops.BroadcastOp | ops.ReduceOp
 
@@ -24,3 +25,31 @@ def indexing_maps(op: StructuredOp) -> list[AffineMap]:
 def outputs_of(op: StructuredOp) -> list[SSAValue]:
     """They are the last of its operands."""
     return list(op.outputs) if isinstance(op, LinalgStructuredOperation) else [op.init]
+
+
+def loops_of_operands(op: StructuredOp) -> list[list[int]]:
+    """For each operand, the loop of each subscript that is a loop's variable and no more."""
+    return [
+        [result.position for result in found.results if isinstance(result, AffineDimExpr)]
+        for found in indexing_maps(op)
+    ]
+
+
+def has_plain_subscripts(op: StructuredOp) -> bool:
+    """Whether each of an operand's subscripts is the variable of a different loop."""
+    pairs = zip(loops_of_operands(op), indexing_maps(op), strict=True)
+    return all(len(set(loops)) == len(found.results) for loops, found in pairs)
+
+
+def summed_loop(op: Operation) -> int | None:
+    """The one loop that a matrix product sums over; None for any other op."""
+    if not isinstance(op, Contraction) or not has_plain_subscripts(op):
+        return None
+    a, b, out = map(set, loops_of_operands(op))
+    summed = (a | b) - out
+    return min(summed) if len(summed) == 1 and summed <= a & b and out <= a | b else None
+
+
+def is_unsigned(op: Operation) -> bool:
+    """Whether a contraction reads integer operands without a sign."""
+    return op.properties.get("cast") == TypeFunctionAttr("cast_unsigned")

@@ -1,12 +1,15 @@
 """`--check-passes`: runs a program before a pipeline and after each of its passes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from io import StringIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.printer import Printer
 
+from tilewright.passes.rounding import ReorderingPass, RoundingPass
 from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
 from tilewright.tools.api import find_entry
@@ -15,6 +18,18 @@ from tilewright.tools.comparison import Tolerance, compare
 from tilewright.tools.outcomes import Output, execute
 from tilewright.tools.pipelines import apply_pass
 
+_UNCHANGED = "unchanged"
+
+
+@dataclass(frozen=True)
+class _Standard:
+    """What a pass's outputs are held to."""
+
+    outputs: Mapping[str, Output]
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict[str, Tolerance])
+    """An output that has none must keep every bit."""
+    description: str = ""
+
 
 def check_passes(
     context: Context,
@@ -22,43 +37,113 @@ def check_passes(
     passes: Sequence[ModulePass],
     entry: str | None,
     arguments: Sequence[object],
-    tolerance: Tolerance,
-) -> Mapping[str, Output]:
-    """Applies the passes, fails at the first that changes the values, and returns the last's."""
-    reference = outputs = execute(find_entry(module, entry), arguments, "running before the passes")
+    rtol: float | None,
+    atol: float | None,
+) -> None:
+    """Applies the passes, and fails at the first that changes the values more than it declares."""
+    checker = _Checker(entry, arguments, rtol, atol)
     for step in passes:
+        before = module.clone()
         apply_pass(context, module, step)
+        is_idle = _text(before) == _text(module)
+        say(f"{step.name}: values {_UNCHANGED if is_idle else checker.check(step, before, module)}")
+
+
+class _Checker:
+    def __init__(
+        self, entry: str | None, arguments: Sequence[object], rtol: float | None, atol: float | None
+    ) -> None:
+        self._entry, self._arguments, self._given = entry, arguments, (rtol, atol)
+        self._reference: Mapping[str, Output] | None = None
+        """The outputs before the pipeline, or after the last pass that declared a change."""
+
+    def check(self, step: ModulePass, before: ModuleOp, after: ModuleOp) -> str:
+        standard = self._rounded(step, before) or self._unchanged(before)
+        judged = outputs = self._run_after(step, after)
+        if isinstance(step, ReorderingPass) and not _are_identical(outputs, standard.outputs):
+            standard, judged = self._reordered(before, after, standard.outputs, outputs)
+        if isinstance(step, ReorderingPass) or standard.description:
+            self._reference = outputs
+        subject = f"the pass '{step.name}' changes the values: "
+        with located(location_of(find_entry(after, self._entry)), subject):
+            return self._judge(judged, standard)
+
+    def _unchanged(self, before: ModuleOp) -> _Standard:
+        if self._reference is None:
+            function = find_entry(before, self._entry)
+            self._reference = execute(function, self._arguments, "running before the passes")
+        return _Standard(self._reference)
+
+    def _rounded(self, step: ModulePass, before: ModuleOp) -> _Standard | None:
+        if not isinstance(step, RoundingPass) or not (roundings := step.roundings(before)):
+            return None
+        from tilewright.tools.wide_runs import rounded_run
+
+        formats = dict.fromkeys(filter(None, (found.operand_format for found in roundings)))
+        rounded = f"operands rounded to {' and '.join(formats)}, and " if formats else ""
+        run = rounded_run(find_entry(before, self._entry), self._arguments, roundings)
+        return _Standard(*run, f" of a run with {rounded}sums kept wide")
+
+    def _reordered(
+        self,
+        before: ModuleOp,
+        after: ModuleOp,
+        expected: Mapping[str, Output],
+        found: Mapping[str, Output],
+    ) -> tuple[_Standard, Mapping[str, Output]]:
+        from tilewright.tools.wide_runs import float64_runs
+
+        if runs := float64_runs(before, after, self._entry, self._arguments):
+            expected, found, tolerances = runs
+            return _Standard(expected, tolerances, " when both programs compute in f64"), found
+        usual = {name: Tolerance.default(o.element_type, o.values) for name, o in expected.items()}
+        return _Standard(expected, usual), found
+
+    def _run_after(self, step: ModulePass, module: ModuleOp) -> Mapping[str, Output]:
         try:
-            function = find_entry(module, entry)
-            outputs = execute(function, arguments, f"running after {step.name}")
+            function = find_entry(module, self._entry)
+            return execute(function, self._arguments, f"running after {step.name}")
         except TilewrightError as error:
             found = error.diagnostic
             blame = note(f"the program ran before the pass '{step.name}'", found.location)
             error.diagnostics = (replace(found, notes=(*found.notes, blame)),)
             raise
-        with located(location_of(function), f"the pass '{step.name}' changes the values: "):
-            is_exact = _check_same(outputs, reference, tolerance)
-        say(f"{step.name}: values {'unchanged' if is_exact else f'within {tolerance}'}")
-    return outputs
+
+    def _judge(self, outputs: Mapping[str, Output], standard: _Standard) -> str:
+        """Fails, or says how close the outputs are."""
+        if (shapes := _shapes(outputs)) != (expected := _shapes(standard.outputs)):
+            raise TilewrightError(f"the outputs are {shapes}, expected {expected}")
+        used: list[Tolerance] = []
+        for name, output in outputs.items():
+            declared = standard.tolerances.get(name)
+            tolerance = (declared or Tolerance()).overridden(*self._given)
+            is_strict = declared is None and tolerance == Tolerance()
+            result = compare(output.values, standard.outputs[name].values, tolerance, is_strict)
+            if result.wrong:
+                limit = f" by more than {tolerance}{standard.description}" if declared else ""
+                raise TilewrightError(
+                    f"{result.wrong} of the {output.values.size} elements of {name} differ{limit}; "
+                    f"{result.worst}"
+                )
+            if result.worst or (declared and output.was_written):
+                used.append(tolerance)
+        if not used:
+            return _UNCHANGED
+        widest = Tolerance(max(found.rtol for found in used), max(found.atol for found in used))
+        return f"within {widest}{standard.description}"
 
 
-def _check_same(
-    outputs: Mapping[str, Output], reference: Mapping[str, Output], tolerance: Tolerance
-) -> bool:
-    """Returns whether the values are not only close, but equal."""
-    if _shapes(outputs) != _shapes(reference):
-        raise TilewrightError(f"the outputs are {_shapes(outputs)}, expected {_shapes(reference)}")
-    is_exact = True
-    for name, output in outputs.items():
-        result = compare(output.values, reference[name].values, tolerance)
-        if result.wrong:
-            raise TilewrightError(
-                f"{result.wrong} of the {output.values.size} elements of {name} differ; "
-                f"{result.worst}"
-            )
-        is_exact &= result.worst is None
-    return is_exact
+def _are_identical(outputs: Mapping[str, Output], reference: Mapping[str, Output]) -> bool:
+    return _shapes(outputs) == _shapes(reference) and not any(
+        compare(output.values, reference[name].values, Tolerance(), is_strict=True).wrong
+        for name, output in outputs.items()
+    )
 
 
 def _shapes(outputs: Mapping[str, Output]) -> dict[str, list[int]]:
     return {name: list(output.values.shape) for name, output in outputs.items()}
+
+
+def _text(module: ModuleOp) -> str:
+    Printer(stream := StringIO(), print_generic_format=True).print_op(module)
+    return stream.getvalue()

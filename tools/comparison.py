@@ -52,12 +52,17 @@ class Comparison:
     """None if every element is equal."""
 
 
-def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:
-    """NaN agrees with NaN, and an infinity only with itself."""
+def compare(
+    actual: Array, expected: Array, tolerance: Tolerance, is_strict: bool = False
+) -> Comparison:
+    """NaN agrees with NaN, and an infinity only with itself. `is_strict` tells -0 from 0."""
     if actual.shape != expected.shape:
         raise TilewrightError(f"has shape {list(actual.shape)}, expected {list(expected.shape)}")
     shape, actual, expected = actual.shape, actual.reshape(-1), expected.reshape(-1)
-    differing = np.flatnonzero((actual != expected) & ((actual == actual) | (expected == expected)))
+    differs = actual != expected
+    if is_strict:
+        differs |= np.signbit(actual) != np.signbit(expected)
+    differing = np.flatnonzero(differs & ((actual == actual) | (expected == expected)))
     if not differing.size:
         return Comparison(0, None)
     found, wanted = (array[differing].astype(np.float64) for array in (actual, expected))

@@ -11,7 +11,6 @@ from tilewright.tools.api import find_entry
 from tilewright.tools.arrays import FORMS, save_archive
 from tilewright.tools.check_passes import check_passes
 from tilewright.tools.command import keeping_stdout, run_command, say
-from tilewright.tools.comparison import Tolerance
 from tilewright.tools.compiler_flags import CompilerParser
 from tilewright.tools.inputs import arguments_for
 from tilewright.tools.loading import load_module
@@ -109,8 +108,7 @@ def _run_and_check(
     arguments = arguments_for(function, args.input, args.seed)
     references = [Reference.load(function, *expectation) for expectation in args.expect]
     if args.check_passes:
-        tolerance = Tolerance().overridden(args.rtol, args.atol)
-        check_passes(context, module, passes, args.entry, arguments, tolerance)
+        check_passes(context, module, passes, args.entry, arguments, args.rtol, args.atol)
     else:
         for step in passes:
             apply_pass(context, module, step)

@@ -1,0 +1,124 @@
+"""Reference meanings for `linalg` ops that a pass turns into one kernel.
+
+A contraction is summed in float64, and then moved by as much as float32 sums might be off. Running
+a program with that error one way and then the other shows how far it carries.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import sqrt
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import AnyFloat, f32
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.structured import (
+    StructuredOp,
+    is_unsigned,
+    loops_of_operands,
+    outputs_of,
+    summed_loop,
+)
+from tilewright.hardware.element_types import F32, F64
+from tilewright.hardware.numerics import Array, cast
+from tilewright.interpreter.compiler import Compiler, Frame, Meaning, Step
+from tilewright.interpreter.host.linalg import checked_extents, compile_loops
+from tilewright.interpreter.memory import View
+
+OperandRounding: TypeAlias = Callable[[Array], Array] | None
+
+_UNIT_ROUNDOFF = 2.0 ** -(F32.mantissa_bits + 1)
+_ELEMENTWISE_ROUNDINGS = 8
+"""Room for a few roundings before and after the sum, and for another way to compute a function."""
+_STRETCHES = 4
+"""The pieces of a sum whose magnitudes stand for those of its partial sums."""
+
+
+def wide_meanings(
+    ops: Sequence[Operation], operands: OperandRounding, lean: int
+) -> dict[Operation, Meaning]:
+    """`lean` is 0 for the reference itself, and 1 or -1 to add its possible error."""
+    # A kernel with a sum leans there, so that the error goes through what follows it.
+    has_sum = any(summed_loop(op) is not None for op in ops)
+    meanings: dict[Operation, Meaning] = {
+        op: _compile_unrounded
+        if summed_loop(op) is None
+        else partial(_compile_sum, rounded=operands, lean=lean)
+        for op in ops
+    }
+    meanings[ops[-1]] = partial(_compile_last, meanings[ops[-1]], 0 if has_sum else lean)
+    return meanings
+
+
+def _compile_unrounded(op: StructuredOp, compiler: Compiler) -> Step:
+    return compile_loops(op, _in_float32(op.regions[0].clone().block), compiler)
+
+
+def _in_float32(body: Block) -> Block:
+    for op in body.ops:
+        if op.operands and not isinstance(op, arith.TruncFOp):
+            for result in filter(_is_narrow, op.results):
+                Rewriter.replace_value_with_new_type(result, f32)
+    return body
+
+
+def _is_narrow(value: SSAValue) -> bool:
+    return isa(value.type, AnyFloat) and value.type.bitwidth < f32.bitwidth
+
+
+def _compile_last(meaning: Meaning, lean: int, op: StructuredOp, compiler: Compiler) -> Step:
+    compute, outputs = meaning(op, compiler), compiler.slots(outputs_of(op))
+
+    def step(frame: Frame) -> None:
+        compute(frame)
+        for view in (frame[slot] for slot in outputs):
+            if view.element_type.is_float and view.element_type is not F64:
+                values = _leaning(view.load(), _ELEMENTWISE_ROUNDINGS * np.abs(view.load()), lean)
+                view.write(cast(values, F32, view.element_type))
+
+    return step
+
+
+def _compile_sum(op: StructuredOp, compiler: Compiler, rounded: OperandRounding, lean: int) -> Step:
+    slots, summed = compiler.slots(op.operands), summed_loop(op)
+    *input_loops, output_loops = loops_of_operands(op)
+    assert summed is not None
+    a_loops, b_loops = ([*(d for d in loops if d != summed), summed] for loops in input_loops)
+
+    def operand(view: View, loops: list[int]) -> Array:
+        values = np.moveaxis(view.load(), loops.index(summed), -1)
+        if is_unsigned(op) and not view.element_type.is_float:
+            values = values.view(f"u{values.itemsize}")
+        return (rounded(values) if rounded else values).astype(np.float64)
+
+    def contract(a: Array, b: Array) -> Array:
+        return np.einsum(a, a_loops, b, b_loops, output_loops, optimize=True)
+
+    def step(frame: Frame) -> None:
+        *inputs, output = views = [frame[slot] for slot in slots]
+        extents = checked_extents(op, views)
+        if not all(extents):
+            return
+        a, b = map(operand, inputs, input_loops)
+        total = output.load().astype(np.float64)
+        scale = np.abs(total) + (np.sqrt(contract(a * a, b * b)) if lean else 0)
+        stretches = (np.array_split(values, _STRETCHES, -1) for values in (a, b))
+        for part in map(contract, *stretches):
+            total, scale = total + part, scale + np.abs(part)
+        # Each addition rounds by a share of the partial sum, up or down at random.
+        total = _leaning(total, (sqrt(extents[summed]) + _ELEMENTWISE_ROUNDINGS) * scale, lean)
+        output.write(total if output.element_type.is_float else np.rint(total).astype(np.int64))
+
+    return step
+
+
+def _leaning(values: Array, roundings: Array, lean: int) -> Array:
+    """Moves each value up or down by so many float32 roundings. The signs depend on the shape."""
+    if not lean:
+        return values
+    signs = lean * np.random.default_rng(0).choice((-1, 1), values.shape)
+    return values + signs * _UNIT_ROUNDOFF * np.where(np.isfinite(roundings), roundings, 0)

@@ -1,0 +1,115 @@
+"""What `--check-passes` compares with, after a pass that may round or reorder."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import AnyFloat, FunctionType, MemRefType, ModuleOp, VectorType, f64
+from xdsl.ir import Attribute, Operation
+from xdsl.rewriter import Rewriter
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.structured import summed_loop
+from tilewright.hardware.element_types import F32
+from tilewright.interpreter import Compiler
+from tilewright.interpreter.arguments import array_argument, scalar_argument
+from tilewright.interpreter.compiler import Meaning
+from tilewright.interpreter.host.wide import wide_meanings
+from tilewright.passes.rounding import Rounding
+from tilewright.tools.api import find_entry
+from tilewright.tools.comparison import Tolerance
+from tilewright.tools.outcomes import Output, execute
+
+Outputs = Mapping[str, Output]
+
+_MARGIN = 2
+_WIDENED_DIALECTS = (
+    *("builtin", "func", "affine", "scf", "memref", "arith"),
+    *("index", "math", "linalg", "llvm", "vector"),
+)
+_NEED_THEIR_WIDTH = ("arith.bitcast", "memref.view")
+
+
+def rounded_run(
+    function: func.FuncOp, arguments: Sequence[object], roundings: Sequence[Rounding]
+) -> tuple[Outputs, dict[str, Tolerance]]:
+    """The outputs with operands rounded and sums kept wide, and what fp32 sums may do to each."""
+
+    def run(lean: int) -> Outputs:
+        meanings: dict[Operation, Meaning] = {}
+        for rounding in roundings:
+            meanings |= wide_meanings(rounding.ops, rounding.operands, lean)
+        return execute(function, arguments, "running the wide reference", Compiler(meanings))
+
+    exact, *leaning = map(run, (0, 1, -1))
+    return exact, {
+        name: _tolerance(output, [outputs[name] for outputs in leaning])
+        for name, output in exact.items()
+    }
+
+
+def _tolerance(exact: Output, leaning: Sequence[Output]) -> Tolerance:
+    """One step of the output's type, and twice the most that the leaning runs go beyond that."""
+    found = exact.element_type
+    rtol = 2.0 ** -min(found.mantissa_bits, F32.mantissa_bits) if found and found.is_float else 0
+    values, atol = exact.values.astype(np.float64), 0.0
+    for output in leaning:
+        with np.errstate(invalid="ignore"):
+            excess = np.abs(output.values - values) - rtol * np.abs(values)
+        atol = max(atol, float(excess.max(initial=0, where=np.isfinite(excess))))
+    return Tolerance(rtol, _MARGIN * atol)
+
+
+def float64_runs(
+    before: ModuleOp, after: ModuleOp, entry: str | None, arguments: Sequence[object]
+) -> tuple[Outputs, Outputs, dict[str, Tolerance]] | None:
+    """The outputs of both programs with every float an f64, and how far apart they may be.
+
+    None if either holds an op that has no such form.
+    """
+    ops = (op for module in (before, after) for op in module.walk())
+    if any(
+        op.dialect_name() not in _WIDENED_DIALECTS or op.name in _NEED_THEIR_WIDTH for op in ops
+    ):
+        return None
+    given = [
+        array_argument(value, found) if isa(found, MemRefType) else scalar_argument(value, found)
+        for value, found in zip(
+            arguments, find_entry(before, entry).function_type.inputs, strict=True
+        )
+    ]
+    expected = execute(find_entry(_in_float64(before), entry), given, "running in float64")
+    widened = _in_float64(after)
+    sums = [Rounding([op]) for op in widened.walk() if summed_loop(op) is not None and _is_real(op)]
+    return expected, *rounded_run(find_entry(widened, entry), given, sums)
+
+
+def _is_real(op: Operation) -> bool:
+    return isa(op.operands[-1].type, MemRefType[AnyFloat])
+
+
+def _in_float64(module: ModuleOp) -> ModuleOp:
+    module = module.clone()
+    for op in module.walk():
+        blocks = (block for region in op.regions for block in region.blocks)
+        for value in (*op.results, *(argument for block in blocks for argument in block.args)):
+            if (wide := _widened(value.type)) != value.type:
+                Rewriter.replace_value_with_new_type(value, wide)
+        op.properties |= {name: _widened(found) for name, found in op.properties.items()}
+    return module
+
+
+def _widened(found: Attribute) -> Attribute:
+    if isa(found, AnyFloat):
+        return f64
+    if isa(found, MemRefType):
+        return MemRefType(
+            _widened(found.element_type), found.shape, found.layout, found.memory_space
+        )
+    if isa(found, VectorType):
+        return VectorType(_widened(found.element_type), found.shape, found.scalable_dims)
+    if isinstance(found, FunctionType):
+        return FunctionType.from_lists(
+            [*map(_widened, found.inputs)], [*map(_widened, found.outputs)]
+        )
+    return found

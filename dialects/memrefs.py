@@ -11,7 +11,7 @@ from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.neuron.tiles import Memory, elements_as
 from tilewright.support.diagnostics import TilewrightError
 
-_MEMORY_SPACES: dict[Attribute, Memory] = {
+MEMORY_SPACES: dict[Attribute, Memory] = {
     NoneAttr(): Memory.HBM,
     StringAttr("sbuf"): Memory.SBUF,
     StringAttr("psum"): Memory.PSUM,
@@ -34,11 +34,11 @@ def element_type_of(attribute: Attribute) -> ElementType:
 
 
 def is_on_chip(memref: MemRefType) -> bool:
-    return _MEMORY_SPACES.get(memref.memory_space, Memory.HBM).is_on_chip
+    return MEMORY_SPACES.get(memref.memory_space, Memory.HBM).is_on_chip
 
 
 def memory_of(memref: MemRefType) -> Memory:
-    if (memory := _MEMORY_SPACES.get(memref.memory_space)) is None:
+    if (memory := MEMORY_SPACES.get(memref.memory_space)) is None:
         raise TilewrightError(
             f'uses the memory space {memref.memory_space}, expected "sbuf", "psum" or none for HBM'
         )

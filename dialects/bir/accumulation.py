@@ -17,13 +17,13 @@ Condition: TypeAlias = Sequence[Sequence[AffineConstraintExpr]]
 Conditions: TypeAlias = Mapping[AccumulationFlag, Condition]
 """When each bit is set. A bit that is left out never is."""
 
-_BITS = {str(bit.name).lower(): bit for bit in AccumulationFlag}
+BITS = {str(bit.name).lower(): bit for bit in AccumulationFlag}
 
 
 def flag_attribute(conditions: Conditions, symbol_count: int) -> IntegerAttr | DictionaryAttr:
-    used = {name: conditions[bit] for name, bit in _BITS.items() if conditions.get(bit)}
+    used = {name: conditions[bit] for name, bit in BITS.items() if conditions.get(bit)}
     if all(not alternative for condition in used.values() for alternative in condition):
-        return IntegerAttr(sum(_BITS[name].value for name in used), i64)
+        return IntegerAttr(sum(BITS[name].value for name in used), i64)
     return DictionaryAttr(
         {
             name: ArrayAttr(AffineSetAttr(AffineSet(0, symbol_count, tuple(a))) for a in condition)
@@ -39,15 +39,15 @@ def flag_conditions(attribute: IntegerAttr | DictionaryAttr, symbol_count: int) 
     conditions: dict[AccumulationFlag, Condition] = {}
     for name, sets in attribute.data.items():
         if (
-            name not in _BITS
+            name not in BITS
             or not isa(sets, ArrayAttr[AffineSetAttr])
             or any((s.data.num_dims, s.data.num_symbols) != (0, symbol_count) for s in sets)
         ):
             raise TilewrightError(
-                f"accumulation_flag has the entry {name} = {sets}, expected {one_of(_BITS)} with "
+                f"accumulation_flag has the entry {name} = {sets}, expected {one_of(BITS)} with "
                 f"a list of sets that have a symbol for each of the {symbol_count} index operands"
             )
-        conditions[_BITS[name]] = [found.data.constraints for found in sets]
+        conditions[BITS[name]] = [found.data.constraints for found in sets]
     return conditions
 
 
@@ -65,7 +65,7 @@ def parse_conditions(inline: InlineParser) -> Conditions:
         return constraints
 
     def parse_bit() -> None:
-        bit = _BITS[parser.parse_keyword_in([n for n, b in _BITS.items() if b not in conditions])]
+        bit = BITS[parser.parse_keyword_in([n for n, b in BITS.items() if b not in conditions])]
         parser.parse_punctuation(":")
         alternatives = [parse_alternative()]
         while parser.parse_optional_keyword("or"):
@@ -86,7 +86,7 @@ def print_conditions(inline: InlinePrinter, conditions: Conditions) -> None:
 
     def print_bit(name: str) -> None:
         printer.print_string(f"{name}: ")
-        printer.print_list(conditions[_BITS[name]], print_alternative, " or ")
+        printer.print_list(conditions[BITS[name]], print_alternative, " or ")
 
     with printer.in_parens():
-        printer.print_list((name for name, bit in _BITS.items() if conditions.get(bit)), print_bit)
+        printer.print_list((name for name, bit in BITS.items() if conditions.get(bit)), print_bit)

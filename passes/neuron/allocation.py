@@ -96,7 +96,7 @@ class BirAllocate(ModulePass):
             raise _overflow(least, memory, generation)
         for request in (request for request in requests if not request.places):
             tile, given = request.lifetime.tile, address_attribute(addresses[request])
-            set_attributes(tile, {**attributes_of(tile), ADDRESS: given})
+            set_attributes(tile, dict(sorted({**attributes_of(tile), ADDRESS: given}.items())))
 
 
 def _request(lifetime: Lifetime, memory: Memory) -> Request | None:

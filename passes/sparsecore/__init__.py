@@ -1,3 +1,6 @@
 """From gather loops to SparseCore kernels, and their lowering."""
 
-PASS_HOMES: dict[str, str] = {}
+PASS_HOMES = {
+    "sparsecore-pack-gather": "pack_gather:PackGather",
+    "sparsecore-lower-pipeline": "lower_pipeline:LowerPipeline",
+}

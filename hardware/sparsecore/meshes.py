@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
+from typing import NamedTuple
 
 PIPELINE_BUFFERS = 2
 """For each operand of a pipeline."""
@@ -33,6 +34,22 @@ class Mesh:
 
     def workers(self, axes: Iterable[MeshAxis]) -> int:
         return prod(map(self.size, axes))
+
+
+class Place(NamedTuple):
+    """A member of a mesh."""
+
+    core: int
+    subcore: int | None
+    """None for a scalar subcore."""
+
+    def along(self, axis: MeshAxis) -> int:
+        return self.core if axis is MeshAxis.CORE else self.subcore or 0
+
+    def __str__(self) -> str:
+        if self.subcore is None:
+            return f"the scalar subcore of core {self.core}"
+        return f"core {self.core}, subcore {self.subcore}"
 
 
 def split_grid(

@@ -1,0 +1,174 @@
+"""The meaning of copies, waits and views."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+
+from tilewright.dialects.memrefs import name_of
+from tilewright.dialects.sparsecore.copies import (
+    AsyncCopyOp,
+    CopyOp,
+    SemaphoreOp,
+    SyncCopyOp,
+    ViewOp,
+    WaitOp,
+    check_same_shape,
+)
+from tilewright.dialects.sparsecore.types import elements_of, shape_of
+from tilewright.hardware.numerics import Array
+from tilewright.hardware.sparsecore.memories import check_indirect_width
+from tilewright.hardware.strides import check_bounds, is_contiguous, row_major_steps
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.footprints import Footprint, check_indices, differ
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.sparsecore.races import Access
+from tilewright.interpreter.sparsecore.subcores import Copy, Semaphore, Subcore
+from tilewright.support.diagnostics import TilewrightError
+
+
+def move(frame: Frame, subcore: Subcore, copy: Copy) -> None:
+    """Checks a copy, moves its data, and says when it will signal."""
+    subcore.touch(copy.src, Access.READ, copy.op)
+    values = copy.src.read()
+    if copy.adds:
+        subcore.touch(copy.dst, Access.ADD, copy.op)
+        copy.dst.add(values)
+    else:
+        subcore.touch(copy.dst, Access.WRITE, copy.op, values)
+        copy.dst.write(values)
+    if frame.machine.is_timed:
+        copy.end_ns = subcore.clock.copy(copy.op, copy.src, copy.dst, copy.adds)
+    frame.on_instruction()
+
+
+def _first_clash(addresses: Array, values: Array) -> tuple[int, int] | None:
+    """Two positions with one address and different values, if there are any."""
+    _, firsts, groups = np.unique(addresses, return_index=True, return_inverse=True)
+    if len(firsts) == len(addresses):
+        return None
+    clashing = np.argwhere(differ(values, values[firsts[groups]]))
+    return (int(firsts[groups[clashing[0, 0]]]), int(clashing[0, 0])) if len(clashing) else None
+
+
+def _compile_copy(op: CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]:
+    if op.indices is not None:
+        return _compile_indirect(op, compiler)
+    src, dst = compiler.slots([op.src, op.dst])
+    src_name, dst_name = name_of(op.src), name_of(op.dst)
+
+    def describe(frame: Frame) -> Copy:
+        if frame[src].shape != frame[dst].shape:
+            check_same_shape(frame[src].shape, frame[dst].shape)
+        return Copy(op, Footprint(frame[src], src_name), Footprint(frame[dst], dst_name))
+
+    return describe
+
+
+def _compile_indirect(op: CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]:
+    assert op.indices is not None
+    is_gather, ignored, adds = op.is_gather, op.ignored, bool(op.add)
+    sides = (op.src, op.dst) if is_gather else (op.dst, op.src)
+    (far, near), (far_name, near_name) = compiler.slots(sides), map(name_of, sides)
+    here, listed, list_name = compiler.slot(Subcore), compiler.slot(op.indices), name_of(op.indices)
+    element_type = elements_of(op.src)
+
+    def describe(frame: Frame) -> Copy:
+        if not (is_gather and frame.machine.is_intermediate):
+            check_indirect_width(element_type, is_gather)
+        table, rows, indices, stored = frame[far], frame[near], frame[listed], None
+        if isinstance(indices, View):
+            stored = Footprint(indices, list_name)
+            frame[here].touch(stored, Access.READ, op)
+            indices = stored.read().copy()
+        if (picked := (len(indices), *table.shape[1:])) != rows.shape:
+            check_same_shape(*((picked, rows.shape) if is_gather else (rows.shape, picked)))
+        kept = None
+        if ignored is not None and not (is_kept := indices != ignored).all():
+            kept, indices = np.flatnonzero(is_kept), indices[is_kept]
+        check_indices(indices, table.shape[0], f"the rows of {far_name}")
+        indexed, plain = Footprint(table, far_name, indices), Footprint(rows, near_name, kept)
+        if is_gather:
+            return Copy(op, indexed, plain, stored)
+        if not adds:
+            frame[here].check_not_in_flight(plain, Access.READ)
+            _check_duplicates(indices, plain)
+        return Copy(op, plain, indexed, stored, adds)
+
+    return describe
+
+
+def _check_duplicates(indices: Array, rows: Footprint) -> None:
+    if (clash := _first_clash(indices, rows.read())) is not None:
+        first, second = clash if rows.rows is None else rows.rows[list(clash)]
+        raise TilewrightError(
+            f"has the index {indices[clash[0]]} twice, for rows {first} and {second} of "
+            f"{rows.name}, which differ, expected equal rows; which one wins is unknown"
+        )
+
+
+def _compile_semaphore(op: SemaphoreOp, compiler: Compiler) -> Callable[[Frame], Semaphore]:
+    semaphores, count = compiler.slot(op.semaphores), op.semaphore_count
+    (slot,), name = compiler.getters([op.slot or 0]), name_of(op.semaphores)
+
+    def pick(frame: Frame) -> Semaphore:
+        check_bounds(name, index := slot(frame), 1, count)
+        return frame[semaphores][index]
+
+    return pick
+
+
+@semantics(SyncCopyOp)
+def compile_sync_copy(op: SyncCopyOp, compiler: Compiler) -> Step:
+    here, describe = compiler.slot(Subcore), _compile_copy(op, compiler)
+
+    def step(frame: Frame) -> None:
+        move(frame, frame[here], copy := describe(frame))
+        frame[here].clock.wait_until(copy.end_ns)
+
+    return step
+
+
+@semantics(AsyncCopyOp)
+def compile_async_copy(op: AsyncCopyOp, compiler: Compiler) -> Step:
+    here, describe = compiler.slot(Subcore), _compile_copy(op, compiler)
+    semaphore = _compile_semaphore(op, compiler)
+
+    def step(frame: Frame) -> None:
+        move(frame, frame[here], copy := describe(frame))
+        frame[here].start(copy, semaphore(frame))
+
+    return step
+
+
+@semantics(WaitOp)
+def compile_wait(op: WaitOp, compiler: Compiler) -> Step:
+    here, semaphore, name = compiler.slot(Subcore), _compile_semaphore(op, compiler), name_of(op.semaphores)
+    return lambda frame: frame[here].wait(semaphore(frame), name)
+
+
+@semantics(ViewOp)
+def compile_view(op: ViewOp, compiler: Compiler) -> Step:
+    source, result = compiler.slots([op.source, op.result])
+    viewed, declared, name = elements_of(op.result), shape_of(op.result), name_of(op.source)
+    row_bytes = prod(declared[1:]) * viewed.size
+
+    def step(frame: Frame) -> None:
+        view: View = frame[source]
+        start, length = (count * view.element_type.size for count in (view.offset, view.size))
+        if length and not is_contiguous(view.steps, view.shape):
+            raise TilewrightError(f"has gaps in {name}, expected it contiguous")
+        if start % viewed.size:
+            raise TilewrightError(
+                f"starts {name} at byte {start}, expected a multiple of {viewed.size}"
+            )
+        shape = declared
+        if declared and declared[0] < 0:
+            shape = (length // max(row_bytes, 1), *declared[1:])
+        if prod(shape) * viewed.size != length:
+            raise TilewrightError(f"views {length} bytes as {op.result.type}, expected as many")
+        frame[result] = View(
+            view.buffer, viewed, start // viewed.size, shape, row_major_steps(shape), fault=view.fault
+        )
+
+    return step

@@ -1,0 +1,83 @@
+"""Runs the subcores of one core, each as far as it can go, in turn."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from xdsl.ir import Operation
+
+from tilewright.interpreter.compiler import Frame
+from tilewright.interpreter.sparsecore.coroutines import Coroutine
+from tilewright.interpreter.sparsecore.subcores import Subcore
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import blaming, op_error
+
+
+def add_context(error: TilewrightError, text: str) -> None:
+    found = error.diagnostic
+    error.diagnostics = (replace(found, message=f"{found.message} ({text})"),)
+
+
+@contextmanager
+def _naming(subcore: Subcore) -> Generator[None]:
+    try:
+        yield
+    except TilewrightError as error:
+        add_context(error, f"on {subcore.place}")
+        raise
+
+
+class SparseCore:
+    def __init__(self) -> None:
+        self.frames: dict[Subcore, Frame] = {}
+        """In the order of the subcores' indices."""
+        self._coroutines: dict[Subcore, Coroutine] = {}
+        self._waiting: dict[Subcore, Operation] = {}
+
+    def run(self, body: Callable[[Frame], object], may_pause: bool) -> None:
+        def run_one(subcore: Subcore) -> None:
+            with _naming(subcore):
+                body(self.frames[subcore])
+                subcore.check_finished("the kernel ends")
+
+        if not may_pause:
+            for subcore in self.frames:
+                run_one(subcore)
+            return
+        self._coroutines = {s: Coroutine(partial(run_one, s)) for s in self.frames}
+        try:
+            self._take_turns()
+        finally:
+            for coroutine in self._coroutines.values():
+                coroutine.cancel()
+
+    def pause(self, subcore: Subcore) -> None:
+        """Lets the other subcores run."""
+        self._coroutines[subcore].suspend()
+
+    def wait_at_barrier(self, subcore: Subcore, op: Operation) -> None:
+        self._waiting[subcore] = op
+        self.pause(subcore)
+
+    def _take_turns(self) -> None:
+        while live := [s for s, coroutine in self._coroutines.items() if not coroutine.is_done]:
+            if len(self._waiting) == len(live):
+                self._open_barrier(live)
+            for subcore in live:
+                if subcore not in self._waiting:
+                    self._coroutines[subcore].resume()
+
+    def _open_barrier(self, live: Sequence[Subcore]) -> None:
+        if absent := [subcore.place.subcore for subcore in self.frames if subcore not in live]:
+            with _naming(live[0]):
+                raise op_error(
+                    self._waiting[live[0]],
+                    f"can never end: the subcores {absent} have finished without reaching it, "
+                    f"expected all {len(self.frames)} to pass as many barriers",
+                )
+        opens_ns = max(subcore.clock.now_ns for subcore in live)
+        for subcore in live:
+            subcore.clock.wait_until(opens_ns)
+            with _naming(subcore), blaming(self._waiting.pop(subcore)):
+                subcore.pass_barrier()

@@ -1,0 +1,134 @@
+"""The meaning of kernels and scopes, and of the ops by which subcores work together."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from tilewright.dialects.memrefs import name_of
+from tilewright.dialects.sparsecore.kernels import (
+    AxisIndexOp,
+    AxisSizeOp,
+    BarrierOp,
+    FetchAndAddOp,
+    KernelOp,
+    ScopedOp,
+    generation_of,
+    kernel_of,
+)
+from tilewright.dialects.sparsecore.types import SemaphoresType, space_of
+from tilewright.hardware.sparsecore.memories import Space
+from tilewright.hardware.strides import check_bounds
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.footprints import Footprint
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.sparsecore.clocks import Clock
+from tilewright.interpreter.sparsecore.cores import SparseCore
+from tilewright.interpreter.sparsecore.profiler import TpuProfiler
+from tilewright.interpreter.sparsecore.races import Access, Ledger
+from tilewright.hardware.sparsecore.meshes import Place
+from tilewright.interpreter.sparsecore.scratch import allocator
+from tilewright.interpreter.sparsecore.subcores import Semaphore, Subcore
+
+_Scratch = View | defaultdict[int, Semaphore]
+
+
+def _maker(value: SSAValue) -> Callable[[], _Scratch]:
+    if isinstance(value.type, SemaphoresType):
+        return partial(defaultdict[int, Semaphore], Semaphore)
+    return allocator(value)
+
+
+def _is_shared(value: SSAValue) -> bool:
+    return not isinstance(value.type, SemaphoresType) and space_of(value) is Space.SHARED
+
+
+@semantics(KernelOp)
+def compile_kernel(op: KernelOp, compiler: Compiler) -> Step:
+    mesh, generation, body = op.mesh, generation_of(op), compiler.block(op.body.block)
+    here, home = compiler.slot(Subcore), compiler.slot(SparseCore)
+    shared = {compiler.slot(value): _maker(value) for value in op.buffers if _is_shared(value)}
+    own = {compiler.slot(value): _maker(value) for value in op.buffers if not _is_shared(value)}
+    exposed = [compiler.slot(user.ref) for user in op.walk() if isinstance(user, FetchAndAddOp)]
+    may_pause = any(isinstance(inner, BarrierOp | FetchAndAddOp) for inner in op.walk())
+
+    def run_core(frame: Frame, number: int, ledger: Ledger) -> dict[Place, Clock]:
+        core, common = SparseCore(), {slot: make() for slot, make in shared.items()}
+        for index in [None] if mesh.subcores is None else range(mesh.subcores):
+            subcore = Subcore(Place(number, index), ledger, Clock(generation))
+            private = core.frames[subcore] = copy(frame)
+            private[here], private[home] = subcore, core
+            for slot, scratch in (common | {slot: make() for slot, make in own.items()}).items():
+                private[slot] = scratch
+            subcore.exposed = {private[slot].buffer for slot in exposed}
+        core.run(body, may_pause)
+        return {subcore.place: subcore.clock for subcore in core.frames}
+
+    def step(frame: Frame) -> None:
+        ledger, clocks = Ledger(), dict[Place, Clock]()
+        for number in range(mesh.cores):
+            clocks |= run_core(frame, number, ledger)
+        if frame.machine.is_timed:
+            frame.machine.profiler(TpuProfiler).kernel(op, clocks, ledger.only_read, ledger.written)
+
+    return step
+
+
+@semantics(ScopedOp)
+def compile_scoped(op: ScopedOp, compiler: Compiler) -> Step:
+    makers = {compiler.slot(value): _maker(value) for value in op.buffers}
+    here, body = compiler.slot(Subcore), compiler.block(op.body.block)
+
+    def step(frame: Frame) -> None:
+        for slot, make in makers.items():
+            frame[slot] = make()
+        body(frame)
+        held = list[object]()
+        for slot in makers:
+            scratch: _Scratch = frame[slot]
+            held += [scratch.buffer] if isinstance(scratch, View) else scratch.values()
+        frame[here].check_finished("its scratch is given back", held)
+
+    return step
+
+
+@semantics(AxisIndexOp, AxisSizeOp)
+def compile_axis(op: AxisIndexOp | AxisSizeOp, compiler: Compiler) -> Step:
+    here, result, axis = compiler.slot(Subcore), compiler.slot(op.result), op.axis
+    size = kernel_of(op).mesh.size(axis) if isinstance(op, AxisSizeOp) else None
+
+    def step(frame: Frame) -> None:
+        frame[result] = size or frame[here].place.along(axis)
+
+    return step
+
+
+@semantics(BarrierOp)
+def compile_barrier(op: BarrierOp, compiler: Compiler) -> Step:
+    here, home = compiler.slot(Subcore), compiler.slot(SparseCore)
+    return lambda frame: frame[home].wait_at_barrier(frame[here], op)
+
+
+@semantics(FetchAndAddOp)
+def compile_fetch_and_add(op: FetchAndAddOp, compiler: Compiler) -> Step:
+    here, home = compiler.slot(Subcore), compiler.slot(SparseCore)
+    value, ref, chosen, result = compiler.slots([op.value, op.ref, op.subcore, op.result])
+    subscripts, name = compiler.slots(op.indices), name_of(op.ref)
+
+    def step(frame: Frame) -> None:
+        core: SparseCore = frame[home]
+        check_bounds("the subcores", frame[chosen], 1, len(core.frames))
+        owner, owner_frame = list(core.frames.items())[frame[chosen]]
+        indices = [np.array([frame[slot]]) for slot in subscripts]
+        part = Footprint.of_elements(owner_frame[ref], name, indices)
+        owner.check_not_in_flight(part, Access.WRITE)
+        frame[here].record(part, Access.ADD, op)
+        frame[result] = part.read().item()
+        part.add(np.array([frame[value]], np.int32))
+        # It may be polling for what another subcore has yet to do.
+        core.pause(frame[here])
+
+    return step

@@ -1,0 +1,141 @@
+"""One subcore while a kernel runs: its copies in flight, its semaphores and its clock."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from xdsl.ir import Operation
+
+from tilewright.hardware.numerics import Array
+from tilewright.interpreter.footprints import Footprint, differ
+from tilewright.interpreter.memory import Buffer
+from tilewright.interpreter.sparsecore.clocks import Clock
+from tilewright.interpreter.sparsecore.races import Access, Author, Ledger
+from tilewright.hardware.sparsecore.meshes import Place
+from tilewright.interpreter.sparsecore.scratch import is_private
+from tilewright.support.diagnostics import TilewrightError, note
+from tilewright.support.locations import location_of, op_error
+
+
+@dataclass(eq=False)
+class Semaphore:
+    copies: list["Copy"] = field(default_factory=list["Copy"])
+    """Those that signal it, since it last had a wait for each."""
+    waits: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Copy:
+    """Its data moves when it starts, which nothing may observe before it is waited for."""
+
+    op: Operation
+    src: Footprint
+    dst: Footprint
+    indices: Footprint | None = None
+    """Those of a gather or a scatter, if they are in memory."""
+    adds: bool = False
+    end_ns: float = 0
+    semaphore: Semaphore | None = None
+
+    @property
+    def accesses(self) -> list[tuple[Footprint, Access]]:
+        found = [(self.src, Access.READ), (self.dst, Access.ADD if self.adds else Access.WRITE)]
+        return found if self.indices is None else [(self.indices, Access.READ), *found]
+
+
+class Subcore:
+    def __init__(self, place: Place, ledger: Ledger, clock: Clock) -> None:
+        self.place = place
+        self.clock = clock
+        self.exposed: set[Buffer] = set()
+        """Its own buffers that other subcores add to."""
+        self._ledger = ledger
+        self._barriers = 0
+        self._in_flight: list[Copy] = []
+        self._busy: dict[Buffer, list[tuple[Copy, Footprint, Access]]] = {}
+        """What the copies in flight do to each buffer."""
+
+    def watches(self, buffer: Buffer) -> bool:
+        """Whether a load or a store in one of its own buffers needs to go through `touch`."""
+        return buffer in self._busy or buffer in self.exposed
+
+    def touch(
+        self, part: Footprint, access: Access, op: Operation, values: Array | None = None
+    ) -> None:
+        """Checks an access that is about to be made. `values` are what a copy writes."""
+        self.check_not_in_flight(part, access, values)
+        if part.view.buffer in self.exposed or not is_private(part.view.buffer):
+            self.record(part, access, op, values)
+
+    def check_not_in_flight(self, part: Footprint, access: Access, values: Array | None = None) -> None:
+        part.view.check_usable(part.name)
+        for copy, other, other_access in self._busy.get(part.view.buffer, ()):
+            if access is other_access and access is not Access.WRITE:
+                continue
+            if (shared := part.overlap(other)) is None:
+                continue
+            if access is other_access and values is not None and part.rows is not None:
+                # Two scatters may repeat an index, as one may, if the rows are equal.
+                shared = shared & differ(part.load(), values)
+            if shared.any():
+                raise _too_early(part.first(shared), access, copy, other_access)
+
+    def record(
+        self, part: Footprint, access: Access, op: Operation, values: Array | None = None
+    ) -> None:
+        self._ledger.record(part, access, Author(self.place, self._barriers, op), values)
+
+    def start(self, copy: Copy, semaphore: Semaphore | None = None) -> None:
+        """Holds the buffers of a copy whose data has moved, until `finish`."""
+        self._in_flight.append(copy)
+        for part, access in copy.accesses:
+            self._busy.setdefault(part.view.buffer, []).append((copy, part, access))
+        if semaphore is not None:
+            copy.semaphore = semaphore
+            semaphore.copies.append(copy)
+
+    def finish(self, copy: Copy) -> None:
+        self.clock.wait_until(copy.end_ns)
+        self._in_flight.remove(copy)
+        for buffer in {part.view.buffer for part, _ in copy.accesses}:
+            if remaining := [use for use in self._busy.pop(buffer) if use[0] is not copy]:
+                self._busy[buffer] = remaining
+
+    def wait(self, semaphore: Semaphore, name: str) -> None:
+        if not semaphore.copies:
+            raise TilewrightError(
+                f"can never end: no copy in flight signals {name}, expected a copy for each wait"
+            )
+        semaphore.waits += 1
+        if semaphore.waits == len(semaphore.copies):
+            for copy in semaphore.copies:
+                self.finish(copy)
+            semaphore.copies, semaphore.waits = [], 0
+
+    def pass_barrier(self) -> None:
+        self._barriers += 1
+        # A barrier does not order a copy that is still in flight.
+        for copy in self._in_flight:
+            for part, access in copy.accesses:
+                if not is_private(part.view.buffer):
+                    self.record(part, access, copy.op, part.load() if access is Access.WRITE else None)
+
+    def check_finished(self, end: str, held: Collection[object] | None = None) -> None:
+        """Checks that no copy is in flight, or none that uses these buffers or semaphores."""
+        for copy in self._in_flight:
+            used = (copy.semaphore, *(part.view.buffer for part, _ in copy.accesses))
+            if held is None or any(item in held for item in used):
+                raise op_error(copy.op, f"is still in flight when {end}, expected a wait for it")
+
+
+def _too_early(where: str, access: Access, copy: Copy, copy_access: Access) -> TilewrightError:
+    notes = [note("the copy starts here", location_of(copy.op))]
+    if (semaphore := copy.semaphore) is not None and semaphore.waits:
+        count = len(semaphore.copies)
+        text = f"{count} copies share its semaphore and end in any order, so it needs {count} waits"
+        notes.append(note(text, location_of(copy.op)))
+    return TilewrightError(
+        f"{'reads' if access is Access.READ else 'writes'} {where} while a copy "
+        f"{'from' if copy_access is Access.READ else 'to'} it is in flight, "
+        "expected a wait for the copy first",
+        notes=notes,
+    )

@@ -16,8 +16,9 @@ COPY_BYTES_PER_NS = 45.0
 """For one subcore, in each direction."""
 
 
-def registers_in(size_bytes: int, generation: Generation) -> int:
-    return -(-size_bytes // (generation.lanes * WORD_BYTES))
+def registers_in(count: int, bits: int, generation: Generation) -> int:
+    """How many registers this many elements of this width fill."""
+    return -(-count * bits // (generation.lanes * WORD_BYTES * 8))
 
 
 def bytes_moved(runs: int, run_bytes: int, generation: Generation) -> int:

@@ -1,0 +1,113 @@
+"""Compiles a program for a TPU: checks and times the upstream ops, in kernels and outside them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import FixedBitwidthType, MemRefType, VectorType
+from xdsl.ir import Attribute, Operation
+from xdsl.traits import IsTerminator
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.host_nests import LoadOp, StoreOp
+from tilewright.dialects.memrefs import name_of
+from tilewright.dialects.sparsecore.copies import CopyOp, WaitOp
+from tilewright.dialects.sparsecore.kernels import (
+    BarrierOp,
+    KernelOp,
+    generation_of,
+    kernel_around,
+)
+from tilewright.hardware.sparsecore.costs import registers_in
+from tilewright.hardware.sparsecore.generations import WORD_BYTES
+from tilewright.interpreter.compiler import Compiler, Frame, Step
+from tilewright.interpreter.footprints import Footprint
+from tilewright.interpreter.host.elements import Element
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.sparsecore.host_work import timing_host_work
+from tilewright.interpreter.sparsecore.races import Access
+from tilewright.interpreter.sparsecore.subcores import Subcore
+from tilewright.interpreter.vector_memory import MaskedOp, WholeOp, compile_masked, compile_whole
+
+
+class TpuCompiler(Compiler):
+    def may_vectorise(self, loop: Operation) -> bool:
+        return kernel_around(loop) is None and super().may_vectorise(loop)
+
+    def step(self, op: Operation) -> Step:
+        step = super().step(op)
+        if kernel_around(op) is not None:
+            return self._charging(op, self._guarding(op, step))
+        if _is_divided(op.parent_op()) and not _is_divided(op):
+            return timing_host_work(op, step, self)
+        return step
+
+    def _guarding(self, op: Operation, step: Step) -> Step:
+        """Checks a load or a store against the copies in flight, and the other subcores."""
+        if not isinstance(op, LoadOp | StoreOp | WholeOp | MaskedOp):
+            return step
+        array = self.slot(next(value for value in op.operands if isa(value.type, MemRefType)))
+        here, find = self.slot(Subcore), self._footprint(op)
+        access = Access.READ if op.results else Access.WRITE
+
+        def guarded(frame: Frame) -> None:
+            if frame[here].watches(frame[array].buffer):
+                frame[here].touch(find(frame), access, op)
+            step(frame)
+
+        return guarded
+
+    def _footprint(self, op: LoadOp | StoreOp | WholeOp | MaskedOp) -> Callable[[Frame], Footprint]:
+        if isinstance(op, WholeOp):
+            return compile_whole(op, self)
+        if isinstance(op, MaskedOp):
+            find = compile_masked(op, self)
+            return lambda frame: find(frame)[0]
+        element, name = Element.of(op, self), name_of(op.memref)
+
+        def one(frame: Frame) -> Footprint:
+            view: View = frame[element.slot]
+            return Footprint(replace(view, offset=element.position(frame), shape=(), steps=()), name)
+
+        return one
+
+    def _charging(self, op: Operation, step: Step) -> Step:
+        """A straight run of ops is charged for at once, at its last."""
+        if not _ends_run(op):
+            return step
+        here, cycles, earlier = self.slot(Subcore), _cycles(op), op.prev_op
+        while earlier is not None and not _ends_run(earlier):
+            cycles, earlier = cycles + _cycles(earlier), earlier.prev_op
+
+        def charged(frame: Frame) -> None:
+            if frame.machine.is_timed:
+                frame[here].clock.compute(cycles, op)
+            step(frame)
+
+        return charged
+
+
+def _is_divided(op: Operation | None) -> bool:
+    """Whether the ops inside are timed one by one, since a kernel may run between them."""
+    if op is None or isinstance(op, func.FuncOp):
+        return True
+    return any(isinstance(inner, KernelOp | func.CallOp) for inner in op.walk())
+
+
+def _ends_run(op: Operation) -> bool:
+    is_last = op.next_op is None or op.next_op.has_trait(IsTerminator)
+    return is_last or bool(op.regions) or isinstance(op, CopyOp | WaitOp | BarrierOp)
+
+
+def _cycles(op: Operation) -> int:
+    if op.name == "arith.constant":
+        return 0
+    vectors = [t for t in (*op.operand_types, *op.result_types) if isa(t, VectorType)]
+    generation = generation_of(op)
+    return max(
+        (registers_in(t.element_count(), _bits(t.element_type), generation) for t in vectors), default=1
+    )
+
+
+def _bits(element: Attribute) -> int:
+    return element.bitwidth if isinstance(element, FixedBitwidthType) else 8 * WORD_BYTES

@@ -1,0 +1,181 @@
+"""Turns a TPU's timelines into a profile."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from xdsl.ir import Operation
+
+from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
+from tilewright.hardware.sparsecore.costs import CYCLE_NS
+from tilewright.hardware.sparsecore.meshes import MeshAxis, Place
+from tilewright.interpreter.profile import Event, Profile, Table
+from tilewright.interpreter.sparsecore.clocks import Clock
+from tilewright.support.diagnostics import Diagnostic, Severity
+from tilewright.support.locations import location_of
+
+SPARSECORE, TENSORCORE = "SparseCore", "TensorCore"
+
+_SHARES = {
+    "bytes_moved": "bytes moved",
+    "rows_gathered": "rows gathered",
+    "rows_scattered": "rows scattered",
+    "cycles": "compute cycles",
+}
+
+
+@dataclass
+class Task:
+    """One run of a kernel, or of an op outside kernels."""
+
+    unit: str
+    op: Operation
+    hbm_bytes: int
+    duration_ns: float
+    clocks: Mapping[Place, Clock] = field(default_factory=dict[Place, Clock])
+    start_ns: float = 0
+    waits_for: Operation | None = None
+    """The work on the other timeline that sets its start."""
+
+    @property
+    def end_ns(self) -> float:
+        return self.start_ns + self.duration_ns
+
+    @property
+    def bottleneck(self) -> str:
+        if not self.clocks:
+            return "TensorCore memory bandwidth"
+        slowest = max(self.clocks.values(), key=lambda clock: clock.now_ns)
+        if slowest.now_ns < self.duration_ns:
+            return "HBM bandwidth"
+        computes = 2 * slowest.totals["cycles"] * CYCLE_NS > self.duration_ns
+        return "SparseCore compute" if computes else "SparseCore copies"
+
+
+def profile_of(tasks: Sequence[Task]) -> Profile:
+    time_ns, hbm_bytes = max(task.end_ns for task in tasks), sum(task.hbm_bytes for task in tasks)
+    by_op, causes = defaultdict[Operation, list[Task]](list), defaultdict[str, float](float)
+    busy = dict.fromkeys((SPARSECORE, TENSORCORE), 0.0)
+    for task in tasks:
+        by_op[task.op].append(task)
+        causes[task.bottleneck] += task.duration_ns
+        busy[task.unit] += task.duration_ns
+    bottleneck, generation = max(causes, key=causes.__getitem__), generation_of(tasks[0].op)
+    overlap_ns = max(0.0, round(sum(busy.values()) - time_ns, 6))
+    work = list(map(_figures, by_op.values()))
+    figures = {
+        "architecture": generation.name,
+        "is_estimate": True,
+        "sparsecore_ns": busy[SPARSECORE],
+        "tensorcore_ns": busy[TENSORCORE],
+        "overlap_ns": overlap_ns,
+        "timeline": work,
+    }
+    summary = [
+        ["modelled time", f"{_time(time_ns)} on {generation} (an estimate, without dispatch)"],
+        ["HBM traffic", f"{hbm_bytes:,} bytes"],
+        ["bottleneck", bottleneck],
+    ]
+    if all(busy.values()):
+        summary.append(["overlap", f"{_time(overlap_ns)} of TensorCore and SparseCore work"])
+    tables = [Table((), summary), _timeline(work), *(_balance(w) for w in work if "subcores" in w)]
+    advice = list(dict.fromkeys(remark for task in tasks for remark in _repetitions(task)))
+    return Profile(time_ns, hbm_bytes, bottleneck, figures, tables, advice, partial(_events, tasks))
+
+
+def _line(op: Operation | None) -> int | None:
+    location = location_of(op)
+    return location and location.line
+
+
+def _time(time_ns: float) -> str:
+    return f"{time_ns / 1000:,.2f} us"
+
+
+def _figures(runs: Sequence[Task]) -> dict[str, Any]:
+    """All the runs of one op."""
+    first = runs[0]
+    figures: dict[str, Any] = {
+        "unit": first.unit,
+        "op": first.op.name,
+        "line": _line(first.op),
+        "runs": len(runs),
+        "start_ns": first.start_ns,
+        "end_ns": runs[-1].end_ns,
+        "hbm_bytes": sum(run.hbm_bytes for run in runs),
+        "waits_for_line": _line(next(filter(None, (run.waits_for for run in runs)), None)),
+    }
+    if first.clocks:
+        figures["subcores"] = [_subcore(place, runs) for place in first.clocks]
+    return figures
+
+
+def _subcore(place: Place, runs: Sequence[Task]) -> dict[str, Any]:
+    clocks = [run.clocks[place] for run in runs]
+    totals = sum((clock.totals for clock in clocks), Counter[str]())
+    time_ns = sum(clock.now_ns for clock in clocks)
+    return {**place._asdict(), "time_ns": time_ns, **{name: totals[name] for name in _SHARES}}
+
+
+def _timeline(work: Sequence[Mapping[str, Any]]) -> Table:
+    rows = [
+        [
+            item["unit"],
+            f"{item['op']}, line {item['line']}" + f", {item['runs']} times" * (item["runs"] > 1),
+            _time(item["start_ns"]),
+            _time(item["end_ns"]),
+            f"{item['hbm_bytes']:,}",
+            f"line {item['waits_for_line']}" if item["waits_for_line"] else "",
+        ]
+        for item in work
+    ]
+    return Table(["unit", "work", "start", "end", "HBM bytes", "waits for"], rows)
+
+
+def _balance(kernel: Mapping[str, Any]) -> Table:
+    subcores: Sequence[Mapping[str, Any]] = kernel["subcores"]
+    rows: list[list[str]] = []
+    for name, title in {**_SHARES, "time_ns": "time"}.items():
+        if any(shares := [subcore[name] for subcore in subcores]):
+            show = _time if name == "time_ns" else "{:,.0f}".format
+            rows.append([title, *map(show, (min(shares), sum(shares) / len(shares), max(shares)))])
+    title = f"each of {len(subcores)} subcores, line {kernel['line']}"
+    return Table([title, "least", "equal share", "most"], rows)
+
+
+def _repetitions(task: Task) -> Iterator[Diagnostic]:
+    """Finds the ops that write to the same places on every member along a mesh axis."""
+    if not isinstance(task.op, KernelOp):
+        return
+    clocks, mesh = task.clocks, task.op.mesh
+    for op in dict.fromkeys(op for clock in clocks.values() for op in clock.outputs):
+        for axis in mesh.axes:
+            if mesh.size(axis) > 1 and all(
+                clock.outputs.get(op) == clocks[_first_along(place, axis)].outputs.get(op)
+                for place, clock in clocks.items()
+            ):
+                yield Diagnostic(
+                    Severity.REMARK,
+                    f"the mesh axis '{axis}' is unnamed here, so all {mesh.size(axis)} {axis}s "
+                    "repeat each other's work; name it in a pipeline's 'over', or split the work "
+                    "by its axis_index",
+                    location_of(op),
+                )
+
+
+def _first_along(place: Place, axis: MeshAxis) -> Place:
+    return place._replace(core=0) if axis is MeshAxis.CORE else place._replace(subcore=0)
+
+
+def _events(tasks: Sequence[Task]) -> Iterator[Event]:
+    for task in tasks:
+        yield Event(task.unit, task.op.name, task.start_ns, task.end_ns, location_of(task.op))
+        for place, clock in task.clocks.items():
+            # Subcores that HBM holds back are all slowed alike.
+            scale = task.duration_ns / (max(c.now_ns for c in task.clocks.values()) or 1)
+            for kind, op, start, end in clock.bars:
+                name = kind if kind == "compute" else op.name
+                times = (task.start_ns + scale * time for time in (start, end))
+                yield Event(f"{place}: {kind}", name, *times, location_of(op))

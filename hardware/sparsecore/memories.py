@@ -14,10 +14,6 @@ class Space(StrEnum):
     SMEM = "SMEM"
 
     @property
-    def is_on_chip(self) -> bool:
-        return self is not Space.HBM
-
-    @property
     def is_private(self) -> bool:
         """Whether each subcore has its own. Only such memory can be loaded from and stored to."""
         return self in (Space.VMEM, Space.SMEM)

@@ -35,7 +35,9 @@ def move(frame: Frame, subcore: Subcore, copy: Copy) -> None:
         subcore.touch(copy.dst, Access.ADD, copy.op)
         copy.dst.add(values)
     else:
-        subcore.touch(copy.dst, Access.WRITE, copy.op, values)
+        # A run without values has none to compare, and takes rival writes to be equal.
+        compared = values if frame.machine.computes_values else copy.dst.load()
+        subcore.touch(copy.dst, Access.WRITE, copy.op, compared)
         copy.dst.write(values)
     if frame.machine.is_timed:
         copy.end_ns = subcore.clock.copy(copy.op, copy.src, copy.dst, copy.adds)
@@ -90,7 +92,7 @@ def _compile_indirect(op: CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]
         indexed, plain = Footprint(table, far_name, indices), Footprint(rows, near_name, kept)
         if is_gather:
             return Copy(op, indexed, plain, stored)
-        if not adds:
+        if not adds and frame.machine.computes_values:
             frame[here].check_not_in_flight(plain, Access.READ)
             _check_duplicates(indices, plain)
         return Copy(op, plain, indexed, stored, adds)

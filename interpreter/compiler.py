@@ -44,14 +44,14 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _MEANINGS: dict[type[Operation], Meaning] = {}
 _LOADED_ON_USE = {
-    "affine": ("host.elements", "host.indices"),
+    "affine": ("host.elements", "host.indices", "vector_memory"),
     "arith": ("host.indices",),
     "func": ("host.symbols",),
     "linalg": ("host.linalg",),
     "llvm": ("host.llvm",),
     "memref": ("host.elements", "host.symbols", "host.views"),
     "sparsecore": ("sparsecore",),
-    "vector": ("vector",),
+    "vector": ("vector", "vector_memory"),
     "xdna": ("xdna",),
 }
 """For some dialects, the modules that have their meanings."""

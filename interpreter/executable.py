@@ -15,10 +15,12 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import enclosing_loops
 from tilewright.analysis.indices import constant_range, trip_count
+from tilewright.dialects.architecture import architecture_of
 from tilewright.dialects.memrefs import element_type_of, memory_of, name_of
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import places_of
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
 from tilewright.interpreter.arguments import argument_shape, array_argument, scalar_argument
 from tilewright.interpreter.compiler import Compiler, Frame
 from tilewright.interpreter.host.views import lay_out
@@ -59,7 +61,7 @@ class _Code:
 class Executable:
     def __init__(self, function: func.FuncOp, compiler: Compiler | None = None) -> None:
         self.function = function
-        self._code = _Code(function, compiler or Compiler())
+        self._code = _Code(function, compiler or _compiler_for(function))
         self._instruction_count = _count_instructions(function)
 
     def run(
@@ -136,6 +138,15 @@ class Executable:
         # Overflow and NaN are results here, not events.
         with np.errstate(all="ignore"):
             return frame, code.body(frame)
+
+
+def _compiler_for(function: func.FuncOp) -> Compiler:
+    ops = (function.parent_op() or function).walk()
+    if architecture_of(function) in TPUS or any(op.dialect_name() == "sparsecore" for op in ops):
+        from tilewright.interpreter.sparsecore.compiler import TpuCompiler
+
+        return TpuCompiler()
+    return Compiler()
 
 
 def describe_argument(function: func.FuncOp, position: int) -> str:

@@ -40,7 +40,9 @@ def compile_broadcast(op: vector.BroadcastOp, compiler: Compiler) -> Step:
     given = fixed_shape(op.source) if isinstance(op.source.type, VectorType) else ()
     pairs = zip(given[::-1], shape[::-1], strict=False)
     if len(given) > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
-        raise TilewrightError(f"has a source of shape {list(given)}, expected one that stretches to {list(shape)}")
+        raise TilewrightError(
+            f"has a source of shape {list(given)}, expected one that stretches to {list(shape)}"
+        )
     return _computing(op, compiler, lambda source: np.full(shape, source, dtype))
 
 
@@ -52,7 +54,9 @@ def compile_shape_cast(op: ShapeCastOp, compiler: Compiler) -> Step:
 
 @semantics(vector.BitcastOp)
 def compile_bitcast(op: vector.BitcastOp, compiler: Compiler) -> Step:
-    source, target = (element_type_of(get_element_type_or_self(v.type)) for v in (op.source, op.result))
+    source, target = (
+        element_type_of(get_element_type_or_self(v.type)) for v in (op.source, op.result)
+    )
     if I1 in (source, target):
         raise TilewrightError("has elements of i1, expected whole bytes")
     shape, narrow = fixed_shape(op.result), narrowing(op.result.type)

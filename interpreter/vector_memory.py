@@ -82,7 +82,9 @@ def compile_masked(op: MaskedOp, compiler: Compiler) -> Callable[[Frame], tuple[
         walked = [r.position if isinstance(r, AffineDimExpr) else -1 for r in results]
         clipped = [d for d, sure in zip(walked, op.in_bounds, strict=True) if d >= 0 and not sure]
     if op.mask and (fixed_shape(op.mask) != shape or sorted(walked) != walked or -1 in walked):
-        raise TilewrightError(f"has a mask of {op.mask.type}, expected one lane for each element, in order")
+        raise TilewrightError(
+            f"has a mask of {op.mask.type}, expected one lane for each element, in order"
+        )
     along = dict(zip(walked, np.indices(shape), strict=True))
     offsets = [along.get(dim, np.zeros(shape, np.int64)) for dim in range(len(starts))]
 
@@ -118,7 +120,11 @@ def _compile_loaded(value: SSAValue) -> Callable[[Array], Array]:
 
 @semantics(vector.LoadOp, affine.VectorLoadOp)
 def compile_load(op: vector.LoadOp | affine.VectorLoadOp, compiler: Compiler) -> Step:
-    find, result, held = compile_whole(op, compiler), compiler.slot(op.result), _compile_loaded(op.result)
+    find, result, held = (
+        compile_whole(op, compiler),
+        compiler.slot(op.result),
+        _compile_loaded(op.result),
+    )
 
     def step(frame: Frame) -> None:
         frame[result] = held(find(frame).read())
@@ -133,8 +139,14 @@ def compile_store(op: vector.StoreOp | affine.VectorStoreOp, compiler: Compiler)
 
 
 @semantics(vector.MaskedLoadOp, vector.TransferReadOp)
-def compile_masked_load(op: vector.MaskedLoadOp | vector.TransferReadOp, compiler: Compiler) -> Step:
-    find, result, held = compile_masked(op, compiler), compiler.slot(op.result), _compile_loaded(op.result)
+def compile_masked_load(
+    op: vector.MaskedLoadOp | vector.TransferReadOp, compiler: Compiler
+) -> Step:
+    find, result, held = (
+        compile_masked(op, compiler),
+        compiler.slot(op.result),
+        _compile_loaded(op.result),
+    )
     rest = op.pass_thru if isinstance(op, vector.MaskedLoadOp) else op.padding
     if isinstance(rest.type, VectorType) and rest.type != op.result.type:
         raise TilewrightError(f"fills its other lanes from {rest.type}, expected {op.result.type}")
@@ -149,7 +161,9 @@ def compile_masked_load(op: vector.MaskedLoadOp | vector.TransferReadOp, compile
 
 
 @semantics(vector.MaskedStoreOp, vector.TransferWriteOp)
-def compile_masked_store(op: vector.MaskedStoreOp | vector.TransferWriteOp, compiler: Compiler) -> Step:
+def compile_masked_store(
+    op: vector.MaskedStoreOp | vector.TransferWriteOp, compiler: Compiler
+) -> Step:
     find, stored = compile_masked(op, compiler), _compile_stored(op, compiler)
 
     def step(frame: Frame) -> None:

@@ -1,6 +1,6 @@
 """Checks the examples beside this file against NumPy, before and after lowering.
 
-    python examples/sparsecore/check.py [ARCH...]
+python examples/sparsecore/check.py [ARCH...]
 """
 
 import sys
@@ -15,7 +15,9 @@ GENERATIONS = ("tpu-v4", "tpu-v5p", "tpu-v6e", "tpu-7x")
 LOWER = "sparsecore-lower-pipeline"
 FIRST_PASS = {
     "bf16_gather": "sparsecore-pack-gather",
-    **dict.fromkeys(("gather_loop", "scatter_loop", "embedding_bag"), "convert-gather-to-sparsecore"),
+    **dict.fromkeys(
+        ("gather_loop", "scatter_loop", "embedding_bag"), "convert-gather-to-sparsecore"
+    ),
 }
 DTYPES = {"i32": np.int32, "f32": np.float32, "bf16": bfloat16}
 

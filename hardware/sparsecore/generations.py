@@ -26,6 +26,11 @@ class Generation:
     hbm_bytes_per_ns: float
     """For one device."""
 
+    @property
+    def vector_subcores(self) -> int:
+        """Of the whole device."""
+        return self.cores * self.subcores
+
     def __str__(self) -> str:
         return self.name
 

@@ -67,7 +67,9 @@ class TpuCompiler(Compiler):
 
         def one(frame: Frame) -> Footprint:
             view: View = frame[element.slot]
-            return Footprint(replace(view, offset=element.position(frame), shape=(), steps=()), name)
+            return Footprint(
+                replace(view, offset=element.position(frame), shape=(), steps=()), name
+            )
 
         return one
 
@@ -105,7 +107,8 @@ def _cycles(op: Operation) -> int:
     vectors = [t for t in (*op.operand_types, *op.result_types) if isa(t, VectorType)]
     generation = generation_of(op)
     return max(
-        (registers_in(t.element_count(), _bits(t.element_type), generation) for t in vectors), default=1
+        (registers_in(t.element_count(), _bits(t.element_type), generation) for t in vectors),
+        default=1,
     )
 
 

@@ -145,7 +145,11 @@ def compile_async_copy(op: AsyncCopyOp, compiler: Compiler) -> Step:
 
 @semantics(WaitOp)
 def compile_wait(op: WaitOp, compiler: Compiler) -> Step:
-    here, semaphore, name = compiler.slot(Subcore), _compile_semaphore(op, compiler), name_of(op.semaphores)
+    here, semaphore, name = (
+        compiler.slot(Subcore),
+        _compile_semaphore(op, compiler),
+        name_of(op.semaphores),
+    )
     return lambda frame: frame[here].wait(semaphore(frame), name)
 
 
@@ -170,7 +174,12 @@ def compile_view(op: ViewOp, compiler: Compiler) -> Step:
         if prod(shape) * viewed.size != length:
             raise TilewrightError(f"views {length} bytes as {op.result.type}, expected as many")
         frame[result] = View(
-            view.buffer, viewed, start // viewed.size, shape, row_major_steps(shape), fault=view.fault
+            view.buffer,
+            viewed,
+            start // viewed.size,
+            shape,
+            row_major_steps(shape),
+            fault=view.fault,
         )
 
     return step

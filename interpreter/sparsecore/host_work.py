@@ -90,11 +90,15 @@ def _outermost(array: SSAValue, work: Operation) -> SSAValue:
     return array
 
 
-def _compile_executions(op: Operation, work: Operation, compiler: Compiler) -> Callable[[Frame], float]:
+def _compile_executions(
+    op: Operation, work: Operation, compiler: Compiler
+) -> Callable[[Frame], float]:
     """At most how often an op inside the work runs."""
     counters = [c for c in enclosing_counters(op) if work.is_ancestor(c.variable.owner)]
     trips = [_compile_trips(counter, work, compiler) for counter in counters]
-    if any(isinstance(around, scf.WhileOp) and work.is_ancestor(around) for around in ancestors(op)):
+    if any(
+        isinstance(around, scf.WhileOp) and work.is_ancestor(around) for around in ancestors(op)
+    ):
         trips.append(lambda _: inf)
 
     def executions(frame: Frame) -> float:
@@ -104,7 +108,9 @@ def _compile_executions(op: Operation, work: Operation, compiler: Compiler) -> C
     return executions
 
 
-def _compile_trips(counter: Counter, work: Operation, compiler: Compiler) -> Callable[[Frame], float]:
+def _compile_trips(
+    counter: Counter, work: Operation, compiler: Compiler
+) -> Callable[[Frame], float]:
     if any(work.is_ancestor(v.owner) for bound in counter.bounds for v in bound.operands):
         values = constant_range(counter)
         return lambda _: inf if values is None else trip_count(values)

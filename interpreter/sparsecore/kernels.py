@@ -21,6 +21,7 @@ from tilewright.dialects.sparsecore.kernels import (
 )
 from tilewright.dialects.sparsecore.types import SemaphoresType, space_of
 from tilewright.hardware.sparsecore.memories import Space
+from tilewright.hardware.sparsecore.meshes import Place
 from tilewright.hardware.strides import check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.footprints import Footprint
@@ -29,7 +30,6 @@ from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.interpreter.sparsecore.cores import SparseCore
 from tilewright.interpreter.sparsecore.profiler import TpuProfiler
 from tilewright.interpreter.sparsecore.races import Access, Ledger
-from tilewright.hardware.sparsecore.meshes import Place
 from tilewright.interpreter.sparsecore.scratch import allocator
 from tilewright.interpreter.sparsecore.subcores import Semaphore, Subcore
 

@@ -108,7 +108,11 @@ class _Run:
 @semantics(PipelineOp)
 def compile_pipeline(op: PipelineOp, compiler: Compiler) -> Step:
     mesh, axes, parallel = kernel_of(op).mesh, op.axes, op.parallel_dimensions
-    here, sizes, symbols = compiler.slot(Subcore), compiler.getters(op.sizes), compiler.slots(op.symbols)
+    here, sizes, symbols = (
+        compiler.slot(Subcore),
+        compiler.getters(op.sizes),
+        compiler.slots(op.symbols),
+    )
     operands = [_Operand(op, stream, compiler) for stream in op.streams]
     variables, body = compiler.slots(op.variables), compiler.block(op.body.block)
     names = [f"%{v.name_hint}" if v.name_hint else f"index {v.index}" for v in op.body.block.args]

@@ -51,7 +51,9 @@ class TpuProfiler(Profiler):
         self._free_ns[task.unit] = task.end_ns
         self._writers.update(dict.fromkeys(written, task))
         for buffer in read:
-            self._readers[buffer] = max(task, self._readers.get(buffer, task), key=lambda t: t.end_ns)
+            self._readers[buffer] = max(
+                task, self._readers.get(buffer, task), key=lambda t: t.end_ns
+            )
         self._tasks.append(task)
         return task
 

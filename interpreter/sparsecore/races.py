@@ -67,7 +67,9 @@ class _Stamps:
             self._cells = self._cells.astype(np.min_scalar_type(largest))
         each = size // self._unit
         steps = (*(step * each for step in view.steps), 1)
-        return strided(self._cells, self._cells.dtype, view.offset * each, (*view.shape, each), steps)
+        return strided(
+            self._cells, self._cells.dtype, view.offset * each, (*view.shape, each), steps
+        )
 
 
 class Ledger:
@@ -124,7 +126,9 @@ class Ledger:
         if cells is None or not (last := int(cells.max(initial=0))):
             return None
         present = [last] if cells.min() == last else np.unique(cells).tolist()
-        racing = [number for number in present if number and self._authors[number - 1].races(author)]
+        racing = [
+            number for number in present if number and self._authors[number - 1].races(author)
+        ]
         return np.isin(cells, racing) if racing else None
 
     def _is_echoed(self, part: Footprint, author: Author) -> Array:

@@ -12,7 +12,9 @@ from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.host.arithmetic import narrowing
 
 
-def compile_mask(mask: SSAValue | None, like: SSAValue, compiler: Compiler) -> Callable[[Frame], Array]:
+def compile_mask(
+    mask: SSAValue | None, like: SSAValue, compiler: Compiler
+) -> Callable[[Frame], Array]:
     """The lanes that take part, as booleans."""
     if mask is None:
         every = np.ones(ops.vector_type(like).get_shape(), np.bool_)

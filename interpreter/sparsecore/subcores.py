@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from xdsl.ir import Operation
 
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.sparsecore.meshes import Place
 from tilewright.interpreter.footprints import Footprint, differ
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.interpreter.sparsecore.races import Access, Author, Ledger
-from tilewright.hardware.sparsecore.meshes import Place
 from tilewright.interpreter.sparsecore.scratch import is_private
 from tilewright.support.diagnostics import TilewrightError, note
 from tilewright.support.locations import location_of, op_error
@@ -66,7 +66,9 @@ class Subcore:
         if part.view.buffer in self.exposed or not is_private(part.view.buffer):
             self.record(part, access, op, values)
 
-    def check_not_in_flight(self, part: Footprint, access: Access, values: Array | None = None) -> None:
+    def check_not_in_flight(
+        self, part: Footprint, access: Access, values: Array | None = None
+    ) -> None:
         part.view.check_usable(part.name)
         for copy, other, other_access in self._busy.get(part.view.buffer, ()):
             if access is other_access and access is not Access.WRITE:
@@ -117,7 +119,9 @@ class Subcore:
         for copy in self._in_flight:
             for part, access in copy.accesses:
                 if not is_private(part.view.buffer):
-                    self.record(part, access, copy.op, part.load() if access is Access.WRITE else None)
+                    self.record(
+                        part, access, copy.op, part.load() if access is Access.WRITE else None
+                    )
 
     def check_finished(self, end: str, held: Collection[object] | None = None) -> None:
         """Checks that no copy is in flight, or none that uses these buffers or semaphores."""

@@ -37,7 +37,16 @@ class Arithmetic:
         self._origin = origin
         self._point = InsertPoint.before(origin)
         self._constants: dict[int, SSAValue] = {}
+        self._before = origin.prev_op
         self._first: Operation | None = None
+
+    def emitted(self) -> list[Operation]:
+        """What now stands before the op that did not before."""
+        found, op = list[Operation](), self._origin.prev_op
+        while op is not None and op is not self._before:
+            found.insert(0, op)
+            op = op.prev_op
+        return found
 
     def insert(self, op: _Op) -> _Op:
         op.location = self._origin.location
@@ -71,7 +80,11 @@ class Arithmetic:
         return [self.value(item) for item in given]
 
     def _binary(
-        self, kind: Callable[[SSAValue, SSAValue], Operation], fold: Callable[[int, int], int], a: Int, b: Int
+        self,
+        kind: Callable[[SSAValue, SSAValue], Operation],
+        fold: Callable[[int, int], int],
+        a: Int,
+        b: Int,
     ) -> Int:
         if isinstance(a, int) and isinstance(b, int):
             return fold(a, b)

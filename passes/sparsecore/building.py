@@ -2,39 +2,60 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from xdsl.dialects import arith, memref, vector
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    AnyFloat,
     BoolAttr,
     DenseIntOrFPElementsAttr,
+    FloatAttr,
     IndexType,
     IntegerAttr,
     MemRefType,
     StridedLayoutAttr,
+    StringAttr,
     VectorType,
     i1,
     i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir.affine import AffineExpr
+from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.sparsecore.copies import AsyncCopyOp, SyncCopyOp, ViewOp, WaitOp
-from tilewright.dialects.sparsecore.kernels import ScopedOp
-from tilewright.dialects.sparsecore.types import shape_of
-from tilewright.dialects.upstream.comparisons import CmpiOp, SelectOp, booleans_like
+from tilewright.dialects.sparsecore.kernels import KernelOp, ScopedOp
+from tilewright.dialects.sparsecore.pipeline import Dimension, PipelineOp
+from tilewright.dialects.sparsecore.types import buffer_type, shape_of
+from tilewright.dialects.upstream.comparisons import OPS, SelectOp, booleans_like
+from tilewright.hardware.sparsecore.memories import Space
+from tilewright.hardware.sparsecore.meshes import MeshAxis
 from tilewright.passes.sparsecore.arithmetic import Arithmetic, Int, named
 
 SKIPPED = -(2**31)
 """The index that the passes' gathers and scatters ignore. Halving an index never gives it."""
+
+_CmpiOp = next(op for op in OPS if issubclass(op, arith.CmpiOp))
+"""The stock op takes no vectors."""
+
+
+class Operand(NamedTuple):
+    """Of a pipeline."""
+
+    name: str
+    array: SSAValue
+    shape: Sequence[int]
+    subscripts: Sequence[AffineExpr]
 
 
 def static_size(size: Int) -> int:
     return size if isinstance(size, int) else DYNAMIC_INDEX
 
 
-def block_of(arguments: Sequence[tuple[str, Attribute]]) -> Block:
+def _block_of(arguments: Sequence[tuple[str, Attribute]]) -> Block:
     block = Block(arg_types=[declared for _, declared in arguments])
     for argument, (name, _) in zip(block.args, arguments, strict=True):
         named(argument, name)
@@ -47,9 +68,7 @@ class KernelBuilder(Arithmetic):
             return size
         return self.emit(memref.DimOp.from_source_and_index(ref, self.value(dim)))
 
-    def part(
-        self, ref: SSAValue, offsets: Sequence[Int], sizes: Sequence[Int | None]
-    ) -> SSAValue:
+    def part(self, ref: SSAValue, offsets: Sequence[Int], sizes: Sequence[Int | None]) -> SSAValue:
         """A subview. A size of None drops its dimension, and those left out are taken whole."""
         source, shape = memref_type(ref), shape_of(ref)
         if not any(offsets) and tuple(sizes) == shape[: len(sizes)]:
@@ -75,7 +94,45 @@ class KernelBuilder(Arithmetic):
 
     @contextmanager
     def scoped(self, scratch: Sequence[tuple[str, Attribute]]) -> Generator[Sequence[SSAValue]]:
-        self.insert(ScopedOp.build(regions=[Region(block := block_of(scratch))]))
+        self.insert(ScopedOp.build(regions=[Region(block := _block_of(scratch))]))
+        with self.inside(block):
+            yield block.args
+
+    @contextmanager
+    def kernel(
+        self, scratch: Sequence[tuple[str, Attribute]] = ()
+    ) -> Generator[Sequence[SSAValue]]:
+        properties = {"subcore_kind": StringAttr("vector")}
+        self.insert(
+            KernelOp.build(properties=properties, regions=[Region(block := _block_of(scratch))])
+        )
+        with self.inside(block):
+            yield block.args
+
+    @contextmanager
+    def pipeline(
+        self,
+        grid: Mapping[str, Dimension],
+        inputs: Sequence[Operand] = (),
+        outputs: Sequence[Operand] = (),
+        symbols: Sequence[SSAValue] = (),
+    ) -> Generator[Sequence[SSAValue]]:
+        """One that is split over the whole mesh. Gives the grid's indices, and then the blocks."""
+        operands = [*inputs, *outputs]
+        block = _block_of(
+            [
+                *((name, IndexType()) for name in grid),
+                *(
+                    (o.name, buffer_type(memref_type(o.array).element_type, o.shape, Space.VMEM))
+                    for o in operands
+                ),
+            ]
+        )
+        arrays = [operand.array for operand in inputs], [operand.array for operand in outputs]
+        subscripts = [operand.subscripts for operand in operands]
+        self.insert(
+            PipelineOp([*grid.values()], [*MeshAxis], *arrays, subscripts, symbols, Region(block))
+        )
         with self.inside(block):
             yield block.args
 
@@ -86,7 +143,12 @@ class KernelBuilder(Arithmetic):
         self.insert(SyncCopyOp.build(operands=[src, indices, dst, None], properties=_skip(skips)))
 
     def scatter(
-        self, src: SSAValue, dst: SSAValue, indices: SSAValue, skips: bool = False, adds: bool = False
+        self,
+        src: SSAValue,
+        dst: SSAValue,
+        indices: SSAValue,
+        skips: bool = False,
+        adds: bool = False,
     ) -> None:
         properties = {**_skip(skips), "add": BoolAttr.from_bool(adds)}
         self.insert(SyncCopyOp.build(operands=[src, None, dst, indices], properties=properties))
@@ -116,16 +178,18 @@ class KernelBuilder(Arithmetic):
     def to_index(self, integer: SSAValue) -> SSAValue:
         return self.emit(arith.IndexCastOp(integer, IndexType()))
 
-    def words(self, values: Sequence[int], count: int) -> SSAValue:
-        """A constant vector of `i32`. One value stands for all."""
-        dense = DenseIntOrFPElementsAttr.from_list(VectorType(i32, [count]), list(values))
+    def words(self, values: Sequence[int]) -> SSAValue:
+        dense = DenseIntOrFPElementsAttr.from_list(VectorType(i32, [len(values)]), list(values))
         return self.emit(arith.ConstantOp(dense))
 
     def splat(self, index: Int, count: int) -> SSAValue:
+        """A vector of `i32`."""
         if isinstance(index, int):
-            return self.words([index], count)
-        word = self.emit(arith.IndexCastOp(index, i32))
-        return self.emit(vector.BroadcastOp(word, VectorType(i32, [count])))
+            return self.broadcast(self.emit(arith.ConstantOp(IntegerAttr(index, i32))), count)
+        return self.broadcast(self.emit(arith.IndexCastOp(index, i32)), count)
+
+    def broadcast(self, scalar: SSAValue, count: int) -> SSAValue:
+        return self.emit(vector.BroadcastOp(scalar, VectorType(scalar.type, [count])))
 
     def first_lanes(self, used: Int, count: int) -> SSAValue:
         return self.emit(vector.CreateMaskOp([self.value(used)], VectorType(i1, [count])))
@@ -133,7 +197,7 @@ class KernelBuilder(Arithmetic):
     def compare_lanes(self, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
         number = arith.CMPI_COMPARISON_OPERATIONS.index(predicate)
         return self.emit(
-            CmpiOp.create(
+            _CmpiOp.create(
                 operands=[a, b],
                 result_types=[booleans_like(a.type)],
                 properties={"predicate": IntegerAttr(number, i64)},
@@ -143,12 +207,17 @@ class KernelBuilder(Arithmetic):
     def select_lanes(self, mask: SSAValue, a: SSAValue, b: SSAValue) -> SSAValue:
         return self.emit(SelectOp.create(operands=[mask, a, b], result_types=[a.type]))
 
-    def load_indices(self, ref: SSAValue, start: Int, used: Int, count: int) -> SSAValue:
-        """`count` lanes, of which those from `used` on are `SKIPPED`."""
+    def load_first(self, ref: SSAValue, start: Sequence[Int], used: Int, count: int) -> SSAValue:
+        """`count` lanes. Those from `used` on are not read, and hold 1, which is safe to divide by."""
         if used == count:
-            return self.load(ref, [start], [count])
-        mask, rest = self.first_lanes(used, count), self.words([SKIPPED], count)
-        return self.emit(vector.MaskedLoadOp(ref, self.values([start]), mask, rest))
+            return self.load(ref, start, [count])
+        element = memref_type(ref).element_type
+        one = FloatAttr(1.0, element) if isa(element, AnyFloat) else IntegerAttr(1, element)
+        mask, rest = (
+            self.first_lanes(used, count),
+            self.broadcast(self.emit(arith.ConstantOp(one)), count),
+        )
+        return self.emit(vector.MaskedLoadOp(ref, self.values(start), mask, rest))
 
     def rest_of(self, total: Int, start: Int, size: int) -> Int:
         """The length of the piece at `start`, when `total` is cut into pieces of `size`."""

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, IntAttr, IntegerAttr, ModuleOp, StringAttr, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -46,13 +46,17 @@ class LowerPipeline(ModulePass):
     name = "sparsecore-lower-pipeline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for copy in op.walk():
-            if isinstance(copy, CopyOp) and copy.indices is not None:
-                with blaming(copy):
-                    check_indirect_width(elements_of(copy.src), copy.is_gather)
+        check_indirect_widths(op)
         for pipeline in [child for child in op.walk() if isinstance(child, PipelineOp)]:
             _Lowering(pipeline).lower()
             Rewriter.erase_op(pipeline)
+
+
+def check_indirect_widths(root: Operation) -> None:
+    for op in root.walk():
+        if isinstance(op, CopyOp) and op.indices is not None:
+            with blaming(op):
+                check_indirect_width(elements_of(op.src), op.is_gather)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,10 @@ class _Lowering:
             if spare != 0:
                 first = b.add(first, b.min(worker, spare))
                 count = b.select(b.compare("slt", worker, spare), b.add(share, 1), share)
-            firsts[dim], counts[dim] = b.select(is_cut, first, 0), b.select(is_cut, count, sizes[dim])
+            firsts[dim], counts[dim] = (
+                b.select(is_cut, first, 0),
+                b.select(is_cut, count, sizes[dim]),
+            )
         return firsts, counts
 
     def _worker(self) -> tuple[Int, int]:
@@ -167,7 +174,10 @@ class _Lowering:
         b, following = self._b, self._b.add(number, 1)
         here, after = self._point(number), self._point(following)
         has_next = b.compare("slt", following, self._steps)
-        slots = {turn: self._slots(turn) for turn in dict.fromkeys(turns.get(o, number) for o in operands)}
+        slots = {
+            turn: self._slots(turn)
+            for turn in dict.fromkeys(turns.get(o, number) for o in operands)
+        }
         blocks, finishing, counts = list[SSAValue](), list[partial[None]](), dict[_Buffered, Int]()
         for operand in operands:
             turn = turns.get(operand, number)
@@ -218,13 +228,21 @@ class _Lowering:
         self._start(operand, self._blocks(operand, point), spare, slot)
 
     def _write_back(
-        self, operand: _Buffered, point: Sequence[Int], buffer: SSAValue, turn: Int, slot: Int, other: Int
+        self,
+        operand: _Buffered,
+        point: Sequence[Int],
+        buffer: SSAValue,
+        turn: Int,
+        slot: Int,
+        other: Int,
     ) -> None:
         b = self._b
         self._start(operand, self._blocks(operand, point), buffer, slot)
         b.when(b.compare("ne", turn, 0), lambda: b.wait(operand.semaphores, other))
 
-    def _start(self, operand: _Buffered, blocks: Sequence[Int], buffer: SSAValue, slot: Int) -> None:
+    def _start(
+        self, operand: _Buffered, blocks: Sequence[Int], buffer: SSAValue, slot: Int
+    ) -> None:
         b, array = self._b, operand.stream.array
         offsets, sizes = list[Int](), list[Int]()
         for dim, (block, size) in enumerate(zip(blocks, shape_of(buffer), strict=True)):

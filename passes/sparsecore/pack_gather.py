@@ -52,27 +52,28 @@ class PackGather(ModulePass):
     name = "sparsecore-pack-gather"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        pack_gathers(op)
+        for gather in narrow_gathers(op):
+            try:
+                pack_gather(gather)
+            except TilewrightError as error:
+                _remark(gather, f"this gather is not packed: it {error.diagnostic.message}")
 
 
-def pack_gathers(root: Operation) -> None:
-    for op in [child for child in root.walk() if isinstance(child, CopyOp) and child.is_gather]:
-        if elements_of(op.src).size >= WORD_BYTES:
-            continue
-        try:
-            packing = _Packing(op)
-        except TilewrightError as error:
-            _remark(op, f"this gather is not packed: it {error.diagnostic.message}")
-            continue
-        packing.rewrite()
-        Rewriter.erase_op(op)
+def narrow_gathers(root: Operation) -> list[CopyOp]:
+    gathers = (op for op in root.walk() if isinstance(op, CopyOp) and op.is_gather)
+    return [op for op in gathers if elements_of(op.src).size < WORD_BYTES]
+
+
+def pack_gather(op: CopyOp) -> None:
+    _Packing(op).rewrite()
+    Rewriter.erase_op(op)
 
 
 def _remark(op: Operation, message: str) -> None:
     emit(Diagnostic(Severity.REMARK, message, location_of(op)))
 
 
-def check_packable(table: MemRefType, name: str, element_bytes: int) -> None:
+def _check_packable(table: MemRefType, name: str, element_bytes: int) -> None:
     """Checks that a memref's rows can be viewed as words."""
     shape, strides, offset = table.get_shape(), table.get_strides(), table.get_offset()
     if DYNAMIC_INDEX in shape[1:] or 0 in shape[1:]:
@@ -94,7 +95,7 @@ class _Packing:
         self._row = shape_of(op.src)[1:]
         self._group = WORD_BYTES // elements_of(op.src).size
         """The rows in a packed row."""
-        check_packable(memref_type(op.src), name_of(op.src), elements_of(op.src).size)
+        _check_packable(memref_type(op.src), name_of(op.src), elements_of(op.src).size)
         check_unit_stride(op.dst)
         listed = op.indices.type
         assert isa(listed, MemRefType | VectorType)
@@ -142,17 +143,17 @@ class _Packing:
     def _halved(self, start: Int, used: Int, grouped: Int, spare: Int) -> tuple[SSAValue, bool]:
         """The packed rows of a chunk's indices, and whether any may be `SKIPPED`."""
         b, lanes = self._b, self._chunk
-        indices = b.load_indices(self._indices, start, used, lanes)
-        halved = b.emit(arith.ShRSIOp(indices, b.words([self._group.bit_length() - 1], lanes)))
+        indices = b.load_first(self._indices, [start], used, lanes)
+        halved = b.emit(arith.ShRSIOp(indices, b.splat(self._group.bit_length() - 1, lanes)))
         wanted = [] if used == lanes else [b.first_lanes(used, lanes)]
         if (ignored := self._op.ignored) is not None:
-            wanted.append(b.compare_lanes("ne", indices, b.words([ignored], lanes)))
+            wanted.append(b.compare_lanes("ne", indices, b.splat(ignored, lanes)))
         if spare != 0:
             # Unsigned, so that an index out of range on either side still reaches the gather.
             beyond = b.emit(arith.SubiOp(indices, b.splat(grouped, lanes)))
             wanted.append(b.compare_lanes("uge", beyond, b.splat(spare, lanes)))
         for mask in wanted:
-            halved = b.select_lanes(mask, halved, b.words([SKIPPED], lanes))
+            halved = b.select_lanes(mask, halved, b.splat(SKIPPED, lanes))
         return halved, bool(wanted)
 
     def _keep(self, halves: SSAValue, start: Int, j: Int, grouped: Int, spare: Int) -> None:

@@ -1,0 +1,179 @@
+"""Reads the accesses of one loop nest as strided views that could be made before it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, permutations
+from math import prod
+
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.analysis.control import ancestors
+from tilewright.analysis.layouts import Layout, array_layout, view_layout, viewed_by
+from tilewright.analysis.polynomials import (
+    ONE,
+    ZERO,
+    Application,
+    Atom,
+    Measure,
+    Polynomial,
+    Variable,
+    atom_name,
+    is_nonnegative,
+    maximum,
+    minimum,
+)
+from tilewright.analysis.symbolic import Element, IndexAnalysis
+
+
+class Refusal(Exception):
+    """Why a nest must stay as it is, and the op to blame."""
+
+    def __init__(self, reason: str, op: Operation) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.op = op
+
+
+@dataclass(frozen=True)
+class Strided:
+    """A view of a memref that is defined before the nest. Its offset is from the base pointer."""
+
+    array: SSAValue
+    offset: Polynomial
+    sizes: tuple[Polynomial, ...]
+    strides: tuple[Polynomial, ...]
+
+    def covers_same(self, other: "Strided") -> bool:
+        """Whether both have the same elements, in whatever order."""
+        is_same_start = self.array is other.array and self.offset == other.offset
+        return is_same_start and self._merged() == other._merged()
+
+    def _merged(self) -> set[tuple[Polynomial, Polynomial]]:
+        dims = {dim for dim in zip(self.sizes, self.strides, strict=True) if dim[0] != ONE}
+        while pair := next(((a, b) for a, b in permutations(dims, 2) if a[1] == b[0] * b[1]), None):
+            outer, inner = pair
+            dims = dims - {outer, inner} | {(outer[0] * inner[0], inner[1])}
+        return dims
+
+
+class StridedNest(IndexAnalysis):
+    """To it, every memref from outside the nest is an array of its own, with its own bounds."""
+
+    def __init__(self, root: Operation) -> None:
+        super().__init__()
+        self.root = root
+
+    def is_inside(self, value: SSAValue) -> bool:
+        return self.root.is_ancestor(value.owner)
+
+    def layout(self, value: SSAValue) -> Layout:
+        if self.is_inside(value) and (source := viewed_by(value)) is not None:
+            return view_layout(value, self.layout(source), self.index)
+        return array_layout(value, self.index)
+
+    def loops_around(self, op: Operation) -> list[Variable]:
+        """Those of the nest, outermost first."""
+        loops = [loop for loop in ancestors(op) if self.root.is_ancestor(loop)]
+        return [variable for loop in loops[::-1] for variable in self.variables(loop)]
+
+    def is_fixed(self, value: Polynomial) -> bool:
+        """Whether it could be computed before the nest."""
+        return all(map(self._is_atom_fixed, value.outer_atoms()))
+
+    def _is_atom_fixed(self, atom: Atom) -> bool:
+        if isinstance(atom, Variable):
+            return not self.root.is_ancestor(atom.loop)
+        if isinstance(atom, Measure):
+            return atom.subject is not None and not self.is_inside(atom.subject)
+        if not isinstance(atom, Application):
+            return not self.is_inside(atom)
+        if atom.function in ("floordiv", "min"):
+            return all(map(self.is_fixed, atom.arguments))
+        return atom.origin is not None and not self.is_inside(atom.origin)
+
+    def trips(self, variable: Variable) -> Polynomial:
+        """Less than 0 if the loop is empty."""
+        if not all(map(self.is_fixed, (variable.lower, *variable.uppers, variable.step))):
+            raise Refusal(
+                f"the bounds of {variable} change inside the nest, expected them fixed",
+                variable.loop,
+            )
+        return (minimum(variable.uppers) - variable.lower).ceildiv(variable.step)
+
+    def view(
+        self,
+        op: Operation,
+        element: Element,
+        dims: Sequence[Sequence[Variable]],
+        row: Atom | None = None,
+    ) -> Strided:
+        """The elements that an access reaches. Each of `dims` lists the loops of one dimension.
+
+        With `row`, the view has a first dimension for each value that that atom may have.
+        """
+        variables: list[Atom] = [variable for dim in dims for variable in dim]
+        free, address = [*variables, *([] if row is None else [row])], element.address
+        firsts = {v: v.lower for dim in dims for v in dim} | ({} if row is None else {row: ZERO})
+        sizes = [prod((maximum([self.trips(v), ZERO]) for v in dim), start=ONE) for dim in dims]
+        offset = address.substitute(firsts)
+        steps = [address.coefficient(atom) for atom in free]
+        if not address.is_linear_in(free) or not all(map(self.is_fixed, (offset, *steps))):
+            names = ", ".join(map(atom_name, free))
+            raise Refusal(
+                f"it reaches {element}, expected subscripts that are linear in {names} alone", op
+            )
+        if self.is_inside(element.array.value):
+            raise Refusal(f"{element.array} is defined inside the nest, expected it before", op)
+        if not all(is_nonnegative(step, of_sizes=True) for step in steps):
+            raise Refusal(f"it walks {element} backwards, expected steps of at least 0", op)
+        strides = [self._stride(op, element, dim) for dim in dims]
+        if row is not None:
+            sizes.insert(0, self._row_count(op, element, row, [v for dim in dims for v in dim]))
+            strides.insert(0, address.coefficient(row))
+        return Strided(element.array.value, offset, tuple(sizes), tuple(strides))
+
+    def _stride(self, op: Operation, element: Element, loops: Sequence[Variable]) -> Polynomial:
+        """Several loops make one dimension if each steps over all of the next."""
+        steps = {v: element.address.coefficient(v) * v.step for v in loops if self.trips(v) != ONE}
+        for outer, inner in pairwise(steps):
+            if steps[outer] != steps[inner] * self.trips(inner):
+                raise Refusal(f"{outer} and {inner} do not walk {element} as one loop would", op)
+        return [ONE, *steps.values()][-1]
+
+    def _row_count(
+        self, op: Operation, element: Element, row: Atom, columns: Sequence[Variable]
+    ) -> Polynomial:
+        """How many values of `row`, from 0, are in bounds. None below 0 may be."""
+        subscripts = element.subscripts or ()
+        dims = [dim for dim, subscript in enumerate(subscripts) if row in subscript.atoms]
+        if len(dims) == 1:
+            subscript, size = subscripts[dims[0]], self.layout(element.array.value).sizes[dims[0]]
+            pitch = subscript.coefficient(row)
+            first = subscript.substitute({row: ZERO, **{v: v.lower for v in columns}})
+            spans = (subscript.coefficient(v) * v.step * (self.trips(v) - 1) for v in columns)
+            if not first or (is_nonnegative(first) and is_nonnegative(pitch - first - 1)):
+                return maximum([(size - sum(spans, first) - 1) // maximum([pitch, ONE]) + 1, ZERO])
+        raise Refusal(
+            f"it reaches {element}, expected {atom_name(row)} to count rows from 0 in one subscript",
+            op,
+        )
+
+    def is_one_to_one(
+        self, element: Element, view: Strided, dims: Sequence[Collection[Atom]]
+    ) -> bool:
+        """Whether the two dimensions of an access's view never reach one element twice."""
+        pairs = [dim for dim in zip(view.sizes, view.strides, strict=True) if dim[0] != ONE]
+        if any(not stride for _, stride in pairs):
+            return False
+        if len(pairs) < 2 or any(
+            is_nonnegative(outer[1] - inner[0] * inner[1], of_sizes=True)
+            or maximum([outer[1], ZERO]) == inner[0] * inner[1]
+            for outer, inner in permutations(pairs)
+        ):
+            return True
+        is_static = all(part.constant is not None for pair in pairs for part in pair)
+        return (
+            not is_static
+            and element.subscripts is not None
+            and not any(all(s.atoms.keys() & dim for dim in dims) for s in element.subscripts)
+        )

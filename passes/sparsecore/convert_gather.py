@@ -1,0 +1,164 @@
+"""`convert-gather-to-sparsecore`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tilewright.analysis.effects import Effects
+from tilewright.analysis.lookups import Kind, Lookup, Refusal, recognise_lookup
+from tilewright.dialects.architecture import set_architecture
+from tilewright.dialects.memrefs import name_of
+from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
+from tilewright.dialects.sparsecore.types import elements_of, space_of
+from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
+from tilewright.hardware.sparsecore.memories import Space, check_indirect_width, check_space
+from tilewright.passes.sparsecore.bags import BagBuilder, BagOperands
+from tilewright.passes.sparsecore.lookups import (
+    Windows,
+    build_gather,
+    build_ordered_scatter,
+    build_scatter,
+)
+from tilewright.passes.sparsecore.lower_pipeline import check_indirect_widths
+from tilewright.passes.sparsecore.operands import OperandBuilder
+from tilewright.passes.sparsecore.pack_gather import narrow_gathers, pack_gather
+from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
+from tilewright.support.locations import blaming, location_of
+
+_MOST_ROWS, _MOST_BAGS = 128, 8
+"""In a window that the pass chooses."""
+_LARGEST_WINDOW = 2**16
+
+
+@dataclass(frozen=True)
+class ConvertGather(ModulePass):
+    """Turns gather, scatter and embedding-bag loop nests into kernels over all the subcores.
+
+    Sizes may be dynamic, and need not divide by the window. The values stay the same to the last
+    bit: a bag is summed in order, and where a scatter's index repeats, the last row wins. Gathers
+    of narrow elements are packed, as by `sparsecore-pack-gather`. A nest that cannot be proved
+    safe stays as it is, with a remark that says why.
+
+    ```text
+    for i, j:    out[i, j] = table[idx[i], j]
+    for i, j:    table[idx[i], j] = rows[i, j]
+    for b, k, j: out[b, j] += table[idx[b, k], j]
+      each become
+    sparsecore.kernel vector { sparsecore.pipeline over(core, subcore) { an indirect copy } }
+    ```
+
+    See `test/passes/sparsecore/convert_gather.mlir`.
+    """
+
+    name = "convert-gather-to-sparsecore"
+
+    window: int = field(
+        default=0, metadata={"help": "the rows or bags of one step; 0 chooses what fits"}
+    )
+    unique_indices: bool = field(
+        default=False,
+        metadata={
+            "help": "promise that no scatter repeats an index, which saves two kernels and "
+            "admits scatter-adds"
+        },
+    )
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not 0 <= self.window <= _LARGEST_WINDOW:
+            raise TilewrightError(
+                f"the option 'window' of '{self.name}' is {self.window}, "
+                f"expected 0 to {_LARGEST_WINDOW}"
+            )
+        for function in [child for child in op.walk() if isinstance(child, func.FuncOp)]:
+            self._convert_inside(function, Effects(function), op, is_quiet=False)
+
+    def _convert_inside(
+        self, parent: Operation, effects: Effects, module: ModuleOp, is_quiet: bool
+    ) -> bool:
+        """Tries each nest whole, and then the nests inside it. Returns whether any has changed."""
+        has_changed = False
+        for op in list(_structured_children(parent)):
+            found = recognise_lookup(op, effects)
+            if isinstance(found, Lookup):
+                with blaming(op):
+                    generation = generation_of(op)
+                if (found := self._convert(found, generation)) is None:
+                    set_architecture(module, generation.name)
+                    has_changed = True
+                    continue
+            if self._convert_inside(op, effects, module, is_quiet or found is not None):
+                has_changed = True
+            elif found is not None and not is_quiet:
+                _remark(op, found)
+        return has_changed
+
+    def _convert(self, lookup: Lookup, generation: Generation) -> Refusal | None:
+        """Replaces the nest or, if its kernels would break a rule, takes them away again."""
+        loop = lookup.loops[-1]
+        b = OperandBuilder(lookup.nest)
+        try:
+            self._build(b, lookup, generation)
+            for op in b.emitted():
+                for gather in narrow_gathers(op):
+                    pack_gather(gather)
+                if isinstance(op, KernelOp):
+                    op.check()
+                    check_indirect_widths(op)
+        except TilewrightError as error:
+            for op in b.emitted()[::-1]:
+                Rewriter.erase_op(op)
+            reason = error.diagnostic.message
+            return Refusal(
+                f"as a kernel, {reason if error.diagnostic.location else f'it {reason}'}", loop
+            )
+        for old in lookup.loops[::-1]:
+            Rewriter.erase_op(old)
+        return None
+
+    def _build(self, b: OperandBuilder, lookup: Lookup, generation: Generation) -> None:
+        bag = lookup.bag
+        extras = [*bag.weights.values(), *bag.limits] if bag else []
+        for view in (lookup.table, lookup.indices, lookup.rows, *extras):
+            check_space(name_of(view.array), space_of(view.array), Space.HBM)
+        element_type, indices = elements_of(lookup.table.array), b.indices(lookup.indices)
+        if lookup.kind is Kind.SCATTER_ADD:
+            check_indirect_width(element_type, is_gather=False)
+            if not self.unique_indices:
+                raise TilewrightError(
+                    "would add repeated indices in an unknown order; "
+                    "if none repeats, set unique-indices"
+                )
+        is_packed = lookup.kind is Kind.GATHER and element_type.size < WORD_BYTES
+        make = b.strided if bag or is_packed else b.as_words
+        table, rows = make(lookup.table), make(lookup.rows)
+        windows = Windows(b, generation, rows, self.window, _MOST_BAGS if bag else _MOST_ROWS)
+        if bag:
+            lists = [indices, *map(b.strided, bag.weights.values())]
+            operands = BagOperands(table, lists, list(map(b.indices, bag.limits)), rows)
+            BagBuilder(windows, bag, operands, lookup.loops).build()
+        elif lookup.kind is Kind.GATHER:
+            build_gather(windows, table, indices, rows)
+        elif self.unique_indices:
+            build_scatter(windows, rows, indices, table, lookup.kind is Kind.SCATTER_ADD)
+        else:
+            build_ordered_scatter(windows, rows, indices, table)
+
+
+def _structured_children(parent: Operation) -> Iterator[Operation]:
+    for region in parent.regions:
+        for block in region.blocks:
+            yield from (
+                op for op in block.ops if op.regions and op.dialect_name() in ("affine", "scf")
+            )
+
+
+def _remark(loop: Operation, refusal: Refusal) -> None:
+    notes = () if refusal.op is loop else (note("because of this", location_of(refusal.op)),)
+    message = f"this nest looks rows up, but stays a loop: {refusal.reason}"
+    emit(Diagnostic(Severity.REMARK, message, location_of(loop), notes))

@@ -1,0 +1,131 @@
+"""Builds the kernels of gathers and scatters."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i32
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineExpr
+
+from tilewright.dialects.sparsecore.pipeline import ARBITRARY, PARALLEL, Dimension
+from tilewright.dialects.sparsecore.types import buffer_type, elements_of, shape_of
+from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
+from tilewright.hardware.sparsecore.memories import Space
+from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS
+from tilewright.passes.sparsecore.arithmetic import Int
+from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
+from tilewright.passes.sparsecore.last_positions import last_positions
+
+_WIDEST_BLOCK = 1024
+_BLOCK_OF_UNKNOWN_WIDTH = 256
+
+
+class Tile(NamedTuple):
+    """One step's part of the work."""
+
+    first_row: Int
+    rows: Int
+    first_column: Int
+    columns: Int
+    blocks: Sequence[SSAValue]
+    """Whole, though the last of a row or a column is only partly filled."""
+
+
+class Windows:
+    """Cuts `[count, width]` rows into windows for the subcores, and wide rows into blocks."""
+
+    def __init__(
+        self, b: KernelBuilder, generation: Generation, rows: SSAValue, window: int, most: int
+    ) -> None:
+        """A `window` of 0 is chosen here: up to `most`, but so that every subcore has one."""
+        self.b = b
+        self.generation = generation
+        self.count, self.width = b.dim(rows, 0), b.dim(rows, 1)
+        self.block_width = _BLOCK_OF_UNKNOWN_WIDTH
+        if isinstance(self.width, int):
+            is_packed = elements_of(rows).size < WORD_BYTES
+            self.block_width = max(self.width if is_packed else min(self.width, _WIDEST_BLOCK), 1)
+        row_bytes = PIPELINE_BUFFERS * WORD_BYTES * (self.block_width + 2)
+        if isinstance(self.count, int):
+            most = min(most, -(-self.count // generation.vector_subcores))
+        self.window = window or max(min(most, generation.vmem_bytes // row_bytes), 1)
+
+    @contextmanager
+    def tiles(
+        self,
+        inputs: Sequence[tuple[str, SSAValue]],
+        outputs: Sequence[tuple[str, SSAValue]] = (),
+    ) -> Generator[Tile]:
+        """A pipeline over named arrays, each with a row or an element for each of the rows."""
+        b, shape = self.b, (self.window, self.block_width)
+        windows, blocks = b.ceildiv(self.count, shape[0]), b.ceildiv(self.width, shape[1])
+        last = b.sub(windows, 1)
+        symbols = [] if isinstance(last, int) else [last]
+        # The first subcores take the spare steps, so the short last window goes first.
+        row = (last if isinstance(last, int) else AffineExpr.symbol(0)) - AffineExpr.dimension(0)
+        if isinstance(self.count, int) and self.count % self.window == 0:
+            row = AffineExpr.dimension(0)
+        subscripts = (row, AffineExpr.dimension(1))
+        streams = [
+            Operand(name, array, shape[:rank], subscripts[:rank])
+            for name, array in (*inputs, *outputs)
+            for rank in [len(shape_of(array))]
+        ]
+        grid = {"window": Dimension(windows, PARALLEL), "block": Dimension(blocks, ARBITRARY)}
+        with b.pipeline(grid, streams[: len(inputs)], streams[len(inputs) :], symbols) as (
+            i,
+            j,
+            *found,
+        ):
+            first_row = b.mul(b.affine(row, [i], symbols), shape[0])
+            first_column = 0 if blocks == 1 else b.mul(j, shape[1])
+            rows = b.rest_of(self.count, first_row, shape[0])
+            columns = b.rest_of(self.width, first_column, shape[1])
+            yield Tile(first_row, rows, first_column, columns, found)
+
+    def columns_of(self, table: SSAValue, tile: Tile) -> SSAValue:
+        if self.width == self.block_width:
+            return table
+        return self.b.part(table, [0, tile.first_column], [self.b.dim(table, 0), tile.columns])
+
+
+def build_gather(windows: Windows, table: SSAValue, indices: SSAValue, out: SSAValue) -> None:
+    b = windows.b
+    with b.kernel(), windows.tiles([("ids", indices)], [("rows", out)]) as tile:
+        ids, rows = tile.blocks
+        used = b.part(ids, [], [tile.rows]), b.part(rows, [], [tile.rows, tile.columns])
+        b.gather(windows.columns_of(table, tile), *used)
+
+
+def build_scatter(
+    windows: Windows, rows: SSAValue, indices: SSAValue, table: SSAValue, adds: bool
+) -> None:
+    """For indices that never repeat."""
+    b = windows.b
+    with b.kernel(), windows.tiles([("ids", indices), ("rows", rows)]) as tile:
+        ids, block = tile.blocks
+        source, used = b.part(block, [], [tile.rows, tile.columns]), b.part(ids, [], [tile.rows])
+        b.scatter(source, windows.columns_of(table, tile), used, adds=adds)
+
+
+def build_ordered_scatter(
+    windows: Windows, rows: SSAValue, indices: SSAValue, table: SSAValue
+) -> None:
+    """Of the rows with one index, only the last is stored."""
+    b, lanes = windows.b, windows.window
+    with last_positions(b, windows.generation, indices, b.dim(table, 0)) as winners:
+        with b.kernel([("last", buffer_type(i32, [lanes], Space.VMEM))]) as (last,):
+            with windows.tiles([("ids", indices), ("rows", rows)]) as tile:
+                ids, block = tile.blocks
+                b.gather(winners, b.part(ids, [], [tile.rows]), b.part(last, [], [tile.rows]))
+                own = b.emit(arith.AddiOp(b.words(range(lanes)), b.splat(tile.first_row, lanes)))
+                wins = b.compare_lanes("eq", b.load_first(last, [0], tile.rows, lanes), own)
+                if tile.rows != lanes:
+                    wins = b.emit(arith.AndIOp(wins, b.first_lanes(tile.rows, lanes)))
+                kept = b.select_lanes(
+                    wins, b.load_first(ids, [0], tile.rows, lanes), b.splat(SKIPPED, lanes)
+                )
+                source = b.part(block, [], [lanes, tile.columns])
+                b.scatter(source, windows.columns_of(table, tile), kept, skips=True)

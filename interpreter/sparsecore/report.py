@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
 from tilewright.hardware.sparsecore.costs import CYCLE_NS
 from tilewright.hardware.sparsecore.meshes import MeshAxis, Place
-from tilewright.interpreter.profile import Event, Profile, Table
+from tilewright.interpreter.profile import Event, Profile, Table, format_time
 from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.support.diagnostics import Diagnostic, Severity
 from tilewright.support.locations import location_of
@@ -74,12 +74,12 @@ def profile_of(tasks: Sequence[Task]) -> Profile:
         "timeline": work,
     }
     summary = [
-        ["modelled time", f"{_time(time_ns)} on {generation} (an estimate, without dispatch)"],
+        ["modelled time", f"{format_time(time_ns)} on {generation} (an estimate, without dispatch)"],
         ["HBM traffic", f"{hbm_bytes:,} bytes"],
         ["bottleneck", bottleneck],
     ]
     if all(busy.values()):
-        summary.append(["overlap", f"{_time(overlap_ns)} of TensorCore and SparseCore work"])
+        summary.append(["overlap", f"{format_time(overlap_ns)} of TensorCore and SparseCore work"])
     tables = [Table((), summary), _timeline(work), *(_balance(w) for w in work if "subcores" in w)]
     advice = list(dict.fromkeys(remark for task in tasks for remark in _repetitions(task)))
     return Profile(time_ns, hbm_bytes, bottleneck, figures, tables, advice, partial(_events, tasks))
@@ -88,10 +88,6 @@ def profile_of(tasks: Sequence[Task]) -> Profile:
 def _line(op: Operation | None) -> int | None:
     location = location_of(op)
     return location and location.line
-
-
-def _time(time_ns: float) -> str:
-    return f"{time_ns / 1000:,.2f} us"
 
 
 def _figures(runs: Sequence[Task]) -> dict[str, Any]:
@@ -124,8 +120,8 @@ def _timeline(work: Sequence[Mapping[str, Any]]) -> Table:
         [
             item["unit"],
             f"{item['op']}, line {item['line']}" + f", {item['runs']} times" * (item["runs"] > 1),
-            _time(item["start_ns"]),
-            _time(item["end_ns"]),
+            format_time(item["start_ns"]),
+            format_time(item["end_ns"]),
             f"{item['hbm_bytes']:,}",
             f"line {item['waits_for_line']}" if item["waits_for_line"] else "",
         ]
@@ -139,7 +135,7 @@ def _balance(kernel: Mapping[str, Any]) -> Table:
     rows: list[list[str]] = []
     for name, title in {**_SHARES, "time_ns": "time"}.items():
         if any(shares := [subcore[name] for subcore in subcores]):
-            show = _time if name == "time_ns" else "{:,.0f}".format
+            show = format_time if name == "time_ns" else "{:,.0f}".format
             rows.append([title, *map(show, (min(shares), sum(shares) / len(shares), max(shares)))])
     title = f"each of {len(subcores)} subcores, line {kernel['line']}"
     return Table([title, "least", "equal share", "most"], rows)

@@ -64,7 +64,7 @@ class Windows:
         last = b.sub(windows, 1)
         symbols = [] if isinstance(last, int) else [last]
         # The first subcores take the spare steps, so the short last window goes first.
-        row = (last if isinstance(last, int) else AffineExpr.symbol(0)) - AffineExpr.dimension(0)
+        row = -AffineExpr.dimension(0) + (last if isinstance(last, int) else AffineExpr.symbol(0))
         if isinstance(self.count, int) and self.count % self.window == 0:
             row = AffineExpr.dimension(0)
         subscripts = (row, AffineExpr.dimension(1))

@@ -1,0 +1,63 @@
+"""Finds the arguments whose elements are used as row numbers, so that test data can suit them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import func, memref
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.analysis.layouts import viewed_by
+from tilewright.analysis.symbolic import LOADS
+from tilewright.dialects.sparsecore.copies import CopyOp
+from tilewright.dialects.sparsecore.pipeline import PipelineOp
+from tilewright.dialects.sparsecore.types import shape_of
+
+_CASTS = ("arith.index_cast", "arith.index_castui", "arith.extsi", "arith.extui")
+
+
+class IndexUse(NamedTuple):
+    rows: int
+    """Of the smallest table that it indexes."""
+    is_scattered: bool
+
+
+def index_arguments(function: func.FuncOp) -> dict[SSAValue, IndexUse]:
+    """It follows copies, loads and casts, but no arithmetic, and only to tables of static size."""
+    uses: dict[SSAValue, IndexUse] = {}
+    for op in function.walk():
+        for indices, rows, is_scattered in _indexings(op):
+            for argument in _origins(indices).intersection(function.args) if rows > 0 else ():
+                known = uses.get(argument, IndexUse(rows, False))
+                uses[argument] = IndexUse(min(rows, known.rows), is_scattered or known.is_scattered)
+    return uses
+
+
+def _indexings(op: Operation) -> Iterator[tuple[SSAValue, int, bool]]:
+    if isinstance(op, CopyOp) and op.indices is not None:
+        yield op.indices, shape_of(op.src if op.is_gather else op.dst)[0], not op.is_gather
+    elif isinstance(op, memref.LoadOp | memref.StoreOp):
+        for index, rows in zip(op.indices, shape_of(op.memref), strict=True):
+            yield index, rows, isinstance(op, memref.StoreOp)
+
+
+def _origins(value: SSAValue) -> set[SSAValue]:
+    found, pending = {value}, [value]
+    while pending:
+        fresh = set(_filled_from(pending.pop())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def _filled_from(value: SSAValue) -> Iterator[SSAValue]:
+    owner = value.owner
+    if (source := viewed_by(value)) is not None:
+        yield source
+    elif isinstance(owner, Operation):
+        if isinstance(owner, LOADS) or owner.name in (*_CASTS, "vector.load"):
+            yield owner.operands[0]
+    elif isinstance(pipeline := owner.parent_op(), PipelineOp):
+        yield from (stream.array for stream in pipeline.streams if stream.block is value)
+    for use in value.uses:
+        if isinstance(copy := use.operation, CopyOp) and copy.dst is value:
+            yield copy.src

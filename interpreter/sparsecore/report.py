@@ -74,7 +74,10 @@ def profile_of(tasks: Sequence[Task]) -> Profile:
         "timeline": work,
     }
     summary = [
-        ["modelled time", f"{format_time(time_ns)} on {generation} (an estimate, without dispatch)"],
+        [
+            "modelled time",
+            f"{format_time(time_ns)} on {generation} (an estimate, without dispatch)",
+        ],
         ["HBM traffic", f"{hbm_bytes:,} bytes"],
         ["bottleneck", bottleneck],
     ]

@@ -35,6 +35,15 @@ def reach(pairs: Iterable[Pair]) -> tuple[int, int]:
     return sum(span for span in spans if span < 0), sum(map(abs, spans)) + 1
 
 
+def filled_steps(strides: Sequence[int | None], shape: Sequence[int]) -> tuple[int, ...]:
+    """With each open stride chosen to follow the others and leave no gap."""
+    extent, steps = reach(pairs_of([stride or 0 for stride in strides], shape))[1], list[int]()
+    for stride, size in zip(strides[::-1], shape[::-1], strict=True):
+        steps.append(extent if stride is None else stride)
+        extent *= size if stride is None else 1
+    return tuple(steps[::-1])
+
+
 def coalesce(pairs: Iterable[Pair], max_length: int | None = None) -> tuple[Pair, ...]:
     """The fewest pairs, and at least one, that visit the same elements in the same order."""
     merged: list[Pair] = []

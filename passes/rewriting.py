@@ -15,9 +15,14 @@ def replace_op(old: Operation, new: Sequence[Operation]) -> None:
     for op in new:
         op.location = old.location
     new[-1].attributes |= old.attributes
-    operands = list(old.operands)
     Rewriter.insert_op(new, InsertPoint.before(old))
-    Rewriter.erase_op(old)
+    erase_op(old)
+
+
+def erase_op(op: Operation) -> None:
+    """Erases an op, with the views and the arithmetic that only it used."""
+    operands = [operand for inner in op.walk() for operand in inner.operands]
+    Rewriter.erase_op(op)
     _erase_unused(operands)
 
 

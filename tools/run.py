@@ -19,6 +19,7 @@ from tilewright.tools.pipelines import apply_pass
 from tilewright.tools.profiling import add_profile_flags, report_profile, wants_profile
 from tilewright.tools.references import Reference
 from tilewright.tools.registry import Registry
+from tilewright.tools.specialising import with_sizes
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -107,6 +108,7 @@ def _run_and_check(
     function = find_entry(module, args.entry)
     arguments = arguments_for(function, args.input, args.seed)
     references = [Reference.load(function, *expectation) for expectation in args.expect]
+    passes = with_sizes(passes, function, arguments)
     if args.check_passes:
         check_passes(context, module, passes, args.entry, arguments, args.rtol, args.atol)
     else:

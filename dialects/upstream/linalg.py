@@ -118,7 +118,7 @@ class Contraction(NamedOperation, ABC):
             multiply, add = (arith.MulfOp, arith.AddfOp)
         elif total.type == i1:
             multiply, add = (arith.AndIOp, arith.OrIOp)
-        a, b = (_cast(block, value, total.type, is_unsigned) for value in (a, b))
+        a, b = (add_cast(block, value, total.type, is_unsigned) for value in (a, b))
         product = multiply(a, b)
         block.add_ops([product, updated := add(total, product), ops.YieldOp(updated)])
         return Region(block)
@@ -188,7 +188,7 @@ class Contraction(NamedOperation, ABC):
             printer.print_string(f" -> {self.results[0].type}")
 
 
-def _cast(block: Block, value: SSAValue, target: Attribute, is_unsigned: bool) -> SSAValue:
+def add_cast(block: Block, value: SSAValue, target: Attribute, is_unsigned: bool) -> SSAValue:
     source = value.type
     if source == target:
         return value
@@ -262,7 +262,7 @@ class CopyOp(ops.CopyOp):
     @classmethod
     def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
         block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
-        block.add_op(ops.YieldOp(_cast(block, block.args[0], block.args[1].type, False)))
+        block.add_op(ops.YieldOp(add_cast(block, block.args[0], block.args[1].type, False)))
         return Region(block)
 
 
@@ -274,7 +274,7 @@ class PoolingNchwMaxOp(ops.PoolingNchwMaxOp):
         block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
         value, _, best = block.args
         maximum = arith.MaximumfOp if isinstance(best.type, AnyFloat) else arith.MaxSIOp
-        larger = maximum(best, _cast(block, value, best.type, False))
+        larger = maximum(best, add_cast(block, value, best.type, False))
         block.add_ops([larger, ops.YieldOp(larger)])
         return Region(block)
 

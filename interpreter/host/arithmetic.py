@@ -63,6 +63,9 @@ _INTEGER_UFUNCS: dict[str, ArrayFunction] = {
 
 def compile_arithmetic(op: Operation, slots: Sequence[int]) -> Callable[[Any], Any] | None:
     """Compiles `op` if it is arithmetic, to a function of a frame that has its operands."""
+    if isinstance(op, arith.SelectOp) and not isa(op.cond.type, VectorType):
+        condition, chosen, other = slots
+        return lambda frame: frame[chosen] if frame[condition] else frame[other]
     if on_integers := compile_integer_op(op, slots):
         return on_integers
     if (function := array_function(op)) is None:

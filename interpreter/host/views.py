@@ -19,6 +19,7 @@ from tilewright.hardware.strides import (
     Pair,
     check_bounds,
     coalesce,
+    filled_steps,
     is_contiguous,
     pairs_of,
     reach,
@@ -35,19 +36,14 @@ def lay_out(core: Core, name: str, declared: MemRefType, values: Array) -> View:
     """A view of an argument's values, placed as its layout says. Open strides leave no gaps."""
     memory, element_type = memory_of(declared), element_type_of(declared.element_type)
     shape, offset = values.shape, declared.get_offset() or 0
-    strides = declared.get_strides() or [None] * len(shape)
-    extent = reach(pairs_of([stride or 0 for stride in strides], shape))[1]
-    steps: list[int] = []
-    for stride, size in zip(strides[::-1], shape[::-1], strict=True):
-        steps.insert(0, extent if stride is None else stride)
-        extent *= size if stride is None else 1
+    steps = filled_steps(declared.get_strides() or [None] * len(shape), shape)
     if memory.is_on_chip or not values.size or (offset == 0 and is_contiguous(steps, shape)):
         return core.allocate(name, memory, element_type, shape, values)
     lowest, span = reach(pairs_of(steps, shape))
     offset = max(offset, -lowest)
     check_array_shape(whole := (offset + lowest + span,))
     padded = core.allocate(name, memory, element_type, whole, np.zeros(whole, values.dtype))
-    view = View(padded.buffer, element_type, offset, shape, tuple(steps))
+    view = View(padded.buffer, element_type, offset, shape, steps)
     view.write(values)
     view.buffer.was_stored_to = False
     return view

@@ -1,3 +1,3 @@
 """From linalg to blocked Trainium kernels."""
 
-PASS_HOMES: dict[str, str] = {}
+PASS_HOMES = {"convert-linalg-to-nki": "linalg_to_nki:ConvertLinalgToNki"}

@@ -1,0 +1,1 @@
+"""How to cut a matrix product into blocks that fit a NeuronCore, and what each way costs."""

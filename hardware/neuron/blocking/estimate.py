@@ -1,0 +1,231 @@
+"""What a blocking costs in time, traffic and SBUF, in closed form."""
+
+from functools import cache
+from math import gcd
+from typing import NamedTuple, TypeVar
+
+from tilewright.hardware.element_types import F32, ElementType
+from tilewright.hardware.neuron.addresses import capacity
+from tilewright.hardware.neuron.blocking.schedule import (
+    Blocking,
+    Loading,
+    Matrix,
+    Operand,
+    Product,
+    ceil_divide,
+    pieces,
+)
+from tilewright.hardware.neuron.costs import dma_cost, engine_cost, matmul_cost
+from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.speeds import DMA_START_UP_NS, SPEEDS
+from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
+
+_LEAST_CYCLES = 64
+_SMALL_TILE_BYTES = 512
+"""Room in a partition for alignment, and for the tiles that hold one value."""
+_MOST_BUFFERS = 8
+
+_Item = TypeVar("_Item")
+
+
+class Work(NamedTuple):
+    """Nanoseconds on each engine."""
+
+    dma: float = 0
+    tensor: float = 0
+    vector: float = 0
+    hbm_bytes: int = 0
+
+    def plus(self, other: "Work", times: int = 1) -> "Work":
+        return Work(
+            self.dma + times * other.dma,
+            self.tensor + times * other.tensor,
+            self.vector + times * other.vector,
+            self.hbm_bytes + times * other.hbm_bytes,
+        )
+
+    @property
+    def compute(self) -> float:
+        return max(self.tensor, self.vector)
+
+
+class Estimate(NamedTuple):
+    time_ns: float
+    hbm_bytes: int
+    copies: int
+    """How many times ragged edges make the kernel spell out its innermost loops."""
+
+
+def is_transposed_by_dma(operand: Operand, loading: Loading) -> bool:
+    """A transposing DMA cannot cast, and takes elements of two or four bytes."""
+    found = operand.matrix.element_type
+    is_able = found is operand.tile_type and found.size in (2, 4)
+    return loading is Loading.DMA_TRANSPOSE and operand.needs_transpose and is_able
+
+
+class Estimator:
+    """For one product, one choice of the held operand and one way of loading."""
+
+    def __init__(self, product: Product, holds_stationary: bool, loading: Loading) -> None:
+        self._product, self._holds_stationary, self._loading = product, holds_stationary, loading
+        self._held, self._streamed = self._by_role(product.stationary, product.moving)
+        self._generation = product.generation
+        self.room = capacity(Memory.SBUF, product.generation)
+        self._load, self._strip = cache(self._load_work), cache(self._strip_work)
+
+    def _by_role(self, stationary: _Item, moving: _Item) -> tuple[_Item, _Item]:
+        """The held one's and the streamed one's. Applied twice, it gives back what it was given."""
+        return (stationary, moving) if self._holds_stationary else (moving, stationary)
+
+    def sbuf_bytes(self, blocking: Blocking, held_buffers: int = 1) -> int:
+        """In a partition, with two buffers for whatever is streamed."""
+        product, held = self._product, self._by_role(blocking.m, blocking.n)[0]
+        depth, columns = (
+            ceil_divide(blocking.k, product.tile_k),
+            self._by_role(held, blocking.strip)[1],
+        )
+        total = _SMALL_TILE_BYTES + 2 * (product.finishing_steps - 1) * product.tile_n * F32.size
+        for operand, width in (
+            (self._held, held_buffers * held),
+            (self._streamed, 2 * blocking.strip),
+        ):
+            total += depth * width * operand.tile_type.size
+            if operand.needs_transpose and not is_transposed_by_dma(operand, self._loading):
+                total += 2 * blocking.k * operand.tile_type.size
+        for matrix in (product.output, *product.extras):
+            total += 2 * columns * matrix.element_type.size if matrix.column_step else 0
+        if blocking.k < product.k:
+            total += ceil_divide(blocking.m, product.tile_m) * blocking.n * F32.size
+        return total
+
+    def estimate(self, blocking: Blocking) -> Estimate:
+        """Each load of the held operand starts a phase, as long as its busiest engine's work."""
+        product = self._product
+        held_block, streamed_block = self._by_role(blocking.m, blocking.n)
+        has_spare = self.sbuf_bytes(blocking, held_buffers=2) <= self.room
+        earlier = ceil_divide(product.k, blocking.k) - 1
+        last_depth = product.k - earlier * blocking.k
+        depths = [(earlier, blocking.k, False)] * bool(earlier) + [(1, last_depth, True)]
+        time, traffic, copies, start_up = 0.0, 0, 0, None
+        for streamed_count, streamed in pieces(self._streamed.width, streamed_block):
+            strips = pieces(streamed, blocking.strip)
+            for held_count, held in pieces(self._held.width, held_block):
+                copies += len(strips)
+                for depth_count, depth, is_last in depths:
+                    work = load = self._load(self._held, held, depth)
+                    for count, width in strips:
+                        work = work.plus(
+                            self._strip(held, width, depth, is_last, earlier > 0), count
+                        )
+                    strip = self._strip(held, strips[0][1], depth, is_last, earlier > 0)
+                    # Loads start in order, so the next strip waits behind the held block.
+                    wait = (
+                        DMA_START_UP_NS
+                        + load.dma
+                        + self._load(self._streamed, strips[0][1], depth).dma
+                    )
+                    ahead = _buffers(strip.dma) * strip.compute if has_spare else 0
+                    stall = max(0, wait - ahead)
+                    # A strip's buffer is taken from when its load is issued until its last use.
+                    turn = (DMA_START_UP_NS + strip.dma + strip.compute) / _buffers(strip.dma)
+                    busy = max(work.compute + stall, turn * sum(count for count, _ in strips))
+                    times = product.batches * streamed_count * held_count * depth_count
+                    time += times * max(work.dma if has_spare else work.dma + strip.compute, busy)
+                    traffic += times * work.hbm_bytes
+                    if start_up is None:
+                        start_up = (
+                            (wait - stall) if busy > work.dma else DMA_START_UP_NS + strip.compute
+                        )
+        return Estimate(time + (start_up or 0) + self._drain(blocking), traffic, copies)
+
+    def _drain(self, blocking: Blocking) -> float:
+        """The last store."""
+        columns = self._by_role(self._by_role(blocking.m, blocking.n)[0], blocking.strip)[1]
+        return (
+            DMA_START_UP_NS
+            + self._transfer(self._product.output, self._product.tile_m, columns).dma
+        )
+
+    def _strip_work(
+        self, held: int, width: int, depth: int, is_last: bool, has_partials: bool
+    ) -> Work:
+        product, (m, n) = self._product, self._by_role(held, width)
+        work = self._load(self._streamed, width, depth)
+        whole, rest = divmod(depth, product.tile_k)
+        matmuls = ceil_divide(whole, product.tiles_per_matmul) + bool(rest)
+        steps = max(product.finishing_steps, 1 + has_partials) if is_last else 1
+        for row_count, rows in pieces(m, product.tile_m):
+            for column_count, columns in pieces(n, product.tile_n):
+                tensor = matmuls * self._matmul_ns(rows, columns, product.moving.tile_type)
+                tile = Work(0, tensor, steps * self._vector_ns(columns))
+                work = work.plus(tile, row_count * column_count)
+            for matrix in (product.output, *product.extras) if is_last else ():
+                if matrix.row_step:
+                    work = work.plus(
+                        self._transfer(matrix, rows, n if matrix.column_step else 1), row_count
+                    )
+        return work
+
+    def _load_work(self, operand: Operand, width: int, depth: int) -> Work:
+        matrix, tile_k, tile_type = operand.matrix, self._product.tile_k, operand.tile_type
+        work = Work()
+        if is_transposed_by_dma(operand, self._loading):
+            for count, rows in pieces(depth, tile_k):
+                run = count * (width * rows if matrix.column_step == rows and count == 1 else rows)
+                work = work.plus(self._dma(matrix, rows, count * width, run))
+        elif operand.needs_transpose:
+            is_fast = tile_type.size == 2 and SPEEDS[self._generation].has_fast_vector_modes
+            for row_count, rows in pieces(width, PARTITIONS):
+                work = work.plus(
+                    self._transfer(matrix.transposed, rows, depth, tile_type), row_count
+                )
+                # The Tensor engine waits in order for the copies out of PSUM.
+                copy = self._vector_ns(rows / (1 + is_fast))
+                each = max(
+                    copy,
+                    self._matmul_ns(tile_k, rows, tile_type)
+                    / (1 + self._generation.has_exact_transpose),
+                )
+                work = work.plus(Work(0, each, copy), row_count * ceil_divide(depth, tile_k))
+        else:
+            for count, rows in pieces(depth, tile_k):
+                if self._loading is Loading.INTERLEAVED:
+                    is_dense = matrix.row_step == width and (width == 1 or matrix.column_step == 1)
+                    run = count * width if is_dense else _run(matrix, width)
+                    work = work.plus(self._dma(matrix, rows, count * width, run, tile_type))
+                else:
+                    work = work.plus(self._transfer(matrix, rows, width, tile_type), count)
+        return work
+
+    def _transfer(
+        self, matrix: Matrix, rows: int, columns: int, tile_type: ElementType | None = None
+    ) -> Work:
+        return self._dma(matrix, rows, columns, _run(matrix, columns), tile_type)
+
+    def _dma(
+        self,
+        matrix: Matrix,
+        partitions: int,
+        elements: int,
+        run: int,
+        tile_type: ElementType | None = None,
+    ) -> Work:
+        stored = matrix.element_type.size
+        size = max(stored, tile_type.size if tile_type else 0)
+        cost = dma_cost(partitions, elements * size, gcd(run, elements) * size, self._generation)
+        return Work(cost.execute, hbm_bytes=partitions * elements * stored)
+
+    def _matmul_ns(self, m: int, n: int, element_type: ElementType) -> float:
+        return matmul_cost(m, n, element_type, self._generation).execute
+
+    def _vector_ns(self, cycles: float) -> float:
+        return engine_cost(Engine.VECTOR, max(cycles, _LEAST_CYCLES), self._generation).execute
+
+
+def _run(matrix: Matrix, columns: int) -> int:
+    return columns if matrix.column_step == 1 else 1
+
+
+def _buffers(load_ns: float) -> float:
+    """A tile whose load is quicker than its start-up gets enough buffers to hide that."""
+    return 2 if load_ns >= DMA_START_UP_NS else min(_MOST_BUFFERS, 2 + DMA_START_UP_NS / load_ns)

@@ -1,0 +1,156 @@
+"""A product, and one way to run it. Every schedule has these loops:
+
+```text
+for each block of the streamed operand's side of the result:
+  for each block of the held operand's side:
+    for each block of K:
+      load the held operand's block
+      for each strip of the streamed operand's block:
+        load the strip
+        for each tile of the result:
+          sum the block of K in PSUM
+          add that to the block's partial sums in SBUF or, after the last, finish and store it
+```
+
+With K in one block there are no partial sums, and the held block is a whole panel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from tilewright.hardware.element_types import F32, FP8_TYPES, ElementType
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
+
+BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
+
+
+class Matrix(NamedTuple):
+    """How a matrix lies in HBM. The steps count elements, and 0 repeats a row or a column."""
+
+    element_type: ElementType
+    row_step: int
+    column_step: int
+
+    @property
+    def transposed(self) -> "Matrix":
+        return Matrix(self.element_type, self.column_step, self.row_step)
+
+
+class Operand(NamedTuple):
+    """One side of a product, as `[K, width]`."""
+
+    matrix: Matrix
+    width: int
+    tile_type: ElementType
+    """What the Tensor engine is given."""
+
+    @property
+    def needs_transpose(self) -> bool:
+        """Whether K, which must run along the partitions, is what lies side by side in HBM."""
+        return self.width > 1 and self.matrix.row_step == 1 and abs(self.matrix.column_step) > 1
+
+
+@dataclass(frozen=True)
+class Product:
+    """`output[M, N] = finish(stationary[K, M].T @ moving[K, N], extras)`, `batches` times over."""
+
+    generation: Generation
+    k: int
+    stationary: Operand
+    moving: Operand
+    output: Matrix
+    extras: Sequence[Matrix] = ()
+    finishing_steps: int = 1
+    """The instructions that a tile of sums goes through on its way out."""
+    batches: int = 1
+
+    @property
+    def m(self) -> int:
+        return self.stationary.width
+
+    @property
+    def n(self) -> int:
+        return self.moving.width
+
+    @property
+    def transposed(self) -> "Product":
+        """The same result, computed as `B.T @ A.T`."""
+        return replace(
+            self,
+            stationary=self.moving,
+            moving=self.stationary,
+            output=self.output.transposed,
+            extras=tuple(extra.transposed for extra in self.extras),
+        )
+
+    @cached_property
+    def tile_m(self) -> int:
+        return _tile_size(self.m, PE_COLUMNS, 0)
+
+    @cached_property
+    def tile_n(self) -> int:
+        # A matmul's time is in proportion to N, so that a few more tiles cost nothing.
+        return _tile_size(self.n, BANK_COLUMNS, 2)
+
+    @cached_property
+    def tile_k(self) -> int:
+        return _tile_size(self.k, PE_ROWS, 0)
+
+    @property
+    def tiles_per_matmul(self) -> int:
+        """Along K: two with `double_row`."""
+        types = {self.stationary.tile_type, self.moving.tile_type}
+        return 2 if self.generation.has_double_row and types.issubset(FP8_TYPES) else 1
+
+
+def _tile_size(extent: int, most: int, spare: int) -> int:
+    """A size that leaves no ragged tile, if that takes at most `spare` more tiles."""
+    fewest = ceil_divide(extent, most)
+    even = (extent // count for count in range(fewest, fewest + spare + 1) if extent % count == 0)
+    return next(even, most)
+
+
+def ceil_divide(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def pieces(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many pieces there are of each size: the whole ones, and then what is left."""
+    whole, rest = divmod(extent, size)
+    return [(count, length) for count, length in ((whole, size), (1, rest)) if count and length]
+
+
+class Loading(StrEnum):
+    """How the operands' K gets onto the partitions."""
+
+    TILES = "tiles"
+    """Each tile takes consecutive rows. The Tensor engine transposes an operand that needs it."""
+    INTERLEAVED = "interleaved"
+    """The same, but each partition takes consecutive rows, which makes narrow ones one long run."""
+    DMA_TRANSPOSE = "dma"
+    """As `TILES`, but the DMA engines transpose."""
+
+
+class Blocking(NamedTuple):
+    m: int
+    n: int
+    k: int
+    strip: int
+    holds_stationary: bool
+    loading: Loading
+
+
+class Schedule(NamedTuple):
+    product: Product
+    """As it is computed."""
+    is_transposed: bool
+    """Whether that is the transpose of the product that was asked for."""
+    blocking: Blocking
+    time_ns: float
+    """Estimated, for the search alone. The interpreter's timeline is the model."""
+    hbm_bytes: int

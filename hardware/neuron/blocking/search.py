@@ -1,0 +1,164 @@
+"""Finds the blocking with the least estimated time."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import product as combinations
+from math import inf
+from typing import NamedTuple
+
+from tilewright.hardware.neuron.blocking.estimate import Estimator, is_transposed_by_dma
+from tilewright.hardware.neuron.blocking.schedule import (
+    Blocking,
+    Loading,
+    Product,
+    Schedule,
+    ceil_divide,
+)
+from tilewright.hardware.neuron.speeds import SPEEDS
+from tilewright.hardware.neuron.tiles import PATTERN_STEPS
+from tilewright.support.diagnostics import TilewrightError
+
+_TRAFFIC_WEIGHT = 0.05
+"""The other cores share HBM, so a little of the time of its traffic counts even where it hides."""
+_COPY_WEIGHT = 0.004
+"""What another copy of the loops, for a ragged edge, must gain."""
+_WIDEST_BLOCK = PATTERN_STEPS.stop // 4
+
+
+class Overrides(NamedTuple):
+    """What the search must not choose for itself. M is A's side and N is B's."""
+
+    m: int | None = None
+    n: int | None = None
+    k: int | None = None
+    holds_a: bool | None = None
+
+    @property
+    def transposed(self) -> "Overrides":
+        return Overrides(self.n, self.m, self.k, None if self.holds_a is None else not self.holds_a)
+
+
+def find_schedule(product: Product, overrides: Overrides) -> Schedule:
+    """`product` has A as its stationary operand; the schedule may have B."""
+    searches = [
+        _Search(oriented, is_transposed, fixed, holds_stationary, loading)
+        for is_transposed, oriented, fixed in (
+            (False, product, overrides),
+            (True, product.transposed, overrides.transposed),
+        )
+        for holds_stationary in ((False, True) if fixed.holds_a is None else (fixed.holds_a,))
+        for loading in _loadings(oriented)
+    ]
+    _, schedule = min((search.best() for search in searches), key=lambda found: found[0])
+    if schedule is None:
+        raise TilewrightError(
+            f"needs {min(search.least_bytes for search in searches)} bytes in each partition of "
+            f"SBUF for these block sizes, expected at most {searches[0].room} "
+            f"on {product.generation}"
+        )
+    return schedule
+
+
+def _loadings(product: Product) -> Iterator[Loading]:
+    operands = (product.stationary, product.moving)
+    yield Loading.TILES
+    if product.k >= 2 * product.tile_k and any(o.matrix.row_step == o.width for o in operands):
+        yield Loading.INTERLEAVED
+    # On trn1, AWS documents a transposing DMA as far slower than a plain one.
+    if product.generation.has_exact_transpose and any(
+        is_transposed_by_dma(operand, Loading.DMA_TRANSPOSE) for operand in operands
+    ):
+        yield Loading.DMA_TRANSPOSE
+
+
+def _sizes(extent: int, tile: int, fixed: int | None, widest: float = inf) -> Sequence[int]:
+    """Block sizes about half an octave apart, each evened out over the blocks that it makes."""
+    if fixed is not None:
+        return [min(fixed, extent)]
+    tiles = ceil_divide(extent, tile)
+    counts = {base << shift for base in (1, 3) for shift in range(tiles.bit_length() + 1)}
+    counts |= {ceil_divide(tiles, ceil_divide(tiles, count)) for count in counts}
+    return sorted(
+        {min(count * tile, extent) for count in counts if min(count * tile, extent) <= widest}
+    )
+
+
+_Point = tuple[int, int, int]
+"""Which of the sizes the held block, the block of K and the strip have."""
+
+
+class _Search:
+    """Climbs from a few blockings, changing up to two sizes at a time."""
+
+    def __init__(
+        self,
+        product: Product,
+        is_transposed: bool,
+        fixed: Overrides,
+        holds_stationary: bool,
+        loading: Loading,
+    ) -> None:
+        self._product, self._is_transposed = product, is_transposed
+        self._holds_stationary, self._loading = holds_stationary, loading
+        self._estimator = Estimator(product, holds_stationary, loading)
+        self.room, self.least_bytes = self._estimator.room, inf
+        sides = [(product.m, product.tile_m, fixed.m), (product.n, product.tile_n, fixed.n)]
+        held, (extent, tile, block) = sides if holds_stationary else sides[::-1]
+        self._blocks = _sizes(extent, tile, block)
+        self._choices = (
+            _sizes(*held, _WIDEST_BLOCK),
+            _sizes(product.k, product.tile_k, fixed.k),
+            _sizes(self._blocks[-1], tile, None, _WIDEST_BLOCK),
+        )
+        self._scored = cache(self._score)
+
+    def best(self) -> tuple[float, Schedule | None]:
+        held, depths, _ = (len(sizes) - 1 for sizes in self._choices)
+        starts = dict.fromkeys([(0, 0, 0), (0, depths, 0), (held // 2, depths // 2, 0)])
+        return min(map(self._climb, starts), key=lambda found: found[0])
+
+    def _climb(self, point: _Point) -> tuple[float, Schedule | None]:
+        while (best := min(self._around(point), key=lambda p: self._scored(p)[0])) != point:
+            point = best
+        return self._scored(point)
+
+    def _around(self, point: _Point) -> Iterator[_Point]:
+        yield point
+        for moves in _MOVES:
+            held, depth, strip = moved = [at + move for at, move in zip(point, moves, strict=True)]
+            if all(0 <= at < len(sizes) for at, sizes in zip(moved, self._choices, strict=True)):
+                yield held, depth, strip
+
+    def _score(self, point: _Point) -> tuple[float, Schedule | None]:
+        held, k, strip = (sizes[at] for sizes, at in zip(self._choices, point, strict=True))
+        bandwidth = SPEEDS[self._product.generation].hbm_bytes_per_ns
+        best: tuple[float, Schedule | None] = (inf, None)
+        for blocking in self._fitting(held, k, strip):
+            time, traffic, copies = self._estimator.estimate(blocking)
+            score = (time + _TRAFFIC_WEIGHT * traffic / bandwidth) * (1 + _COPY_WEIGHT * copies)
+            if score < best[0]:
+                best = score, Schedule(self._product, self._is_transposed, blocking, time, traffic)
+        return best
+
+    def _fitting(self, held: int, k: int, strip: int) -> Iterator[Blocking]:
+        """With the largest streamed block that fits, and the largest that leaves a spare buffer."""
+        buffers = 1
+        for block in reversed(self._blocks):
+            m, n = (held, block) if self._holds_stationary else (block, held)
+            blocking = Blocking(m, n, k, min(strip, block), self._holds_stationary, self._loading)
+            self.least_bytes = min(self.least_bytes, needed := self._estimator.sbuf_bytes(blocking))
+            if self._estimator.sbuf_bytes(blocking, 2) <= self.room:
+                yield blocking
+                return
+            if buffers == 1 and needed <= self.room:
+                yield blocking
+                buffers = 2
+            if k == self._product.k:
+                return
+
+
+_MOVES = [
+    moves
+    for moves in combinations(range(-2, 3), repeat=3)
+    if moves.count(0) == 2 or (moves.count(0) == 1 and set(moves) <= {-1, 0, 1})
+]

@@ -1,0 +1,120 @@
+"""Replaces a function's linalg ops with kernels, and says what it did."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tilewright.analysis.indices import Axis
+from tilewright.analysis.symbolic import IndexAnalysis
+from tilewright.dialects.architecture import generation_of
+from tilewright.dialects.upstream.linalg import Contraction
+from tilewright.hardware.element_types import F64, ElementType
+from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS
+from tilewright.hardware.neuron.blocking.search import Overrides, find_schedule
+from tilewright.hardware.neuron.tiles import PARTITIONS
+from tilewright.passes.linalg.builder import Builder
+from tilewright.passes.linalg.expressions import tensors_of
+from tilewright.passes.linalg.finishing import Finisher
+from tilewright.passes.linalg.kernels import Kernel, users_of
+from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
+from tilewright.passes.linalg.precision import Precision, holds
+from tilewright.passes.linalg.products import ProductWriter
+from tilewright.passes.linalg.staging import stage_in_f32
+from tilewright.passes.linalg.transfers import Hbm
+from tilewright.passes.rewriting import erase_op
+from tilewright.passes.rounding import Rounding
+from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.locations import blaming, location_of
+
+_ELEMENTWISE_COLUMNS = 2048
+
+
+def roundings_of(function: Operation, asked: Precision) -> Iterator[Rounding]:
+    plan = plan_function(function, asked, IndexAnalysis())
+    for kernel in plan.kernels:
+        if rounded := plan.rounded.get(kernel.factors.op) if kernel.factors else None:
+            yield Rounding(kernel.ops, partial(_round, rounded), rounded.name)
+        else:
+            yield Rounding(kernel.ops)
+
+
+def _round(target: ElementType, values: Any) -> Any:
+    from tilewright.hardware.numerics import cast
+
+    return cast(values, F64, target)
+
+
+def convert_function(function: Operation, asked: Precision, overrides: Overrides) -> None:
+    plan = plan_function(function, asked, analysis := IndexAnalysis())
+    for op, reason in plan.declined.items():
+        _remark(op, f"this {op.name} stays on the host: {reason}")
+    for kernel in plan.kernels:
+        if kernel.factors and (rounded := plan.rounded.get(kernel.factors.op)):
+            _report_rounding(kernel, rounded)
+    if unreal := [kernel.ops[0] for kernel in plan.kernels if not kernel.is_real]:
+        for op in unreal:
+            assert isinstance(op, Contraction)
+            stage_in_f32(op, analysis)
+        plan = plan_function(function, asked, analysis := IndexAnalysis())
+    written = [_write(kernel, plan, analysis, overrides) for kernel in plan.kernels]
+    for kernel, builder in zip(plan.kernels, written, strict=True):
+        _replace(kernel, builder)
+
+
+def _remark(op: Operation, message: str) -> None:
+    emit(Diagnostic(Severity.REMARK, message, location_of(op)))
+
+
+def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
+    assert kernel.factors is not None
+    types = dict.fromkeys(tensor.element_type for tensor in kernel.operands)
+    if wider := [found.name for found in types if not holds(rounded, found)]:
+        _remark(
+            kernel.factors.op,
+            f"this product's operands are rounded from {' and '.join(wider)} to {rounded}"
+            + ("" if kernel.is_real else ", and it is summed in f32; the host converts to and fro"),
+        )
+
+
+def _write(kernel: Kernel, plan: Plan, analysis: IndexAnalysis, overrides: Overrides) -> Builder:
+    builder, (m, n, batches) = Builder(), split_axes(kernel)
+    hbm = Hbm(builder, analysis, [*kernel.operands, *tensors_of(kernel.value), kernel.output])
+    if kernel.factors is None:
+        height = min(m.extent, PARTITIONS)
+        finisher = Finisher(builder, hbm, kernel, m, n, height, generation_of(kernel.ops[0]))
+        for _ in hbm.batches(batches):
+            _write_elementwise(builder, finisher, m, n, len(tensors_of(kernel.value)))
+        return builder
+    product = describe_product(kernel, m, n, batches, plan.rounded.get(kernel.factors.op))
+    with blaming(kernel.factors.op):
+        schedule = find_schedule(product, overrides)
+    writer = ProductWriter(builder, hbm, kernel, m, n, schedule)
+    for _ in hbm.batches(batches):
+        writer.write()
+    return builder
+
+
+def _write_elementwise(builder: Builder, finisher: Finisher, m: Axis, n: Axis, inputs: int) -> None:
+    for columns in builder.split("column", n.extent, _ELEMENTWISE_COLUMNS // (1 + inputs // 4)):
+        finisher.start_columns(columns)
+        for rows in builder.split("row", m.extent, PARTITIONS):
+            with finisher.row(rows, columns) as finish:
+                for part in builder.split("part", columns.size, BANK_COLUMNS):
+                    finish(part, ())
+
+
+def _replace(kernel: Kernel, builder: Builder) -> None:
+    origin = kernel.factors.op if kernel.factors else kernel.ops[-1]
+    for op in builder.block.walk():
+        op.location = origin.location
+    Rewriter.inline_block(builder.block, InsertPoint.after(kernel.ops[-1]))
+    for op in kernel.ops:
+        erase_op(op)
+    for array in kernel.temporaries:
+        for dealloc in list(users_of(array.value)):
+            erase_op(dealloc)
+        if not array.value.uses and isinstance(alloc := array.value.owner, Operation):
+            erase_op(alloc)

@@ -1,0 +1,227 @@
+"""Reads linalg ops as kernels, and joins each product with the elementwise ops around it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
+from xdsl.dialects.linalg.attrs import IteratorType
+from xdsl.dialects.linalg.ops import BroadcastOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import is_side_effect_free
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.indices import Axis
+from tilewright.analysis.layouts import Array, viewed_by
+from tilewright.analysis.structured import (
+    StructuredOp,
+    has_plain_subscripts,
+    indexing_maps,
+    loops_of_operands,
+    outputs_of,
+    summed_loop,
+)
+from tilewright.analysis.symbolic import IndexAnalysis
+from tilewright.dialects.memrefs import memory_of, name_of
+from tilewright.hardware.element_types import F64
+from tilewright.passes.linalg.expressions import (
+    Expression,
+    Sum,
+    applied,
+    body_expression,
+    scalar_expression,
+    substituted,
+    tensors_of,
+)
+from tilewright.passes.linalg.tensors import Tensor, known
+from tilewright.support.diagnostics import TilewrightError
+
+
+class Factors(NamedTuple):
+    """`Sum` is that of `a * b` along the loop `k`."""
+
+    op: Operation
+    a: Tensor
+    b: Tensor
+    k: Axis
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`output = value`, at each point of the loops."""
+
+    ops: Sequence[Operation]
+    axes: Sequence[Axis]
+    output: Tensor
+    value: Expression
+    factors: Factors | None = None
+    temporaries: Sequence[Array] = ()
+    """The allocations that only carried values from one of its ops to the next."""
+
+    @property
+    def operands(self) -> tuple[Tensor, ...]:
+        return (self.factors.a, self.factors.b) if self.factors else ()
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the engines have its tensors' types."""
+        tensors = (self.output, *self.operands, *tensors_of(self.value))
+        return all(t.element_type.is_float and t.element_type is not F64 for t in tensors)
+
+    @property
+    def reads_what_it_writes(self) -> bool:
+        """Other than each element just before it is written."""
+        others = (tensor for tensor in tensors_of(self.value) if tensor != self.output)
+        return any(map(self.output.may_overlap, (*self.operands, *others)))
+
+
+def read_kernel(op: StructuredOp, analysis: IndexAnalysis) -> Kernel:
+    """Raises an error that says why, if the op cannot be one."""
+    summed = summed_loop(op)
+    _check_form(op, summed)
+    axes, operands = _read_operands(op, analysis)
+    *inputs, output = operands
+    assert isinstance(output, Tensor)
+    parallel = [axis for loop, axis in enumerate(axes) if loop != summed]
+    if summed is None:
+        body = op.regions[0].block
+        value = body_expression(body, dict(zip(body.args, operands, strict=True)))
+        kernel = Kernel([op], parallel, output, value)
+    else:
+        a, b = inputs
+        assert isinstance(a, Tensor)
+        assert isinstance(b, Tensor)
+        factors = Factors(op, a, b, axes[summed])
+        kernel = Kernel([op], parallel, output, applied("add", output, Sum()), factors)
+    if not output.visits_once(parallel):
+        raise TilewrightError(f"it may write an element of {output.array} more than once")
+    if kernel.reads_what_it_writes:
+        raise TilewrightError(f"it may read other elements of {output.array} while it writes them")
+    return kernel
+
+
+def _check_form(op: StructuredOp, summed: int | None) -> None:
+    if op.results:
+        raise TilewrightError("it works on tensors; bufferize it first")
+    is_parallel = isinstance(op, BroadcastOp) or (
+        isinstance(op, LinalgStructuredOperation)
+        and all(kind.data is IteratorType.PARALLEL for kind in op.get_iterator_types())
+    )
+    if summed is None and not (is_parallel and has_plain_subscripts(op)):
+        raise TilewrightError("it is neither elementwise nor a product with one summed loop")
+    if len(outputs_of(op)) != 1:
+        raise TilewrightError(f"it has {len(outputs_of(op))} outputs, expected one")
+
+
+def _read_operands(
+    op: StructuredOp, analysis: IndexAnalysis
+) -> tuple[list[Axis], list[Expression]]:
+    axes: dict[int, Axis] = {}
+    operands: list[Expression] = []
+    for operand, loops in zip(op.operands, loops_of_operands(op), strict=True):
+        if not isa(operand.type, MemRefType):
+            operands.append(scalar_expression(operand))
+            continue
+        if memory_of(operand.type).is_on_chip:
+            raise TilewrightError(f"{name_of(operand)} is on chip, expected it in HBM")
+        layout = analysis.layout(operand)
+        for loop, size in zip(loops, layout.sizes, strict=True):
+            extent = known(size, operand, "size")
+            if axes.setdefault(loop, Axis(extent)).extent != extent:
+                raise TilewrightError(
+                    f"{name_of(operand)} has the size {extent}, expected {axes[loop].extent}"
+                )
+            if extent <= 0:
+                raise TilewrightError(f"{name_of(operand)} is empty")
+        operands.append(Tensor.of(operand, layout, [axes[loop] for loop in loops]))
+    if len(axes) != indexing_maps(op)[0].num_dims:
+        raise TilewrightError("it has a loop that is no operand's subscript")
+    return [axes[loop] for loop in sorted(axes)], operands
+
+
+def fused(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Joins each kernel, of one op and in the program's order, with those just before it."""
+    done: list[Kernel] = []
+    for kernel in kernels:
+        while done and (joined := _joined(done[-1], kernel)):
+            done.pop()
+            kernel = joined
+        done.append(kernel)
+    return done
+
+
+def _joined(first: Kernel, second: Kernel) -> Kernel | None:
+    """One kernel for both, if nothing else sees what the first one writes."""
+    if (first.factors and second.factors) or not (first.is_real and second.is_real):
+        return None
+    ops, passed = [*first.ops, *second.ops], first.output
+    is_overwritten = passed.has_elements_of(second.output)
+    if not (_are_adjacent(first, second) and (is_overwritten or _is_private(passed.array, ops))):
+        return None
+    reads = [tensor for tensor in tensors_of(second.value) if tensor.may_overlap(passed)]
+    if len(reads) != 1 or any(map(passed.may_overlap, second.operands)):
+        return None
+    if (moved := _in_loops_of(first, reads[0], second.axes)) is None:
+        return None
+    value = substituted(second.value, lambda leaf: moved.value if leaf == reads[0] else leaf)
+    temporaries = [*first.temporaries, *second.temporaries, *[passed.array][is_overwritten:]]
+    kernel = Kernel(
+        ops, second.axes, second.output, value, moved.factors or second.factors, temporaries
+    )
+    return None if kernel.reads_what_it_writes else kernel
+
+
+def _in_loops_of(kernel: Kernel, read: Tensor, axes: Sequence[Axis]) -> Kernel | None:
+    """The kernel in terms of other loops, in which `read` names its output."""
+    if not (read.has_elements_of(kernel.output) and read.visits_once(axes)):
+        return None
+    if read.pairs == kernel.output.pairs:
+        by_step = {step: axis for axis, step in read.steps.items()}
+        return _renamed(kernel, {axis: by_step[step] for axis, step in kernel.output.steps.items()})
+    # The shapes differ, which does not matter to a fill or to a scaling in place.
+    if kernel.factors or any(t.steps and t != kernel.output for t in tensors_of(kernel.value)):
+        return None
+    value = substituted(kernel.value, lambda leaf: read if leaf == kernel.output else leaf)
+    return replace(kernel, value=value)
+
+
+def _renamed(kernel: Kernel, axes: Mapping[Axis, Axis]) -> Kernel:
+    value = substituted(kernel.value, lambda e: e.renamed(axes) if isinstance(e, Tensor) else e)
+    if factors := kernel.factors:
+        factors = factors._replace(a=factors.a.renamed(axes), b=factors.b.renamed(axes))
+    return replace(kernel, value=value, factors=factors)
+
+
+def _are_adjacent(first: Kernel, second: Kernel) -> bool:
+    """Whether the first can wait for the second: nothing between them touches its memory."""
+    needed = {tensor.array for tensor in (*first.operands, *tensors_of(first.value))}
+    op = first.ops[-1].next_op
+    while op is not None and op is not second.ops[0]:
+        if isinstance(op, memref.DeallocOp):
+            if Array.of(op.memref) not in first.temporaries and needed:
+                return False
+        elif not (isinstance(op, memref.AllocOp | memref.AllocaOp) or is_side_effect_free(op)):
+            return False
+        op = op.next_op
+    return op is not None
+
+
+def _is_private(array: Array, ops: Sequence[Operation]) -> bool:
+    """Whether it is an allocation that only these ops use, and that does not outlast them."""
+    alloc = array.value.owner
+    return (
+        isinstance(alloc, memref.AllocOp | memref.AllocaOp)
+        and alloc.parent is ops[0].parent
+        and all(op in ops or isinstance(op, memref.DeallocOp) for op in users_of(array.value))
+    )
+
+
+def users_of(value: SSAValue) -> Iterator[Operation]:
+    """The ops that use a memref or a view of it, other than to view or to measure it."""
+    for op in [use.operation for use in value.uses]:
+        if op.results and viewed_by(op.results[0]) is value:
+            yield from users_of(op.results[0])
+        elif not isinstance(op, memref.DimOp):
+            yield op

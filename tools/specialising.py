@@ -1,0 +1,36 @@
+"""Puts the arguments' sizes into a program, for the passes that need them."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType
+from xdsl.passes import ModulePass
+from xdsl.utils.hints import isa
+
+from tilewright.dialects.neuron.base import TileOp
+from tilewright.interpreter.arguments import argument_shape, scalar_argument
+from tilewright.interpreter.executable import describe_argument
+from tilewright.passes.linalg.specialisation import NeedsSizes, Size, Specialise, is_open_size
+from tilewright.support.diagnostics import located
+from tilewright.support.locations import location_of
+
+
+def with_sizes(
+    passes: Sequence[ModulePass], function: func.FuncOp, arguments: Sequence[object]
+) -> Sequence[ModulePass]:
+    """The passes, after one that specialises the function to its first arguments if that helps."""
+    is_kernel = any(isinstance(op, TileOp) for op in function.walk())
+    if is_kernel or not any(isinstance(step, NeedsSizes) for step in passes):
+        return passes
+    sizes: list[Size] = []
+    for position, (parameter, given) in enumerate(zip(function.args, arguments, strict=False)):
+        with located(location_of(function), f"{describe_argument(function, position)} "):
+            if not is_open_size(parameter):
+                sizes.append(None)
+            elif isa(parameter.type, MemRefType):
+                sizes.append(argument_shape(given, parameter.type))
+            else:
+                sizes.append(int(scalar_argument(given, parameter.type)))
+    if all(size is None for size in sizes):
+        return passes
+    return [Specialise(function.sym_name.data, sizes), *passes]

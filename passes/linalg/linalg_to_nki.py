@@ -1,8 +1,8 @@
 """`convert-linalg-to-nki`: from products on memrefs to blocked Trainium kernels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
 
 from xdsl.context import Context
 from xdsl.dialects import func
@@ -14,7 +14,7 @@ from tilewright.passes.rounding import Rounding, RoundingPass
 from tilewright.support.diagnostics import TilewrightError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TilingOptions(NeedsSizes):
     """The options of `convert-linalg-to-nki`, which the pipelines that run it have too."""
 
@@ -32,6 +32,9 @@ class TilingOptions(NeedsSizes):
         default="search",
         metadata={"help": "nkm holds a block of B while A streams past, and mkn one of A"},
     )
+
+    def tiling_options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(TilingOptions)}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias
 
 from xdsl.dialects import memref
@@ -147,13 +148,17 @@ def _mapped(plain: Layout, layout: AffineMapAttr) -> Layout:
     return replace(plain, offset=Polynomial.of(offset), strides=strides)
 
 
+def mixed_list(
+    static: DenseArrayBase[IntegerType], given: Sequence[SSAValue], index_of: IndexOf
+) -> list[Polynomial]:
+    """A list such as `[4, %n]`, which an op holds as its constants and a run of operands."""
+    items = get_dynamic_index_list(static.get_values(), given, DYNAMIC_INDEX)
+    return [Polynomial.of(item) if isinstance(item, int) else index_of(item) for item in items]
+
+
 def view_layout(value: SSAValue, source: Layout, index_of: IndexOf) -> Layout:
     """The layout of a view, given that of the memref that it is `viewed_by`."""
-
-    def mixed(static: DenseArrayBase[IntegerType], given: Sequence[SSAValue]) -> list[Polynomial]:
-        items = get_dynamic_index_list(static.get_values(), given, DYNAMIC_INDEX)
-        return [Polynomial.of(i) if isinstance(i, int) else index_of(i) for i in items]
-
+    mixed = partial(mixed_list, index_of=index_of)
     match op := value.owner:
         case memref.SubviewOp():
             starts, sizes = mixed(op.static_offsets, op.offsets), mixed(op.static_sizes, op.sizes)

@@ -26,6 +26,8 @@ class Variable:
     uppers: tuple["Polynomial", ...]
     step: "Polynomial"
     is_parallel: bool = False
+    argument: SSAValue | None = None
+    """The value that holds it, if one does."""
 
     def __str__(self) -> str:
         return self.name

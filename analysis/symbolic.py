@@ -6,12 +6,11 @@ Integers of 32 bits or more are taken not to wrap around, and divisors to be pos
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from operator import mul
 
 from xdsl.dialects import affine, arith, gpu, memref, scf
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     AffineMapAttr,
     DenseArrayBase,
     IndexType,
@@ -19,7 +18,6 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
 )
-from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -27,14 +25,20 @@ from xdsl.ir.affine import (
     AffineConstraintKind,
     AffineDimExpr,
     AffineExpr,
-    AffineMap,
     AffineSymExpr,
 )
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Bound, Loop, ancestors
+from tilewright.analysis.control import Bound, Loop, ancestors, counters_of
 from tilewright.analysis.idioms import apply_function, at_least_zero
-from tilewright.analysis.layouts import Array, Layout, array_layout, view_layout, viewed_by
+from tilewright.analysis.layouts import (
+    Array,
+    Layout,
+    array_layout,
+    mixed_list,
+    view_layout,
+    viewed_by,
+)
 from tilewright.analysis.polynomials import (
     ONE,
     ZERO,
@@ -50,7 +54,6 @@ from tilewright.analysis.polynomials import (
 )
 from tilewright.analysis.scalars import bit_width
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
-from tilewright.dialects.upstream.scf import ForallOp
 
 LOADS = (affine.LoadOp, memref.LoadOp)
 STORES = (affine.StoreOp, memref.StoreOp)
@@ -148,17 +151,18 @@ class IndexAnalysis:
     def variables(self, op: Operation) -> Sequence[Variable]:
         """Those of a counted loop, outermost first. Any other op has none."""
         if op not in self._variables:
-            is_parallel = Loop.of(op) is None
             self._variables[op] = [
                 Variable(
-                    value_name(op.regions[0].blocks[0].args[number]),
+                    value_name(counter.variable),
                     op,
                     maximum(lowers),
                     tuple(part for upper in uppers for part in alternatives(upper)),
-                    step,
-                    is_parallel,
+                    steps[0],
+                    is_parallel=Loop.of(op) is None,
+                    argument=counter.variable,
                 )
-                for number, (lowers, uppers, step) in enumerate(self._ranges(op))
+                for counter in counters_of(op)
+                for lowers, uppers, steps in [map(self.results, counter.bounds)]
             ]
         return self._variables[op]
 
@@ -187,47 +191,6 @@ class IndexAnalysis:
                 tests.append(at_least_zero(-side if is_reversed else side))
         return reduce(lambda a, b: apply_function("andi", [a, b]), tests) if tests else ONE
 
-    def _ranges(
-        self, op: Operation
-    ) -> list[tuple[Sequence[Polynomial], Sequence[Polynomial], Polynomial]]:
-        if loop := Loop.of(op):
-            lowers, uppers, (step,) = map(self.results, loop.bounds)
-            return [(lowers, uppers, step)]
-        if isinstance(op, affine.ParallelOp):
-            lower, upper = op.lowerBoundsMap.data, op.upperBoundsMap.data
-            split = lower.num_dims + lower.num_symbols
-            return list(
-                zip(
-                    self._groups(lower, op.operands[:split], op.lowerBoundsGroups.get_values()),
-                    self._groups(upper, op.operands[split:], op.upperBoundsGroups.get_values()),
-                    (Polynomial.of(step.value.data) for step in op.steps),
-                    strict=True,
-                )
-            )
-        if isinstance(op, scf.ParallelOp):
-            parts = [map(self.index, values) for values in (op.lowerBound, op.upperBound, op.step)]
-        elif isinstance(op, ForallOp):
-            parts = [
-                self._mixed(op.staticLowerBound, op.dynamicLowerBound),
-                self._mixed(op.staticUpperBound, op.dynamicUpperBound),
-                self._mixed(op.staticStep, op.dynamicStep),
-            ]
-        else:
-            return []
-        return [([first], [end], step) for first, end, step in zip(*parts, strict=True)]
-
-    def _groups(
-        self, bounds: AffineMap, operands: Sequence[SSAValue], sizes: Sequence[int]
-    ) -> list[Sequence[Polynomial]]:
-        results = self.results(Bound(bounds, operands))
-        return [results[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
-
-    def _mixed(
-        self, static: DenseArrayBase[IntegerType], given: Sequence[SSAValue]
-    ) -> list[Polynomial]:
-        items = get_dynamic_index_list(static.get_values(), given, DYNAMIC_INDEX)
-        return [Polynomial.of(i) if isinstance(i, int) else self.index(i) for i in items]
-
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if value in self._copies:
             return [self._copies[value]]
@@ -254,7 +217,7 @@ class IndexAnalysis:
             return combine(self.results(Bound(found.data, op.operands)))
         operands = [self.index(operand) for operand in op.operands]
         if isinstance(op, DelinearizeIndexOp | LinearizeIndexOp):
-            basis = self._mixed(op.static_basis, op.dynamic_basis)
+            basis = mixed_list(op.static_basis, op.dynamic_basis, self.index)
             count = len(op.multi_index)
             weights = list(accumulate(basis[::-1][: count - 1], mul, initial=ONE))[::-1]
             if isinstance(op, LinearizeIndexOp):

@@ -93,6 +93,8 @@ class Dataflow:
         self._find_cells(function)
         self._visit_regions(function)
         self._find_users()
+        for carried in self.carried:
+            self.sources(carried.result)  # In source order, so that none recurses far.
 
     def operands(self, op: Operation) -> list[Value]:
         return [self.loaded.get(operand, operand) for operand in op.operands]
@@ -105,7 +107,9 @@ class Dataflow:
         """What a value is computed from, looking into a loop or a branch that gives it."""
         if carried := self.ending_in.get(value):
             given = self.operands(carried.op) if isinstance(carried.op, BRANCHES) else []
-            return [*given, *carried.outcomes, *filter(None, [carried.initial])]
+            inside, outcomes = carried.inside, carried.outcomes
+            is_replaced = inside is not None and inside not in self.sources(outcomes[0])
+            return [*given, *outcomes, *filter(None, [None if is_replaced else carried.initial])]
         op = value.owner
         return self.operands(op) if isinstance(op, Operation) and not op.regions else ()
 

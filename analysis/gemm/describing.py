@@ -98,7 +98,7 @@ def describe_gemm(shape: Shape, roles: Roles, company: Sequence[Caveat]) -> Gemm
         nest=tuple(nest),
         stores=statement.stores,
         is_threaded=statement.is_threaded,
-        stores_every_step=statement.stores_every_step,
+        skips_empty_sums=statement.skips_empty_sums,
     )
 
 
@@ -195,9 +195,9 @@ def _caveats_on_matrices(
         )
         if matrix.layout is MatrixLayout.UNKNOWN:
             detail = f"needs packing, unless one turns out to be 1: {strides}"
-            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, detail)
+            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, detail, matrix.array)
         elif matrix.layout is MatrixLayout.STRIDED:
-            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, f"needs packing: {strides}")
+            yield Caveat(Reason.OPERAND_NOT_UNIT_STRIDE, f"needs packing: {strides}", matrix.array)
         steps = (matrix.row_stride, matrix.column_stride, *matrix.batch_strides)
         last = (matrix.offset.constant or 0) + sum(
             max(step.constant or 0, 0) * ((dimension.size or 1) - 1)
@@ -205,4 +205,4 @@ def _caveats_on_matrices(
         )
         if last > _LARGEST_32_BIT_OFFSET:
             detail = f"offsets exceed 32 bits: {name} ({matrix.array}) reaches element {last:,}"
-            yield Caveat(Reason.INT64_ARITHMETIC, detail)
+            yield Caveat(Reason.INT64_ARITHMETIC, detail, matrix.array)

@@ -122,8 +122,11 @@ def converted(expression: Expression, target: Attribute) -> Expression:
 
 
 def number(value: int, of_type: Attribute) -> Apply:
-    assert isa(of_type, AnyFloat | IntegerType | IndexType)
-    attribute = FloatAttr(value, of_type) if isa(of_type, AnyFloat) else IntegerAttr(value, of_type)
+    if isa(of_type, AnyFloat):
+        attribute = FloatAttr(value, of_type)
+    else:
+        assert isa(of_type, IntegerType | IndexType)
+        attribute = IntegerAttr(value, of_type)
     return Apply(arith.ConstantOp, (("value", attribute),), (), of_type)
 
 

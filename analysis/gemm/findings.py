@@ -148,8 +148,8 @@ class Gemm(_Located):
     stores: tuple[Operation, ...] = field(repr=False)
     is_threaded: bool = False
     """Whether GPU threads share the work."""
-    stores_every_step: bool = False
-    """Whether C is stored only inside the reduction loop, so that an empty sum leaves it alone."""
+    skips_empty_sums: bool = False
+    """Whether an empty sum leaves C as it was, because C is stored only in the reduction loop."""
 
     @property
     def m(self) -> int | None:

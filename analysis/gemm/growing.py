@@ -80,7 +80,7 @@ def _side_by_side(first: Statement, second: Statement, is_run: bool = False) -> 
         ),
         absorbed=(*first.absorbed, *second.absorbed),
         fault=first.fault or second.fault,
-        stores_every_step=first.stores_every_step or second.stores_every_step,
+        skips_empty_sums=first.skips_empty_sums or second.skips_empty_sums,
         parts=(*parts, second),
         around=None,
     )
@@ -132,6 +132,7 @@ def _absorb_earlier(first: Statement, second: Statement) -> Statement | None:
     old: dict[Expression, Expression] = {Read(0, earlier.type): earlier}
     start, scale = (e and rewrite(e, old) for e in (second.summation.start, second.summation.scale))
     summation = replace(second.summation, start=start, scale=scale)
+    both = replace(both, skips_empty_sums=both.skips_empty_sums and start != earlier)
     return _if_small(replace(both, value=rewrite(second.value, old), summation=summation))
 
 

@@ -56,7 +56,7 @@ def check_overlap(
                 f"{element.array} has the constant leading dimension {strides[outer]}, "
                 f"which is trusted to cover {inner.extent} elements"
             )
-            caveats.append(Caveat(Reason.CONSTANT_LEADING_DIMENSION, detail))
+            caveats.append(Caveat(Reason.CONSTANT_LEADING_DIMENSION, detail, element.array))
     return caveats
 
 

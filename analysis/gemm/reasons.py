@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from tilewright.analysis.layouts import Array
+
 
 class Reason(StrEnum):
     NESTED_ACCUMULATION = auto()
@@ -198,6 +200,8 @@ EXPLANATIONS: Mapping[Reason, Explanation] = {
 class Caveat:
     reason: Reason
     detail: str
+    array: Array | None = None
+    """The one that it concerns, if any."""
 
 
 class Rejection(Exception):

@@ -38,9 +38,10 @@ def assign_roles(shape: Shape) -> Roles:
     if statement.fault is not None:
         raise statement.fault
     check_domain(shape)
+    if len(shape.by_role[SUM]) == 1:
+        _check_split(shape)
     _check_repetition(shape)
     _check_reduction(shape)
-    _check_split(shape)
     _check_strays(shape)
     caveats = [caveat for slot in (FIRST, SECOND, OUTPUT) for caveat in shape.overlap(slot)]
     _check_expressions(shape)

@@ -70,7 +70,7 @@ class Statement:
     """What it was made from: one statement inside `around`, or several side by side."""
     around: Block | None = None
     is_threaded: bool = False
-    stores_every_step: bool = False
+    skips_empty_sums: bool = False
 
     @property
     def output(self) -> Element:
@@ -271,7 +271,6 @@ class _Builder:
             range(first, effects.span(self._anchor).stop),
             sealed=frozenset(),
             fault=self._stale_read(),
-            stores_every_step=self._anchor is not self._store,
         )
 
     def summing(
@@ -300,6 +299,7 @@ class _Builder:
             product=product,
             sealed=None if is_in_place else loops_of(product.sweep),
             fault=escape or statement.fault,
+            skips_empty_sums=self._anchor is not self._store and not is_in_place,
             span=range(first, statement.span.stop),
         )
 

@@ -132,9 +132,7 @@ class Sweep:
         """Over a loop with these variables."""
         sweep = self
         for variable in reversed(variables):
-            axis = Axis(
-                variable.name, variable.loop, ZERO, (), ONE, variable.is_parallel, (variable,)
-            )
+            axis = Axis(variable.name, variable.loop, ZERO, (), ONE, variables=(variable,))
             position = variable.lower + variable.step * axis.value
             kind = Kind.LAUNCH if is_kernel(variable.loop) else Kind.BOUND
             bounds = (Constraint(end - 1 - position, kind, axis.loop) for end in variable.uppers)
@@ -165,7 +163,6 @@ class Sweep:
             inner,
             variables=(*outer.variables, *inner.variables),
             copies=outer.copies * inner.copies,
-            is_parallel=outer.is_parallel or inner.is_parallel,
             digit=outer.digit,
             **({} if inner.variables else {"name": outer.name, "loop": outer.loop}),
         )

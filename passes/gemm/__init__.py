@@ -1,3 +1,3 @@
 """Advice on loop nests, and raising them to linalg."""
 
-PASS_HOMES = {"gemm-advice": "advice:GemmAdvice"}
+PASS_HOMES = {"gemm-advice": "advice:GemmAdvice", "raise-gemm": "raising:RaiseGemm"}

@@ -52,8 +52,8 @@ def comparisons(gemm: Gemm, architecture: str) -> Iterator[str]:
 def _multiplied_type(matrix: Matrix) -> Attribute:
     """The narrowest type on the way from the array to the product, floats before integers."""
     types = [matrix.element_type, *(cast.to for cast in matrix.casts)]
-    kind = AnyFloat if isa(types[-1], AnyFloat) else IntegerType
-    return min((t for t in types if isa(t, kind)), key=_bits, default=types[-1])
+    is_float = isa(types[-1], AnyFloat)
+    return min((t for t in types if isa(t, AnyFloat) == is_float), key=_bits)
 
 
 def _bits(of_type: Attribute) -> int:

@@ -1,0 +1,161 @@
+"""The linalg ops that do what a recognised nest does."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import memref, scf
+from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IndexType, IntegerType
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.attrs import IteratorTypeAttr
+from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.gemm import Gemm, Reason
+from tilewright.analysis.gemm.expressions import (
+    Expression,
+    Read,
+    Total,
+    combined,
+    is_zero,
+    leaves,
+    number,
+    rewrite,
+)
+from tilewright.analysis.gemm.findings import Dimension
+from tilewright.analysis.polynomials import ONE, ZERO, Polynomial
+from tilewright.dialects.upstream.linalg import DIALECT, Contraction, TypeFunctionAttr
+from tilewright.passes.gemm.emitting import Declined, Emitter, shape_of
+
+_CONTRACTIONS = {op.name: op for op in DIALECT.operations if issubclass(op, Contraction)}
+_SIGNED, _UNSIGNED = {"arith.extsi", "arith.sitofp"}, {"arith.extui", "arith.uitofp"}
+_SUM_SLOT = 1
+"""No expression reads the factors, so their slot can stand for the product."""
+
+
+def emit_gemm(gemm: Gemm, emitter: Emitter) -> None:
+    """Raises `Declined`, perhaps halfway."""
+    _check(gemm)
+    _emit_batches(gemm, emitter, gemm.batch)
+
+
+def _check(gemm: Gemm) -> None:
+    if gemm.is_threaded:
+        raise Declined("GPU threads share it")
+    if guard := next((guard for guard in gemm.guards if guard.is_inside), None):
+        raise Declined(f"it has the guard {guard.condition}")
+    if gemm.skips_empty_sums and not gemm.k:
+        raise Declined("C is stored only inside the reduction loop, which may not run")
+    types = (gemm.accumulator.type, *(m.element_type for m in (gemm.a, gemm.b, gemm.c)))
+    if odd := next((t for t in types if not isa(t, AnyFloat | IntegerType)), None):
+        raise Declined(f"its elements are {odd}")
+    for caveat in gemm.caveats:
+        if caveat.reason is Reason.CONSTANT_LEADING_DIMENSION and caveat.array == gemm.c.array:
+            raise Declined(f"the rows of {gemm.c.array} may overlap")
+
+
+def _is_unsigned(gemm: Gemm) -> bool:
+    """A contraction widens each operand to the output's type in one step, both in the same way."""
+    total = gemm.accumulator.type
+    names = {cast.op_name for matrix in (gemm.a, gemm.b) for cast in matrix.casts}
+    for matrix in (gemm.a, gemm.b):
+        own = [cast.op_name for cast in matrix.casts]
+        narrows = (
+            isa(total, AnyFloat)
+            and isa(source := matrix.element_type, AnyFloat)
+            and (source != total and source.bitwidth >= total.bitwidth)
+        )
+        rounds_twice = "arith.extf" in own and len(set(own)) > 1
+        if narrows or rounds_twice or not set(own) <= {"arith.extf", *_SIGNED, *_UNSIGNED}:
+            raise Declined(f"the elements of {matrix.array} are rounded or narrowed in it")
+    if names & _SIGNED and names & _UNSIGNED:
+        raise Declined("it widens one operand as signed and one as unsigned")
+    return bool(names & _UNSIGNED)
+
+
+def _emit_batches(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> None:
+    if len(batch) <= 1:
+        _emit_product(gemm, emitter, batch)
+        return
+    # linalg has no op with two batch dimensions.
+    outer, body = batch[0], Block(arg_types=[IndexType()])
+    bounds = [emitter.index(end) for end in (ZERO, outer.extent, ONE)]
+    inner = emitter.nested({Polynomial.of(outer.axis): body.args[0]})
+    _emit_batches(gemm, inner, batch[1:])
+    body.add_ops([*inner.ops, scf.YieldOp()])
+    emitter.add(scf.ForOp(bounds[0], bounds[1], bounds[2], [], body))
+
+
+def _emit_product(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> None:
+    m, n, k, total = gemm.row, gemm.column, gemm.reduction, gemm.accumulator.type
+    dimensions, is_unsigned = (*batch, m, n), _is_unsigned(gemm)
+    a, b = (
+        emitter.view(gemm.a.element, (*batch, m, k)),
+        emitter.view(gemm.b.element, (*batch, k, n)),
+    )
+    c, zero = emitter.view(gemm.c.element, dimensions), number(0, total)
+
+    def multiply(into: SSAValue) -> None:
+        op_type = _CONTRACTIONS["linalg.batch_matmul" if batch else "linalg.matmul"]
+        cast = TypeFunctionAttr("cast_unsigned") if is_unsigned else None
+        op = op_type.build(
+            operands=[[a, b], [into]],
+            result_types=[[]],
+            properties={"indexing_maps": op_type.DEFAULT_MAPS, "cast": cast},
+            regions=[op_type.get_hidden_region([a, b], [into], is_unsigned)],
+        )
+        emitter.add(op)
+
+    if gemm.alpha is None and not gemm.subtracts and isinstance(gemm.epilogue, Total):
+        if gemm.init != Read(0, total):
+            _emit_elementwise(gemm, emitter, gemm.init or zero, dimensions, c)
+        multiply(c)
+        return
+    sizes = [size for size in map(emitter.size, dimensions) if not isinstance(size, int)]
+    product = emitter.add(memref.AllocOp.get(total, None, shape_of(dimensions), sizes)).memref
+    product.name_hint = "product"
+    _emit_elementwise(gemm, emitter, zero, dimensions, product)
+    multiply(product)
+    found: Expression = Read(_SUM_SLOT, total)
+    found = found if gemm.alpha is None else combined("*", found, gemm.alpha)
+    if gemm.subtracts or not is_zero(gemm.init):
+        found = combined("-" if gemm.subtracts else "+", gemm.init or zero, found)
+    value = rewrite(gemm.epilogue, {Total(total): found})
+    _emit_elementwise(gemm, emitter, value, dimensions, c, product)
+    emitter.add(memref.DeallocOp.get(product))
+
+
+def _emit_elementwise(
+    gemm: Gemm,
+    emitter: Emitter,
+    value: Expression,
+    dimensions: Sequence[Dimension],
+    output: SSAValue,
+    product: SSAValue | None = None,
+) -> None:
+    reads = list(dict.fromkeys(leaf for leaf in leaves(value) if isinstance(leaf, Read)))
+    if not reads:
+        emitter.add(linalg.FillOp([emitter.scalar(value)], [output], res=[]))
+        return
+    inputs = sorted((read for read in reads if read.slot), key=lambda read: read.slot)
+    operands, used = list[SSAValue](), list[Sequence[Dimension]]()
+    for read in inputs:
+        element = gemm.elements[read.slot]
+        if product is not None and read.slot == _SUM_SLOT:
+            operands.append(product)
+            used.append(dimensions)
+        else:
+            used.append([d for d in dimensions if d.axis in element.address.atoms])
+            operands.append(emitter.view(element, used[-1]))
+    arguments = [*inputs, Read(0, value.type)]
+    body = Block(arg_types=[read.type for read in arguments])
+    inner = emitter.nested(dict(zip(arguments, body.args, strict=True)))
+    result = inner.scalar(value)
+    body.add_ops([*inner.ops, linalg.YieldOp(result)])
+    maps = [
+        AffineMap(len(dimensions), 0, tuple(AffineDimExpr(dimensions.index(d)) for d in found))
+        for found in (*used, dimensions)
+    ]
+    kinds = [IteratorTypeAttr.parallel()] * len(dimensions)
+    emitter.add(
+        linalg.GenericOp(operands, [output], Region(body), list(map(AffineMapAttr, maps)), kinds)
+    )

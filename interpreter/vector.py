@@ -1,7 +1,8 @@
 """The meaning of the `vector` ops that compute. A frame holds a vector as an array."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,12 @@ def compile_broadcast(op: vector.BroadcastOp, compiler: Compiler) -> Step:
         raise TilewrightError(
             f"has a source of shape {list(given)}, expected one that stretches to {list(shape)}"
         )
-    return _computing(op, compiler, lambda source: np.full(shape, source, dtype))
+    return _computing(op, compiler, partial(np.full, shape, dtype=dtype))
 
 
 @semantics(ShapeCastOp)
 def compile_shape_cast(op: ShapeCastOp, compiler: Compiler) -> Step:
-    shape = fixed_shape(op.result)
-    return _computing(op, compiler, lambda source: source.reshape(shape))
+    return _computing(op, compiler, methodcaller("reshape", fixed_shape(op.result)))
 
 
 @semantics(vector.BitcastOp)
@@ -136,6 +136,8 @@ def compile_reduction(op: vector.ReductionOp, compiler: Compiler) -> Step:
     """The lanes are combined in order, after the accumulator."""
     kind, suffix = op.kind.data.value, "f" if isa(op.dest.type, AnyFloat) else "i"
     combine = reduction_function(kind + suffix if kind in ("add", "mul") else kind, op.dest.type)
-    return _computing(
-        op, compiler, lambda lanes, *start: reduce(combine, [*start, *lanes.reshape(-1).tolist()])
-    )
+
+    def fold(lanes: Array, *start: Any) -> Any:
+        return reduce(combine, [*start, *lanes.reshape(-1).tolist()])
+
+    return _computing(op, compiler, fold)

@@ -148,7 +148,7 @@ def compile_masked_load(
         _compile_loaded(op.result),
     )
     rest = op.pass_thru if isinstance(op, vector.MaskedLoadOp) else op.padding
-    if isinstance(rest.type, VectorType) and rest.type != op.result.type:
+    if isa(rest.type, VectorType) and rest.type != op.result.type:
         raise TilewrightError(f"fills its other lanes from {rest.type}, expected {op.result.type}")
     others, dtype = compiler.slot(rest), value_dtype(op.result.type)
 

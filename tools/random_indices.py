@@ -21,7 +21,7 @@ def random_indices(
     if not isa(declared, MemRefType[IntegerType | IndexType]) or not declared.has_static_shape():
         return None
     # Most programs have no such argument, and need not load the sparsecore dialect.
-    from tilewright.analysis.index_arguments import index_arguments
+    from tilewright.analysis.lookups.arguments import index_arguments
 
     if (use := index_arguments(function).get(parameter)) is None:
         return None

@@ -121,9 +121,9 @@ def compile_fetch_and_add(op: FetchAndAddOp, compiler: Compiler) -> Step:
     def step(frame: Frame) -> None:
         core: SparseCore = frame[home]
         check_bounds("the subcores", frame[chosen], 1, len(core.frames))
-        owner, owner_frame = list(core.frames.items())[frame[chosen]]
+        owner = list(core.frames)[int(frame[chosen])]
         indices = [np.array([frame[slot]]) for slot in subscripts]
-        part = Footprint.of_elements(owner_frame[ref], name, indices)
+        part = Footprint.of_elements(core.frames[owner][ref], name, indices)
         owner.check_not_in_flight(part, Access.WRITE)
         frame[here].record(part, Access.ADD, op)
         frame[result] = part.read().item()

@@ -53,7 +53,8 @@ class _Operand:
         far = View(array.buffer, array.element_type, offset, shape, array.steps, fault=array.fault)
         near = View(buffer.buffer, buffer.element_type, 0, shape, buffer.steps)
         ends = Footprint(far, self._names[0]), Footprint(near, self._names[1])
-        copy = Copy(self._op, *(ends if self.is_input else ends[::-1]))
+        src, dst = ends if self.is_input else ends[::-1]
+        copy = Copy(self._op, src, dst)
         move(frame, frame[self._here], copy)
         frame[self._here].start(copy)
         return copy

@@ -57,7 +57,7 @@ class Task:
 def profile_of(tasks: Sequence[Task]) -> Profile:
     time_ns, hbm_bytes = max(task.end_ns for task in tasks), sum(task.hbm_bytes for task in tasks)
     by_op, causes = defaultdict[Operation, list[Task]](list), defaultdict[str, float](float)
-    busy = dict.fromkeys((SPARSECORE, TENSORCORE), 0.0)
+    busy = {SPARSECORE: 0.0, TENSORCORE: 0.0}
     for task in tasks:
         by_op[task.op].append(task)
         causes[task.bottleneck] += task.duration_ns
@@ -171,10 +171,10 @@ def _first_along(place: Place, axis: MeshAxis) -> Place:
 def _events(tasks: Sequence[Task]) -> Iterator[Event]:
     for task in tasks:
         yield Event(task.unit, task.op.name, task.start_ns, task.end_ns, location_of(task.op))
+        # Subcores that HBM holds back are all slowed alike.
+        scale = task.duration_ns / max([1.0, *(clock.now_ns for clock in task.clocks.values())])
         for place, clock in task.clocks.items():
-            # Subcores that HBM holds back are all slowed alike.
-            scale = task.duration_ns / (max(c.now_ns for c in task.clocks.values()) or 1)
             for kind, op, start, end in clock.bars:
                 name = kind if kind == "compute" else op.name
-                times = (task.start_ns + scale * time for time in (start, end))
-                yield Event(f"{place}: {kind}", name, *times, location_of(op))
+                start, end = (task.start_ns + scale * time for time in (start, end))
+                yield Event(f"{place}: {kind}", name, start, end, location_of(op))

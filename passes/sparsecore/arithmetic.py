@@ -104,7 +104,7 @@ class Arithmetic:
     def floordiv(self, a: Int, b: Int) -> Int:
         if a == 0 or b == 1:
             return a
-        return self._binary(arith.FloorDivSIOp, operator.floordiv, a, b)
+        return self._binary(arith.FloorDivSIOp, int.__floordiv__, a, b)
 
     def ceildiv(self, a: Int, b: Int) -> Int:
         return a if b == 1 else self._binary(arith.CeilDivSIOp, lambda a, b: -(-a // b), a, b)
@@ -171,14 +171,13 @@ class Arithmetic:
 
     def loop(
         self,
-        bounds: tuple[Int, Int, Int],
+        bounds: tuple[Int, Int, int],
         body: Callable[..., Sequence[SSAValue] | None],
         inits: Sequence[SSAValue] = (),
     ) -> Sequence[SSAValue]:
         """`body` is given the variable and the carried values. One iteration needs no loop."""
         lower, upper, step = bounds
-        is_constant = isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)
-        if is_constant and 0 < upper - lower <= step:
+        if isinstance(lower, int) and isinstance(upper, int) and 0 < upper - lower <= step:
             return body(lower, *inits) or ()
         block = Block(arg_types=[IndexType(), *(init.type for init in inits)])
         first, end, stride = self.values(bounds)

@@ -5,12 +5,13 @@ result is the same to the last bit.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tilewright.analysis.lookups import Bag
+from tilewright.analysis.lookups.findings import Bag
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.sparsecore.types import buffer_type
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
@@ -59,7 +60,7 @@ class BagBuilder:
             self._windows.tiles(inputs, [("sums", operands.out)]) as tile,
         ):
             table = self._windows.columns_of(operands.table, tile)
-            b.loop((0, tile.rows, 1), lambda row: self._one_bag(table, buffers, tile, row))
+            b.loop((0, tile.rows, 1), partial(self._one_bag, table, buffers, tile))
 
     def _one_bag(self, table: SSAValue, buffers: Sequence[SSAValue], tile: Tile, row: Int) -> None:
         b, bag, (rows, *staged) = self._b, self._bag, buffers
@@ -72,7 +73,7 @@ class BagBuilder:
         def fold(at: Int, so_far: SSAValue) -> list[SSAValue]:
             known = {bag.so_far: so_far, bag.element: self._row(rows, at, tile)}
             for weight, buffer in zip(bag.weights, staged[1:], strict=True):
-                known[weight] = b.broadcast(b.element(buffer, [at]), self._width)
+                known[weight] = b.element(buffer, [at])
             return [self._on_rows(bag.updated, known)]
 
         def chunk(start: Int, so_far: SSAValue) -> Sequence[SSAValue]:
@@ -95,24 +96,29 @@ class BagBuilder:
         return self._b.load_first(buffer, [row, 0], tile.columns, self._width)
 
     def _on_rows(self, value: SSAValue, known: dict[SSAValue, SSAValue]) -> SSAValue:
-        """Repeats the scalar arithmetic that gives `value`, on vectors."""
-        b, pending = self._b, [value]
+        """Repeats the arithmetic that gives `value`, on rows wherever it meets one."""
+        pending = [value]
         while value not in known:
             op = (current := pending[-1]).owner
             if not isinstance(op, Operation) or not any(n.is_ancestor(op) for n in self._nests):
-                known[pending.pop()] = b.broadcast(current, self._width)
-            elif not op.operands:
-                known[pending.pop()] = b.broadcast(b.emit(op.clone()), self._width)
+                known[pending.pop()] = current
             elif missing := [operand for operand in op.operands if operand not in known]:
                 pending.append(missing[0])
             else:
-                widened = type(op).create(
-                    operands=[known[operand] for operand in op.operands],
-                    result_types=[VectorType(current.type, [self._width])],
-                    properties=op.properties,
-                )
-                known[pending.pop()] = b.emit(widened)
-        return known[value]
+                known[pending.pop()] = self._repeat(op, [known[operand] for operand in op.operands])
+        return self._as_row(known[value])
+
+    def _repeat(self, op: Operation, operands: Sequence[SSAValue]) -> SSAValue:
+        (result,) = op.result_types
+        if any(isinstance(operand.type, VectorType) for operand in operands):
+            operands, result = list(map(self._as_row, operands)), VectorType(result, [self._width])
+        return self._b.emit(
+            type(op).create(operands=operands, result_types=[result], properties=op.properties)
+        )
+
+    def _as_row(self, value: SSAValue) -> SSAValue:
+        is_row = isinstance(value.type, VectorType)
+        return value if is_row else self._b.broadcast(value, self._width)
 
 
 def _scratch(like: SSAValue, *shape: int) -> Attribute:

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     FloatAttr,
     IndexType,
     IntegerAttr,
+    IntegerType,
     MemRefType,
     StridedLayoutAttr,
     StringAttr,
@@ -66,7 +67,7 @@ class KernelBuilder(Arithmetic):
     def dim(self, ref: SSAValue, dim: int) -> Int:
         if (size := shape_of(ref)[dim]) != DYNAMIC_INDEX:
             return size
-        return self.emit(memref.DimOp.from_source_and_index(ref, self.value(dim)))
+        return self.emit(memref.DimOp(ref, self.value(dim)))
 
     def part(self, ref: SSAValue, offsets: Sequence[Int], sizes: Sequence[Int | None]) -> SSAValue:
         """A subview. A size of None drops its dimension, and those left out are taken whole."""
@@ -208,10 +209,11 @@ class KernelBuilder(Arithmetic):
         return self.emit(SelectOp.create(operands=[mask, a, b], result_types=[a.type]))
 
     def load_first(self, ref: SSAValue, start: Sequence[Int], used: Int, count: int) -> SSAValue:
-        """`count` lanes. Those from `used` on are not read, and hold 1, which is safe to divide by."""
+        """`count` lanes. Those from `used` on are not read, and hold 1, a safe divisor."""
         if used == count:
             return self.load(ref, start, [count])
         element = memref_type(ref).element_type
+        assert isa(element, AnyFloat | IntegerType | IndexType)
         one = FloatAttr(1.0, element) if isa(element, AnyFloat) else IntegerAttr(1, element)
         mask, rest = (
             self.first_lanes(used, count),

@@ -11,7 +11,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.effects import Effects
-from tilewright.analysis.lookups import Kind, Lookup, Refusal, recognise_lookup
+from tilewright.analysis.lookups import recognise_lookup
+from tilewright.analysis.lookups.findings import Kind, Lookup, Refusal
 from tilewright.dialects.architecture import set_architecture
 from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
@@ -101,7 +102,7 @@ class ConvertGather(ModulePass):
     def _convert(self, lookup: Lookup, generation: Generation) -> Refusal | None:
         """Replaces the nest or, if its kernels would break a rule, takes them away again."""
         loop = lookup.loops[-1]
-        b = OperandBuilder(lookup.nest)
+        b = OperandBuilder(lookup)
         try:
             self._build(b, lookup, generation)
             for op in b.emitted():
@@ -123,8 +124,7 @@ class ConvertGather(ModulePass):
 
     def _build(self, b: OperandBuilder, lookup: Lookup, generation: Generation) -> None:
         bag = lookup.bag
-        extras = [*bag.weights.values(), *bag.limits] if bag else []
-        for view in (lookup.table, lookup.indices, lookup.rows, *extras):
+        for view in lookup.views:
             check_space(name_of(view.array), space_of(view.array), Space.HBM)
         element_type, indices = elements_of(lookup.table.array), b.indices(lookup.indices)
         if lookup.kind is Kind.SCATTER_ADD:

@@ -115,17 +115,18 @@ def build_ordered_scatter(
 ) -> None:
     """Of the rows with one index, only the last is stored."""
     b, lanes = windows.b, windows.window
-    with last_positions(b, windows.generation, indices, b.dim(table, 0)) as winners:
-        with b.kernel([("last", buffer_type(i32, [lanes], Space.VMEM))]) as (last,):
-            with windows.tiles([("ids", indices), ("rows", rows)]) as tile:
-                ids, block = tile.blocks
-                b.gather(winners, b.part(ids, [], [tile.rows]), b.part(last, [], [tile.rows]))
-                own = b.emit(arith.AddiOp(b.words(range(lanes)), b.splat(tile.first_row, lanes)))
-                wins = b.compare_lanes("eq", b.load_first(last, [0], tile.rows, lanes), own)
-                if tile.rows != lanes:
-                    wins = b.emit(arith.AndIOp(wins, b.first_lanes(tile.rows, lanes)))
-                kept = b.select_lanes(
-                    wins, b.load_first(ids, [0], tile.rows, lanes), b.splat(SKIPPED, lanes)
-                )
-                source = b.part(block, [], [lanes, tile.columns])
-                b.scatter(source, windows.columns_of(table, tile), kept, skips=True)
+    with (
+        last_positions(b, windows.generation, indices, b.dim(table, 0)) as winners,
+        b.kernel([("last", buffer_type(i32, [lanes], Space.VMEM))]) as (last,),
+        windows.tiles([("ids", indices), ("rows", rows)]) as tile,
+    ):
+        ids, block = tile.blocks
+        b.gather(winners, b.part(ids, [], [tile.rows]), b.part(last, [], [tile.rows]))
+        own = b.emit(arith.AddiOp(b.words(range(lanes)), b.splat(tile.first_row, lanes)))
+        wins = b.compare_lanes("eq", b.load_first(last, [0], tile.rows, lanes), own)
+        if tile.rows != lanes:
+            wins = b.emit(arith.AndIOp(wins, b.first_lanes(tile.rows, lanes)))
+        listed = b.load_first(ids, [0], tile.rows, lanes)
+        kept = b.select_lanes(wins, listed, b.splat(SKIPPED, lanes))
+        source = b.part(block, [], [lanes, tile.columns])
+        b.scatter(source, windows.columns_of(table, tile), kept, skips=True)

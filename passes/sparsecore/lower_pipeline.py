@@ -131,8 +131,10 @@ class _Lowering:
             scratch.append((f"{name}_done", SemaphoresType(IntAttr(PIPELINE_BUFFERS))))
         with self._b.scoped(scratch) as found:
             operands = [
-                _Buffered(stream, *found[3 * at : 3 * at + 3], self._always_moves(stream))
-                for at, stream in enumerate(streams)
+                _Buffered(stream, even, odd, semaphores, self._always_moves(stream))
+                for stream, even, odd, semaphores in zip(
+                    streams, found[::3], found[1::3], found[2::3], strict=True
+                )
             ]
             self._b.when(self._b.compare("slt", 0, self._steps), partial(self._run, operands))
 

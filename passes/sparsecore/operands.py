@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import SSAValue
 
+from tilewright.analysis.lookups.findings import Lookup, Strided
 from tilewright.analysis.polynomials import (
     ONE,
     Application,
@@ -23,7 +24,6 @@ from tilewright.analysis.polynomials import (
     Variable,
     atom_name,
 )
-from tilewright.analysis.strided_nests import Strided, StridedNest
 from tilewright.dialects.memrefs import memref_type, name_of
 from tilewright.dialects.sparsecore.types import elements_of
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
@@ -33,9 +33,9 @@ from tilewright.support.diagnostics import TilewrightError
 
 
 class OperandBuilder(KernelBuilder):
-    def __init__(self, nest: StridedNest) -> None:
-        super().__init__(nest.root)
-        self._nest = nest
+    def __init__(self, lookup: Lookup) -> None:
+        super().__init__(lookup.loops[-1])
+        self._analysis = lookup.analysis
         self._atoms: dict[Atom, Int] = {}
 
     def strided(self, view: Strided) -> SSAValue:
@@ -68,11 +68,11 @@ class OperandBuilder(KernelBuilder):
                 f"must view the {elements_of(view.array)} of {name_of(view.array)} as i32, "
                 "expected it to have no layout"
             )
-        count = _words(prod(self._nest.layout(view.array).sizes, start=ONE), view).constant
+        count = _words(prod(self._analysis.layout(view.array).sizes, start=ONE), view).constant
         return self.view(view.array, i32, [DYNAMIC_INDEX if count is None else count])
 
     def _cast(self, array: SSAValue, view: Strided) -> SSAValue:
-        own = self._nest.layout(array)
+        own = self._analysis.layout(array)
         if array is view.array and view == Strided(array, own.offset, own.sizes, own.strides):
             return array
         offset = self.evaluate(view.offset)
@@ -98,7 +98,7 @@ class OperandBuilder(KernelBuilder):
     def _compute(self, atom: Atom) -> Int:
         if isinstance(atom, Variable):
             return self._as_index(
-                atom.loop.regions[0].block.args[self._nest.variables(atom.loop).index(atom)]
+                atom.loop.regions[0].block.args[self._analysis.variables(atom.loop).index(atom)]
             )
         if isinstance(atom, Measure):
             assert atom.subject is not None

@@ -1,6 +1,7 @@
 """`sparsecore-pack-gather`."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 from xdsl.context import Context
@@ -131,7 +132,7 @@ class _Packing:
                 used = b.rest_of(count, start, self._chunk)
                 halved, skips = self._halved(start, used, grouped, spare)
                 b.gather(named(packed, "packed"), named(halved, "halved"), fetched, skips)
-                b.loop((0, used, 1), lambda j: self._keep(halves, start, j, grouped, spare))
+                b.loop((0, used, 1), partial(self._keep, halves, grouped, spare, start))
 
             b.loop((0, count, self._chunk), chunk)
         if isinstance(op, AsyncCopyOp):
@@ -156,7 +157,7 @@ class _Packing:
             halved = b.select_lanes(mask, halved, b.splat(SKIPPED, lanes))
         return halved, bool(wanted)
 
-    def _keep(self, halves: SSAValue, start: Int, j: Int, grouped: Int, spare: Int) -> None:
+    def _keep(self, halves: SSAValue, grouped: Int, spare: Int, start: Int, j: Int) -> None:
         """Fills one row of the destination."""
         b, op = self._b, self._op
         row = b.add(start, j)

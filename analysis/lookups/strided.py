@@ -1,7 +1,6 @@
 """Reads the accesses of one loop nest as strided views that could be made before it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, permutations
 from math import prod
 
@@ -9,6 +8,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.control import ancestors
 from tilewright.analysis.layouts import Layout, array_layout, view_layout, viewed_by
+from tilewright.analysis.lookups.findings import Refusal, Strided
 from tilewright.analysis.polynomials import (
     ONE,
     ZERO,
@@ -23,37 +23,6 @@ from tilewright.analysis.polynomials import (
     minimum,
 )
 from tilewright.analysis.symbolic import Element, IndexAnalysis
-
-
-class Refusal(Exception):
-    """Why a nest must stay as it is, and the op to blame."""
-
-    def __init__(self, reason: str, op: Operation) -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.op = op
-
-
-@dataclass(frozen=True)
-class Strided:
-    """A view of a memref that is defined before the nest. Its offset is from the base pointer."""
-
-    array: SSAValue
-    offset: Polynomial
-    sizes: tuple[Polynomial, ...]
-    strides: tuple[Polynomial, ...]
-
-    def covers_same(self, other: "Strided") -> bool:
-        """Whether both have the same elements, in whatever order."""
-        is_same_start = self.array is other.array and self.offset == other.offset
-        return is_same_start and self._merged() == other._merged()
-
-    def _merged(self) -> set[tuple[Polynomial, Polynomial]]:
-        dims = {dim for dim in zip(self.sizes, self.strides, strict=True) if dim[0] != ONE}
-        while pair := next(((a, b) for a, b in permutations(dims, 2) if a[1] == b[0] * b[1]), None):
-            outer, inner = pair
-            dims = dims - {outer, inner} | {(outer[0] * inner[0], inner[1])}
-        return dims
 
 
 class StridedNest(IndexAnalysis):
@@ -154,26 +123,25 @@ class StridedNest(IndexAnalysis):
             if not first or (is_nonnegative(first) and is_nonnegative(pitch - first - 1)):
                 return maximum([(size - sum(spans, first) - 1) // maximum([pitch, ONE]) + 1, ZERO])
         raise Refusal(
-            f"it reaches {element}, expected {atom_name(row)} to count rows from 0 in one subscript",
+            f"it reaches {element}, expected one subscript to count rows by {atom_name(row)} from 0",
             op,
         )
 
-    def is_one_to_one(
-        self, element: Element, view: Strided, dims: Sequence[Collection[Atom]]
-    ) -> bool:
-        """Whether the two dimensions of an access's view never reach one element twice."""
-        pairs = [dim for dim in zip(view.sizes, view.strides, strict=True) if dim[0] != ONE]
-        if any(not stride for _, stride in pairs):
-            return False
-        if len(pairs) < 2 or any(
-            is_nonnegative(outer[1] - inner[0] * inner[1], of_sizes=True)
-            or maximum([outer[1], ZERO]) == inner[0] * inner[1]
-            for outer, inner in permutations(pairs)
-        ):
-            return True
-        is_static = all(part.constant is not None for pair in pairs for part in pair)
-        return (
-            not is_static
-            and element.subscripts is not None
-            and not any(all(s.atoms.keys() & dim for dim in dims) for s in element.subscripts)
-        )
+
+def is_one_to_one(element: Element, view: Strided, dims: Sequence[Collection[Atom]]) -> bool:
+    """Whether the two dimensions of an access's view never reach one element twice."""
+    pairs = [dim for dim in zip(view.sizes, view.strides, strict=True) if dim[0] != ONE]
+    if any(not stride for _, stride in pairs):
+        return False
+    if len(pairs) < 2 or any(
+        is_nonnegative(outer[1] - inner[0] * inner[1], of_sizes=True)
+        or maximum([outer[1], ZERO]) == inner[0] * inner[1]
+        for outer, inner in permutations(pairs)
+    ):
+        return True
+    is_static = all(part.constant is not None for pair in pairs for part in pair)
+    return (
+        not is_static
+        and element.subscripts is not None
+        and not any(all(s.atoms.keys() & dim for dim in dims) for s in element.subscripts)
+    )

@@ -1,0 +1,44 @@
+"""Recognises loop nests that look rows up in a table: gathers, scatters and embedding bags."""
+
+from xdsl.ir import Operation
+
+from tilewright.analysis.control import ancestors
+from tilewright.analysis.effects import Effects
+from tilewright.analysis.lookups.bags import recognise_bag
+from tilewright.analysis.lookups.findings import Lookup, Refusal
+from tilewright.analysis.lookups.moves import recognise_move
+from tilewright.analysis.lookups.nests import LookupNest
+from tilewright.analysis.polynomials import value_name
+
+__all__ = ["Lookup", "Refusal", "recognise_lookup"]
+
+
+def recognise_lookup(loop: Operation, effects: Effects | None = None) -> Lookup | Refusal | None:
+    """What a whole nest does; None if it is no loop, or loads no subscript for itself.
+
+    As elsewhere, distinct arguments, allocations and globals are taken not to overlap.
+    """
+    nest = LookupNest(loop)
+    if not nest.variables(loop) or not any(map(nest.ids_in, nest.elements)):
+        return None
+    try:
+        nest.check_ops()
+        if not nest.stores:
+            raise Refusal("it stores nothing", loop)
+        found = recognise_move(nest) or recognise_bag(nest)
+        function = next((op for op in ancestors(loop) if op.name == "func.func"), loop)
+        _check_separate(found, effects or Effects(function))
+    except Refusal as refusal:
+        return refusal
+    return found
+
+
+def _check_separate(lookup: Lookup, effects: Effects) -> None:
+    written, *others = (view.array for view in lookup.views)
+    for read in others:
+        if effects.origins(read) & effects.origins(written):
+            raise Refusal(
+                f"it writes {value_name(written)}, which may overlap the {value_name(read)} "
+                "that it reads",
+                lookup.loops[-1],
+            )

@@ -1,0 +1,43 @@
+"""Recognises gathers and scatters, which move whole rows."""
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation
+
+from tilewright.analysis.lookups.findings import Kind, Lookup, Refusal
+from tilewright.analysis.lookups.nests import LookupNest
+
+
+def recognise_move(nest: LookupNest) -> Lookup | None:
+    """None if the nest's last store is neither indexed nor given a looked-up element."""
+    *others, store = nest.stores
+    if nest.ids_in(store):
+        kind, load = _scattered(nest, store)
+    elif (load := nest.load_of(store.operands[0])) is not None and nest.ids_in(load):
+        kind = Kind.GATHER
+    else:
+        return None
+    if others:
+        raise Refusal("it has another store, expected only one", others[0])
+    indexed, plain = (load, store) if kind is Kind.GATHER else (store, load)
+    id_load, loops = nest.id_load(indexed), nest.loops_around(store)
+    if not (rows := nest.used_by([id_load], loops)):
+        raise Refusal("it has one index, expected a loop over indices", id_load)
+    columns, (chosen,) = [variable for variable in loops if variable not in rows], id_load.results
+    table, moved = nest.reached(indexed, columns, row=chosen), nest.reached(plain, rows, columns)
+    if kind is Kind.GATHER:
+        nest.check_written_once(store, moved, rows, columns)
+    else:
+        nest.check_written_once(store, table, [chosen], columns)
+    return Lookup(kind, nest, (nest.root,), table, nest.reached(id_load, rows), moved)
+
+
+def _scattered(nest: LookupNest, store: Operation) -> tuple[Kind, Operation]:
+    """The kind of an indexed store, and the load of its rows."""
+    kind, value = Kind.SCATTER, store.operands[0]
+    if isinstance(value.owner, arith.AddiOp | arith.AddfOp):
+        added = [term for term in value.owner.operands if not nest.rereads(term, store)]
+        if len(added) == 1:
+            kind, value = Kind.SCATTER_ADD, added[0]
+    if (load := nest.load_of(value)) is None:
+        raise Refusal("it scatters a computed value, expected one that it loads", store)
+    return kind, load

@@ -1,0 +1,86 @@
+"""What gathers, scatters and bags all ask of a nest."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.traits import IsTerminator
+
+from tilewright.analysis.effects import is_pure
+from tilewright.analysis.lookups.findings import Refusal, Strided
+from tilewright.analysis.lookups.strided import StridedNest, is_one_to_one
+from tilewright.analysis.polynomials import Application, Atom, Polynomial, Variable
+from tilewright.analysis.scalars import bit_width
+from tilewright.analysis.symbolic import LOADS, STORES, Element
+
+_UNSIGNED_CASTS = ("index_castui", "extui", "castu")
+
+
+class LookupNest(StridedNest):
+    @cached_property
+    def elements(self) -> dict[Operation, Element]:
+        """What each load and store reaches, in the order in which they stand."""
+        found = {op: self.element(op) for op in self.root.walk() if isinstance(op, LOADS + STORES)}
+        return {op: at.substitute(self.without_casts(at.address)) for op, at in found.items()}
+
+    @property
+    def stores(self) -> list[Operation]:
+        return [op for op in self.elements if isinstance(op, STORES)]
+
+    def without_casts(self, value: Polynomial) -> dict[Atom, Polynomial]:
+        """Undoes the nest's unsigned casts: an index that is in bounds has no sign to lose."""
+        return {
+            atom: atom.arguments[0]
+            for atom in value.atoms
+            if isinstance(atom, Application)
+            and atom.function in _UNSIGNED_CASTS
+            and not self.is_fixed(Polynomial.of(atom))
+        }
+
+    def load_of(self, value: Atom | None) -> Operation | None:
+        """The op of the nest that loads `value`."""
+        return value.op if isinstance(value, OpResult) and value.op in self.elements else None
+
+    def ids_in(self, access: Operation) -> list[Operation]:
+        """The nest's loads that an access's subscripts use."""
+        atoms = self.elements[access].address.atoms
+        return list(filter(None, map(self.load_of, atoms)))
+
+    def id_load(self, access: Operation) -> Operation:
+        if len(loads := self.ids_in(access)) != 1:
+            element = self.elements[access]
+            raise Refusal(f"{element} has {len(loads)} loaded indices, expected one", access)
+        check_index_width(loads[0])
+        return loads[0]
+
+    def rereads(self, value: SSAValue, store: Operation) -> bool:
+        """Whether `value` is a load of what the store is about to replace."""
+        if (load := self.load_of(value)) is None or load.parent is not store.parent:
+            return False
+        return self.elements[load] == self.elements[store]
+
+    def used_by(self, accesses: Sequence[Operation], loops: Sequence[Variable]) -> list[Variable]:
+        return [v for v in loops if any(v in self.elements[op].address.atoms for op in accesses)]
+
+    def reached(self, op: Operation, *dims: Sequence[Variable], row: Atom | None = None) -> Strided:
+        return self.view(op, self.elements[op], dims, row)
+
+    def check_ops(self) -> None:
+        for op in self.root.walk():
+            is_structure = self.variables(op) or op.has_trait(IsTerminator)
+            if not (is_structure or op in self.elements or is_pure(op)):
+                raise Refusal(
+                    f"it has {op.name}, expected only counted loops, loads, stores and arithmetic",
+                    op,
+                )
+        if any(result.uses for result in self.root.results):
+            raise Refusal("its result is used, expected it only to store", self.root)
+
+    def check_written_once(self, store: Operation, view: Strided, *dims: Sequence[Atom]) -> None:
+        if not is_one_to_one(element := self.elements[store], view, dims):
+            raise Refusal(f"several iterations may store to the same {element}", store)
+
+
+def check_index_width(load: Operation) -> None:
+    if bit_width(found := load.results[0].type) not in (32, 64):
+        raise Refusal(f"its indices are {found}, expected i32, i64 or index", load)

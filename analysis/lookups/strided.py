@@ -123,7 +123,7 @@ class StridedNest(IndexAnalysis):
             if not first or (is_nonnegative(first) and is_nonnegative(pitch - first - 1)):
                 return maximum([(size - sum(spans, first) - 1) // maximum([pitch, ONE]) + 1, ZERO])
         raise Refusal(
-            f"it reaches {element}, expected one subscript to count rows by {atom_name(row)} from 0",
+            f"it reaches {element}, expected one subscript in which {atom_name(row)} counts rows",
             op,
         )
 

@@ -11,13 +11,11 @@ from xdsl.dialects.builtin import (
     BoolAttr,
     FloatAttr,
     IndexType,
-    IntegerAttr,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
     StringAttr,
     f64,
-    i64,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
@@ -32,7 +30,6 @@ from tilewright.analysis.indices import Index, symbols_of, weighted_sum
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
-from tilewright.dialects.placement import BUFFERS
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair
@@ -103,13 +100,13 @@ class Builder:
         if rest:
             yield Span(Index(whole * size), rest)
 
-    def is_zero(self, index: Index) -> Iterator[bool]:
+    def is_equal(self, index: Index, value: int) -> Iterator[bool]:
         """Yields each answer that is possible, while its branch is written."""
         if not (symbols := symbols_of([index])):
-            yield index.constant == 0
+            yield index.constant == value
             return
-        zero = AffineExpr.constant(0)
-        test = AffineConstraintExpr(AffineConstraintKind.eq, index.to_affine(symbols), zero)
+        difference, zero = (index - value).to_affine(symbols), AffineExpr.constant(0)
+        test = AffineConstraintExpr(AffineConstraintKind.eq, difference, zero)
         blocks = {True: Block(), False: Block()}
         self.add(
             affine.IfOp.create(
@@ -128,14 +125,10 @@ class Builder:
         shape: Sequence[int],
         element_type: ElementType,
         memory: Memory = Memory.SBUF,
-        buffers: int | None = None,
     ) -> SSAValue:
         space = StringAttr(memory.lower())
         tile = MemRefType(_FLOATS[element_type.name], shape, memory_space=space)
-        op = self.add(memref.AllocOp([], [], tile), name)
-        if buffers is not None:
-            op.attributes[BUFFERS] = IntegerAttr(buffers, i64)
-        return op.memref
+        return self.add(memref.AllocOp([], [], tile), name).memref
 
     def part(
         self, source: SSAValue, subscripts: Sequence[Span | Index], last_step: int = 1

@@ -21,7 +21,7 @@ from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel, users_of
 from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
 from tilewright.passes.linalg.precision import Precision, holds
-from tilewright.passes.linalg.products import ProductWriter
+from tilewright.passes.linalg.products import ProductWriter, deepen_psum
 from tilewright.passes.linalg.staging import stage_in_f32
 from tilewright.passes.linalg.transfers import Hbm
 from tilewright.passes.rewriting import erase_op
@@ -94,6 +94,7 @@ def _write(kernel: Kernel, plan: Plan, analysis: IndexAnalysis, overrides: Overr
     writer = ProductWriter(builder, hbm, kernel, m, n, schedule)
     for _ in hbm.batches(batches):
         writer.write()
+    deepen_psum(builder.block)
     return builder
 
 

@@ -1,6 +1,5 @@
 """Writes the loads of a product's operands, with K on the partitions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,26 +7,47 @@ from xdsl.ir import SSAValue
 
 from tilewright.analysis.indices import Axis, Index
 from tilewright.dialects import nki
-from tilewright.hardware.element_types import F32
+from tilewright.dialects.memrefs import memref_type
+from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.neuron.blocking.estimate import is_transposed_by_dma
-from tilewright.hardware.neuron.blocking.schedule import Loading, Operand, Schedule, pieces
-from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANKS, Memory
+from tilewright.hardware.neuron.blocking.schedule import Loading, Operand, Schedule, ceil_divide
+from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.hardware.strides import Pair
 from tilewright.passes.linalg.builder import Builder, Span
 from tilewright.passes.linalg.tensors import Tensor
 from tilewright.passes.linalg.transfers import Hbm
 
 
-class Stack(NamedTuple):
-    """Tiles of the same height, which follow one another along K."""
+class Layer(NamedTuple):
+    """Tiles of one height, which follow one another in a stack."""
 
-    tile: SSAValue
+    tiles: Span
     height: int
-    count: int
 
-    def subscripts(self, number: Index | Span, columns: Span) -> list[Span | Index]:
-        """A stack of one has no dimension for the tile's number."""
-        return [Span.whole(self.height), *[number][self.count == 1 :], columns]
+
+def layers_of(depth: int, height: int) -> list[Layer]:
+    """The whole tiles of a block, and then the ragged one, in so far as it has them."""
+    whole, rest = divmod(depth, height)
+    found = [Layer(Span.whole(whole), height), Layer(Span(Index(whole), 1), rest)]
+    return [layer for layer in found if layer.tiles.size and layer.height]
+
+
+def new_stack(
+    builder: Builder, name: str, rows: int, height: int, width: int, element_type: ElementType
+) -> SSAValue:
+    """Holds `[rows, width]` as tiles side by side. A single one has no dimension to number it."""
+    count = ceil_divide(rows, height)
+    shape = (height, count, width) if count > 1 else (rows, width)
+    return builder.tile(name, shape, element_type)
+
+
+def stack_part(
+    builder: Builder, stack: SSAValue, height: int, tiles: Span | Index, columns: Span
+) -> SSAValue:
+    if memref_type(stack).get_num_dims() == 2:
+        return builder.part(stack, [Span.whole(height), columns])
+    is_one = isinstance(tiles, Span) and tiles.size == 1
+    return builder.part(stack, [Span.whole(height), tiles.start if is_one else tiles, columns])
 
 
 @dataclass(frozen=True)
@@ -40,74 +60,67 @@ class OperandLoader:
     k: Axis
     side: Axis
 
-    def load(self, depth: Span, width: Span) -> list[Stack]:
-        """The whole tiles of a block, and then the ragged one, in so far as it has them."""
-        loading, layers = self.schedule.blocking.loading, list(self._layers(depth, width.size))
-        if is_transposed_by_dma(self.operand, loading):
-            for stack, rows in layers:
-                self._transpose_by_dma(stack, rows.within(depth), width)
-        elif self.operand.needs_transpose:
-            self._transpose_on_chip(layers, depth, width)
-        else:
-            for stack, rows in layers:
-                self._copy(stack, rows.within(depth), width)
-        return [stack for stack, _ in layers]
+    def allocate(self, width: int) -> SSAValue:
+        name, depth, height = f"{self.tensor.name}_tiles", self.schedule.blocking.k, self._tile_k
+        return new_stack(self.builder, name, depth, height, width, self.operand.tile_type)
 
-    def _layers(self, depth: Span, width: int) -> Iterator[tuple[Stack, Span]]:
-        first, name = 0, f"{self.tensor.name}_tiles"
-        for count, height in pieces(depth.size, self.schedule.product.tile_k):
-            shape = (height, *[count][count == 1 :], width)
-            tile = self.builder.tile(name, shape, self.operand.tile_type)
-            yield Stack(tile, height, count), Span(Index(first), count * height)
-            first, name = count * height, f"{self.tensor.name}_edge"
+    def load(self, stack: SSAValue, depth: Span, width: Span) -> None:
+        is_by_dma = is_transposed_by_dma(self.operand, self.schedule.blocking.loading)
+        if self.operand.needs_transpose and not is_by_dma:
+            self._transpose_on_chip(stack, depth, width)
+            return
+        for layer in layers_of(depth.size, self._tile_k):
+            move = self._transpose_by_dma if is_by_dma else self._copy
+            move(stack, layer, self._rows(layer).within(depth), width)
+
+    @property
+    def _tile_k(self) -> int:
+        return self.schedule.product.tile_k
 
     @property
     def _is_interleaved(self) -> bool:
         return self.schedule.blocking.loading is Loading.INTERLEAVED
 
-    def _copy(self, stack: Stack, rows: Span, width: Span) -> None:
-        builder = self.builder
-        if self._is_interleaved:
-            source = self.hbm.block(self.tensor, {self.k: rows, self.side: width})
-            builder.instruction(nki.DmaCopyOp, dst=stack.tile, src=source)
-            return
-        for number in builder.loop("k", stack.count):
-            part = Span(number * stack.height, stack.height).within(rows)
+    def _rows(self, layer: Layer) -> Span:
+        return Span(layer.tiles.start * self._tile_k, layer.tiles.size * layer.height)
+
+    def _copy(self, stack: SSAValue, layer: Layer, rows: Span, width: Span) -> None:
+        builder, at_once = self.builder, layer.tiles.size if self._is_interleaved else 1
+        for tiles in builder.split("k", layer.tiles.size, at_once):
+            part = Span(tiles.start * layer.height, tiles.size * layer.height).within(rows)
             builder.instruction(
                 nki.DmaCopyOp,
-                dst=builder.part(stack.tile, stack.subscripts(number, Span.whole(width.size))),
+                dst=stack_part(
+                    builder, stack, layer.height, tiles.within(layer.tiles), Span.whole(width.size)
+                ),
                 src=self.hbm.block(self.tensor, {self.k: part, self.side: width}),
             )
 
-    def _transpose_by_dma(self, stack: Stack, rows: Span, width: Span) -> None:
-        spans = {self.side: width, self.k: rows}
+    def _transpose_by_dma(self, stack: SSAValue, layer: Layer, rows: Span, width: Span) -> None:
         across = Pair(self.tensor.steps[self.side], width.size)
-        tiles = [Pair(stack.height, stack.count)] if stack.count > 1 else []
-        source = self.hbm.pattern(self.tensor, spans, [across, *tiles, Pair(1, stack.height)])
-        self.builder.instruction(nki.DmaTransposeOp, dst=stack.tile, src=source)
+        tiles = [Pair(layer.height, layer.tiles.size)] if layer.tiles.size > 1 else []
+        pairs = [across, *tiles, Pair(1, layer.height)]
+        self.builder.instruction(
+            nki.DmaTransposeOp,
+            dst=stack_part(self.builder, stack, layer.height, layer.tiles, Span.whole(width.size)),
+            src=self.hbm.pattern(self.tensor, {self.side: width, self.k: rows}, pairs),
+        )
 
-    def _transpose_on_chip(
-        self, layers: list[tuple[Stack, Span]], depth: Span, width: Span
-    ) -> None:
+    def _transpose_on_chip(self, stack: SSAValue, depth: Span, width: Span) -> None:
         builder, name, tile_type = self.builder, self.tensor.name, self.operand.tile_type
         in_psum = tile_type if self.schedule.product.generation.has_exact_transpose else F32
         for columns in builder.split("row", width.size, PARTITIONS):
             staged = builder.tile(f"{name}_rows", (columns.size, depth.size), tile_type)
             source = self.hbm.block(self.tensor, {self.side: columns.within(width), self.k: depth})
             builder.instruction(nki.DmaCopyOp, dst=staged, src=source)
-            for stack, rows in layers:
-                spacing, step = (1, stack.count) if self._is_interleaved else (stack.height, 1)
-                for number in builder.loop("k", stack.count):
-                    part = Span(number * spacing, stack.height).within(rows)
+            for layer in layers_of(depth.size, self._tile_k):
+                (first, count), height = layer
+                spacing, step = (1, count) if self._is_interleaved else (height, 1)
+                for number in builder.loop("k", count):
+                    part = Span(number * spacing, height).within(self._rows(layer))
                     data = builder.part(staged, [Span.whole(columns.size), part], step)
-                    # With fewer banks, each transpose would wait for the copy before the last.
-                    flipped = builder.tile(
-                        f"{name}_transposed",
-                        (stack.height, columns.size),
-                        in_psum,
-                        Memory.PSUM,
-                        PSUM_BANKS // 2,
-                    )
+                    shape = (height, columns.size)
+                    flipped = builder.tile(f"{name}_transposed", shape, in_psum, Memory.PSUM)
                     builder.instruction(nki.NcTransposeOp, dst=flipped, data=data, engine="tensor")
-                    target = builder.part(stack.tile, stack.subscripts(number, columns))
+                    target = stack_part(builder, stack, height, first + number, columns)
                     builder.instruction(nki.TensorCopyOp, dst=target, src=flipped)

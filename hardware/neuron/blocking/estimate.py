@@ -1,6 +1,8 @@
 """What a blocking costs in time, traffic and SBUF, in closed form."""
 
+from collections.abc import Sequence
 from functools import cache
+from itertools import product as combinations
 from math import gcd
 from typing import NamedTuple, TypeVar
 
@@ -21,8 +23,6 @@ from tilewright.hardware.neuron.speeds import DMA_START_UP_NS, SPEEDS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 
 _LEAST_CYCLES = 64
-_SMALL_TILE_BYTES = 512
-"""Room in a partition for alignment, and for the tiles that hold one value."""
 _MOST_BUFFERS = 8
 
 _Item = TypeVar("_Item")
@@ -56,6 +56,15 @@ class Estimate(NamedTuple):
     """How many times ragged edges make the kernel spell out its innermost loops."""
 
 
+class _Phase(NamedTuple):
+    """From one load of the held operand to the next."""
+
+    time_ns: float
+    start_ns: float
+    """What it takes more, when there is no phase before it to overlap with."""
+    hbm_bytes: int
+
+
 def is_transposed_by_dma(operand: Operand, loading: Loading) -> bool:
     """A transposing DMA cannot cast, and takes elements of two or four bytes."""
     found = operand.matrix.element_type
@@ -84,7 +93,7 @@ class Estimator:
             ceil_divide(blocking.k, product.tile_k),
             self._by_role(held, blocking.strip)[1],
         )
-        total = _SMALL_TILE_BYTES + 2 * (product.finishing_steps - 1) * product.tile_n * F32.size
+        total = 2 * (product.finishing_steps - 1) * product.tile_n * F32.size
         for operand, width in (
             (self._held, held_buffers * held),
             (self._streamed, 2 * blocking.strip),
@@ -93,50 +102,69 @@ class Estimator:
             if operand.needs_transpose and not is_transposed_by_dma(operand, self._loading):
                 total += 2 * blocking.k * operand.tile_type.size
         for matrix in (product.output, *product.extras):
-            total += 2 * columns * matrix.element_type.size if matrix.column_step else 0
+            total += 2 * (columns * matrix.element_type.size if matrix.column_step else F32.size)
         if blocking.k < product.k:
             total += ceil_divide(blocking.m, product.tile_m) * blocking.n * F32.size
         return total
 
+    def least_ns(self) -> float:
+        """What no blocking can beat: the busiest engine's work, with everything in one block."""
+        held, streamed, k = self._held.width, self._streamed.width, self._product.k
+        work = self._load(self._held, held, k).plus(self._strip(held, streamed, k, True, False))
+        return self._product.batches * max(work.dma, work.tensor)
+
     def estimate(self, blocking: Blocking) -> Estimate:
-        """Each load of the held operand starts a phase, as long as its busiest engine's work."""
         product = self._product
         held_block, streamed_block = self._by_role(blocking.m, blocking.n)
         has_spare = self.sbuf_bytes(blocking, held_buffers=2) <= self.room
         earlier = ceil_divide(product.k, blocking.k) - 1
-        last_depth = product.k - earlier * blocking.k
-        depths = [(earlier, blocking.k, False)] * bool(earlier) + [(1, last_depth, True)]
-        time, traffic, copies, start_up = 0.0, 0, 0, None
-        for streamed_count, streamed in pieces(self._streamed.width, streamed_block):
+        depths = [(earlier, blocking.k, False), (1, product.k - earlier * blocking.k, True)]
+        sides = pieces(self._streamed.width, streamed_block), pieces(self._held.width, held_block)
+        time, traffic, copies = self._drain(blocking), 0, 0
+        for (streamed_count, streamed), (held_count, held) in combinations(*sides):
             strips = pieces(streamed, blocking.strip)
-            for held_count, held in pieces(self._held.width, held_block):
-                copies += len(strips)
-                for depth_count, depth, is_last in depths:
-                    work = load = self._load(self._held, held, depth)
-                    for count, width in strips:
-                        work = work.plus(
-                            self._strip(held, width, depth, is_last, earlier > 0), count
-                        )
-                    strip = self._strip(held, strips[0][1], depth, is_last, earlier > 0)
-                    # Loads start in order, so the next strip waits behind the held block.
-                    wait = (
-                        DMA_START_UP_NS
-                        + load.dma
-                        + self._load(self._streamed, strips[0][1], depth).dma
-                    )
-                    ahead = _buffers(strip.dma) * strip.compute if has_spare else 0
-                    stall = max(0, wait - ahead)
-                    # A strip's buffer is taken from when its load is issued until its last use.
-                    turn = (DMA_START_UP_NS + strip.dma + strip.compute) / _buffers(strip.dma)
-                    busy = max(work.compute + stall, turn * sum(count for count, _ in strips))
-                    times = product.batches * streamed_count * held_count * depth_count
-                    time += times * max(work.dma if has_spare else work.dma + strip.compute, busy)
-                    traffic += times * work.hbm_bytes
-                    if start_up is None:
-                        start_up = (
-                            (wait - stall) if busy > work.dma else DMA_START_UP_NS + strip.compute
-                        )
-        return Estimate(time + (start_up or 0) + self._drain(blocking), traffic, copies)
+            phases = [
+                (count, self._phase(held, strips, depth, is_last, earlier > 0, has_spare))
+                for count, depth, is_last in depths
+                if count
+            ]
+            # Each copy of the loops has tiles of its own, which wait for the last copy's memory.
+            starts = product.batches * streamed_count if len(sides[1]) > 1 else 1
+            time += max(starts, product.batches * (len(sides[0]) > 1)) * phases[0][1].start_ns
+            for count, phase in phases:
+                times = product.batches * streamed_count * held_count * count
+                time, traffic = time + times * phase.time_ns, traffic + times * phase.hbm_bytes
+            copies += len(strips)
+        return Estimate(time, traffic, copies)
+
+    def _phase(
+        self,
+        held: int,
+        strips: Sequence[tuple[int, int]],
+        depth: int,
+        is_last: bool,
+        has_partials: bool,
+        has_spare: bool,
+    ) -> _Phase:
+        work = load = self._load(self._held, held, depth)
+        for count, width in strips:
+            work = work.plus(self._strip(held, width, depth, is_last, has_partials), count)
+        count, width = strips[0]
+        strip = self._strip(held, width, depth, is_last, has_partials)
+        buffers, arrival = _buffers(strip.dma), self._load(self._streamed, width, depth).dma
+        # Loads start in order, so the first strip waits behind the held block.
+        wait = DMA_START_UP_NS + load.dma + arrival
+        hidden = min(wait, min(buffers, count) * strip.compute) if has_spare else 0
+        if load.tensor:
+            # Its loads keep pace with its transposes, which the Tensor engine's time includes.
+            wait, hidden = DMA_START_UP_NS + arrival, 0
+        ragged = (DMA_START_UP_NS + arrival) * (len(strips) - 1)
+        # A strip's buffer is taken from when its load is issued until its last use.
+        turns = count * (DMA_START_UP_NS + strip.dma + strip.compute) / buffers
+        busy = max(work.compute + wait - hidden + ragged, turns)
+        moving = work.dma + (0 if has_spare else DMA_START_UP_NS + strip.compute) + ragged
+        start = hidden if busy > moving else DMA_START_UP_NS + strip.compute
+        return _Phase(max(busy, moving), start, work.hbm_bytes)
 
     def _drain(self, blocking: Blocking) -> float:
         """The last store."""
@@ -174,19 +202,12 @@ class Estimator:
                 run = count * (width * rows if matrix.column_step == rows and count == 1 else rows)
                 work = work.plus(self._dma(matrix, rows, count * width, run))
         elif operand.needs_transpose:
-            is_fast = tile_type.size == 2 and SPEEDS[self._generation].has_fast_vector_modes
-            for row_count, rows in pieces(width, PARTITIONS):
-                work = work.plus(
-                    self._transfer(matrix.transposed, rows, depth, tile_type), row_count
-                )
-                # The Tensor engine waits in order for the copies out of PSUM.
-                copy = self._vector_ns(rows / (1 + is_fast))
-                each = max(
-                    copy,
-                    self._matmul_ns(tile_k, rows, tile_type)
-                    / (1 + self._generation.has_exact_transpose),
-                )
-                work = work.plus(Work(0, each, copy), row_count * ceil_divide(depth, tile_k))
+            for count, rows in pieces(width, PARTITIONS):
+                work = work.plus(self._transposing_work(operand, rows, depth), count)
+            # The Tensor engine works in order, so it waits for all but the rows loaded ahead.
+            loads = ceil_divide(width, PARTITIONS)
+            late = work.dma * (1 - _buffers(work.dma / loads) / loads)
+            work = work._replace(tensor=max(work.tensor, late))
         else:
             for count, rows in pieces(depth, tile_k):
                 if self._loading is Loading.INTERLEAVED:
@@ -196,6 +217,15 @@ class Estimator:
                 else:
                     work = work.plus(self._transfer(matrix, rows, width, tile_type), count)
         return work
+
+    def _transposing_work(self, operand: Operand, rows: int, depth: int) -> Work:
+        generation, tile_type, tile_k = self._generation, operand.tile_type, self._product.tile_k
+        is_fast = tile_type.size == 2 and SPEEDS[generation].has_fast_vector_modes
+        copy = self._vector_ns(rows / (1 + is_fast))
+        is_halved = tile_type is F32 and generation.has_exact_transpose
+        each = Work(0, max(copy, self._matmul_ns(tile_k, rows, tile_type) / (1 + is_halved)), copy)
+        load = self._transfer(operand.matrix.transposed, rows, depth, tile_type)
+        return load.plus(each, ceil_divide(depth, tile_k))
 
     def _transfer(
         self, matrix: Matrix, rows: int, columns: int, tile_type: ElementType | None = None

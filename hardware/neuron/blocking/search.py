@@ -18,7 +18,7 @@ from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import PATTERN_STEPS
 from tilewright.support.diagnostics import TilewrightError
 
-_TRAFFIC_WEIGHT = 0.05
+_TRAFFIC_WEIGHT = 0.125
 """The other cores share HBM, so a little of the time of its traffic counts even where it hides."""
 _COPY_WEIGHT = 0.004
 """What another copy of the loops, for a ragged edge, must gain."""
@@ -49,7 +49,10 @@ def find_schedule(product: Product, overrides: Overrides) -> Schedule:
         for holds_stationary in ((False, True) if fixed.holds_a is None else (fixed.holds_a,))
         for loading in _loadings(oriented)
     ]
-    _, schedule = min((search.best() for search in searches), key=lambda found: found[0])
+    score, schedule = inf, None
+    for search in sorted(searches, key=lambda search: search.least_ns):
+        if search.least_ns < score and (found := search.best())[0] < score:
+            score, schedule = found
     if schedule is None:
         raise TilewrightError(
             f"needs {min(search.least_bytes for search in searches)} bytes in each partition of "
@@ -102,6 +105,7 @@ class _Search:
         self._holds_stationary, self._loading = holds_stationary, loading
         self._estimator = Estimator(product, holds_stationary, loading)
         self.room, self.least_bytes = self._estimator.room, inf
+        self.least_ns = self._estimator.least_ns()
         sides = [(product.m, product.tile_m, fixed.m), (product.n, product.tile_n, fixed.n)]
         held, (extent, tile, block) = sides if holds_stationary else sides[::-1]
         self._blocks = _sizes(extent, tile, block)

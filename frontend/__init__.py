@@ -1,1 +1,1 @@
-"""Where kernels come from: the library of kernels that are generated for a given shape."""
+"""Kernels in Python: the language, its tracer, the way back from IR, and the library."""

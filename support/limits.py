@@ -24,5 +24,11 @@ MAX_BUFFERS = 64
 MAX_TIMED_INSTRUCTIONS = 10_000_000
 """Executed Trainium instructions that one run times or encodes."""
 
+MAX_TRACED_CALLS = 5_000_000
+"""Instructions that a Python kernel calls."""
+
+MAX_TRACED_OPS = 200_000
+"""Those of them that are left once its loops are rolled."""
+
 MAX_ASSEMBLY_BUNDLES = 32_768
 """Bundles in one XDNA assembly file, once `.rept` is expanded."""

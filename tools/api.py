@@ -1,136 +1,58 @@
-"""The Python API: `tilewright.compile` and the program that it returns."""
+"""The Python API: `tilewright.compile`."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from os import PathLike, fspath
 from typing import Any
 
-import numpy as np
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
-
-from tilewright.dialects.memrefs import element_type_of, memref_type
-from tilewright.hardware.numerics import Array, encode, storage_dtype
-from tilewright.interpreter import Executable
-from tilewright.interpreter.executable import describe_argument
-from tilewright.interpreter.profile import Profile
-from tilewright.support.diagnostics import TilewrightError, located, one_of
-from tilewright.support.locations import location_of
+from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.sources import Source
-from tilewright.tools.loading import load_module
+from tilewright.tools.kernel_files import KernelFile
+from tilewright.tools.kernels import Kernel, KernelProgram, jit
+from tilewright.tools.loading import is_kernel_file, load_module
 from tilewright.tools.pipelines import apply_pass, parse_passes
+from tilewright.tools.programs import OpenProgram
+from tilewright.tools.programs import Program as Program
+from tilewright.tools.programs import find_entry as find_entry
 from tilewright.tools.registry import Registry
-
-
-class Program:
-    """A compiled module. `str(program)` is its IR, and `module` the xDSL op."""
-
-    def __init__(self, module: ModuleOp, source: Source, entry: str | None = None) -> None:
-        self.module = module
-        self._source = source
-        self._entry = entry
-
-    def __str__(self) -> str:
-        return str(self.module)
-
-    @cached_property
-    def _executable(self) -> Executable:
-        return Executable(find_entry(self.module, self._entry))
-
-    def run(self, *arrays: Any) -> tuple[Any, ...]:
-        """Runs the entry function on NumPy arrays and numbers, one for each argument.
-
-        Floats are rounded to the argument's type. An array that the function writes to is
-        updated in place, once the run has succeeded. Returns the function's results.
-        """
-        with self._source.quoting():
-            function = self._executable.function
-            outcome = self._executable.run(arrays)
-            updates = {position: outcome.arguments[position] for position in outcome.written}
-            _update(function, arrays, updates)
-        returned = function.body.blocks[0].ops.last
-        assert returned is not None
-        return tuple(
-            encode(np.array(result), element_type_of(memref_type(value).element_type))
-            if isinstance(result, np.ndarray)
-            else result
-            for result, value in zip(outcome.results, returned.operands, strict=True)
-        )
-
-    def profile(self, *arrays: Any) -> Profile:
-        """Models the time of a run on these arguments, which are left as they are."""
-        with self._source.quoting():
-            outcome = self._executable.run(arrays, is_timed=True)
-        assert outcome.profile is not None
-        return outcome.profile
+from tilewright.tools.specialising import needs_sizes
 
 
 def compile(
-    path_or_kernel: str | PathLike[str] | Source,
+    path_or_kernel: str | PathLike[str] | Source | Callable[..., Any],
     pipeline: str = "",
     arch: str | None = None,
     entry: str | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
-) -> Program:
+) -> Any:
     """Reads a program, verifies it and applies `pipeline`, written as for `tilewright-opt -p`.
 
     `arch` overrides the module's own record of its architecture. `entry` names the function to
     run, where there are several. `plugins` are files or modules, as for `--load-pass-plugin`. For
     text in memory, pass `Source(name, text)`. Any failure raises a `TilewrightError`, which
     carries the diagnostics.
+
+    It returns a `Program`. For a Python kernel or a `.py` file, whose shapes are not known yet, it
+    returns a `KernelProgram`, which has the same `run` and `profile`.
     """
     registry = Registry(fspath(plugin) for plugin in plugins)
-    passes = parse_passes(pipeline, registry.passes)
+    passes, context = parse_passes(pipeline, registry.passes), registry.context()
     given = path_or_kernel
+    if not isinstance(given, str | PathLike | Source):
+        return KernelProgram(jit(given), context, passes, arch)
     source = given if isinstance(given, Source) else Source.read(fspath(given))
-    context = registry.context()
     with source.quoting():
+        if is_kernel_file(source):
+            file = KernelFile(source)
+            return KernelProgram(
+                jit(file.kernel(entry, Kernel)), context, passes, arch, file, source
+            )
         module = load_module(registry, context, source, arch)
+        with suppress(TilewrightError):  # Which function is the entry may not matter.
+            if needs_sizes(passes, find_entry(module, entry)):
+                return OpenProgram(module, source, entry, context, passes)
         for step in passes:
             apply_pass(context, module, step)
         if entry is not None:
             find_entry(module, entry)
-    return Program(module, source, entry)
-
-
-def find_entry(module: ModuleOp, name: str | None) -> func.FuncOp:
-    """The function called `name` or, given no name, the only one, or the only public one."""
-    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
-    if not functions:
-        raise TilewrightError("there is no function to run", location_of(module))
-    names = one_of(function.sym_name.data for function in functions)
-    if name is not None:
-        chosen = [f for f in functions if f.sym_name.data == name.removeprefix("@")]
-        problem = f"there is no function '{name}', expected {names}"
-    else:
-        public = [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
-        chosen = public or functions
-        problem = f"there are several functions; name the entry (--entry): {names}"
-    if len(chosen) != 1:
-        raise TilewrightError(problem, location_of(module))
-    return chosen[0]
-
-
-def _update(function: func.FuncOp, arrays: Sequence[Any], updates: dict[int, Array]) -> None:
-    for position in updates:
-        with located(location_of(function), f"{describe_argument(function, position)} "):
-            _check_target(function, arrays, position)
-    with np.errstate(invalid="ignore"):
-        for position, values in updates.items():
-            arrays[position][...] = values
-
-
-def _check_target(function: func.FuncOp, arrays: Sequence[Any], position: int) -> None:
-    given, declared = arrays[position], memref_type(function.args[position])
-    array, needed = np.asarray(given), storage_dtype(element_type_of(declared.element_type))
-    is_wide_enough = np.can_cast(needed, array.dtype)
-    if not (isinstance(given, np.ndarray) and array.flags.writeable and is_wide_enough):
-        raise TilewrightError(
-            f"is written to, expected a writable NumPy array that can hold {needed}"
-        )
-    for other, parameter in enumerate(function.args):
-        is_one_buffer = arrays[other] is given and parameter.type == declared
-        if not is_one_buffer and np.shares_memory(array, arrays[other]):
-            raise TilewrightError(
-                f"is written to and overlaps argument {other}, expected separate arrays"
-            )
+    return Program(module, source, entry, context)

@@ -12,11 +12,11 @@ from xdsl.printer import Printer
 from tilewright.passes.rounding import ReorderingPass, RoundingPass
 from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
-from tilewright.tools.api import find_entry
 from tilewright.tools.command import say
 from tilewright.tools.comparison import Tolerance, compare
 from tilewright.tools.outcomes import Output, execute
 from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.programs import find_entry
 
 _UNCHANGED = "unchanged"
 

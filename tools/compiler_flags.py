@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from xdsl.passes import ModulePass
 
@@ -15,6 +16,27 @@ from tilewright.tools.registry import Registry
 
 _LONG_FLAG = re.compile(r"(?s)(--?)([A-Za-z][\w-]+)(=.*)?")
 _PLUGIN_FLAGS = ("--load-pass-plugin", "--load-dialect-plugin")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the command line says about the function to trace or run."""
+
+    entry: str | None = None
+    inputs: Sequence[str] = ()
+    parameters: Sequence[tuple[str, str]] = ()
+    arch: str | None = None
+
+    @staticmethod
+    def of(args: argparse.Namespace) -> "Launch":
+        return Launch(args.entry, args.inputs, args.param, args.arch)
+
+
+def _parameter(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE, such as block=4")
+    return name, value
 
 
 class CompilerParser(CommandParser):
@@ -45,6 +67,27 @@ class CompilerParser(CommandParser):
             "--allow-unregistered-dialect",
             action="store_true",
             help="take ops of unknown dialects, in generic form",
+        )
+
+    def add_launch_flags(self, title: str) -> None:
+        add = self.add_argument_group(title).add_argument
+        add("--entry", metavar="NAME", help="the function or kernel, where there are several")
+        add(
+            "--input",
+            dest="inputs",
+            action="append",
+            default=[],
+            metavar="VALUE",
+            help="the next argument: x.npy, x.npz:name or x.safetensors:name, a number, or a type "
+            "such as 1024x512xbf16 for random data. bf16=x.npy sets an array's type",
+        )
+        add(
+            "--param",
+            action="append",
+            default=[],
+            type=_parameter,
+            metavar="NAME=VALUE",
+            help="a Python kernel's argument, by name",
         )
 
     @property

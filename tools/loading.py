@@ -17,6 +17,18 @@ from tilewright.tools.formats.base import SourceFrontend
 from tilewright.tools.pipelines import parse_spec
 from tilewright.tools.registry import Registry
 
+_PYTHON = "nki-python"
+
+
+def is_kernel_file(source: Source, frontend: str | None = None) -> bool:
+    """Whether it is read as Python."""
+    return parse_spec(frontend).name == _PYTHON if frontend else _implied_format(source) == _PYTHON
+
+
+def _implied_format(source: Source) -> str:
+    extension = Path(source.name).suffix.removeprefix(".")
+    return FORMAT_OF_EXTENSION.get(extension.lower(), extension)
+
 
 def read_module(
     registry: Registry,
@@ -26,8 +38,7 @@ def read_module(
     implicit_module: bool = True,
 ) -> ModuleOp:
     """Parses `source` in the given format, or the one that its extension names, or as MLIR."""
-    extension = Path(source.name).suffix.removeprefix(".")
-    implied = FORMAT_OF_EXTENSION.get(extension.lower(), extension)
+    implied = _implied_format(source)
     spec = parse_spec(frontend or (implied if implied in registry.frontends else "mlir"))
     if spec.name not in registry.frontends:
         raise TilewrightError(

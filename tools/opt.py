@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import ShrinkException
 
@@ -21,10 +23,10 @@ from tilewright.support.diagnostics import (
 )
 from tilewright.support.sources import Source
 from tilewright.tools.command import run_command, say, write_bytes, write_text
-from tilewright.tools.compiler_flags import CompilerParser
+from tilewright.tools.compiler_flags import CompilerParser, Launch
 from tilewright.tools.formats.base import BinaryTarget
 from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
-from tilewright.tools.loading import read_module
+from tilewright.tools.loading import is_kernel_file, read_module
 from tilewright.tools.output import replacing
 from tilewright.tools.pipelines import apply_pass, check_pass_name
 from tilewright.tools.printing import MlirText, choose_target, render
@@ -41,12 +43,19 @@ def _parser() -> CompilerParser:
         "Reads IR, applies passes and prints the result. A long flag may have one dash or two.",
     )
     add = parser.add_argument
-    add("input", nargs="?", default="-", metavar="INPUT", help="a .mlir file (default: stdin)")
+    add(
+        "input",
+        nargs="?",
+        default="-",
+        metavar="INPUT",
+        help="a .mlir or .py file (default: stdin)",
+    )
     add("-o", "--output-file", default="-", metavar="FILE", help="(default: stdout)")
     add("-f", "--frontend", metavar="FORMAT", help="the input format (default: by extension)")
     add(
         "-t", "--target", default="mlir", metavar="FORMAT", help="the output format (default: mlir)"
     )
+    parser.add_launch_flags("arguments, for tracing a Python kernel or fixing a function's sizes")
 
     switch = partial(parser.add_argument_group("printing").add_argument, action="store_true")
     switch("--print-op-generic", "--mlir-print-op-generic", help="print every op in generic form")
@@ -131,13 +140,33 @@ class _Driver:
                 raise TilewrightError.of(failures)
         return output
 
+    def _read(self, context: Context, part: Source) -> ModuleOp:
+        args = self.args
+        if not is_kernel_file(part, args.frontend):
+            implicit = not args.no_implicit_module
+            return read_module(self.registry, context, part, args.frontend, implicit)
+        # This imports NumPy.
+        from tilewright.tools.kernel_flags import trace_file
+
+        return trace_file(part, Launch.of(args))[0]
+
+    def _sized(self, module: ModuleOp) -> Sequence[ModulePass]:
+        if not self.args.inputs and self.args.entry is None:
+            return self.passes
+        # These import NumPy.
+        from tilewright.tools.inputs import given_arguments
+        from tilewright.tools.programs import find_entry
+        from tilewright.tools.specialising import with_sizes
+
+        function = find_entry(module, self.args.entry)
+        return with_sizes(self.passes, function, given_arguments(function, self.args.inputs))
+
     def _process(self, part: Source) -> str:
         args = self.args
         context = self.registry.context(args.allow_unregistered_dialect)
         with self.watch.timing("Parser"):
             try:
-                implicit = not args.no_implicit_module
-                module = read_module(self.registry, context, part, args.frontend, implicit)
+                module = self._read(context, part)
             except TilewrightError as error:
                 if not args.parsing_diagnostics:
                     raise
@@ -148,8 +177,9 @@ class _Driver:
             with self.watch.timing("Verifier"):
                 verify(module)
         show = partial(render, self.mlir, context, module)
-        for number, step in enumerate(self.passes, 1):
-            with self.watch.around(step, number == len(self.passes), show):
+        passes = self.passes if is_kernel_file(part, args.frontend) else self._sized(module)
+        for number, step in enumerate(passes, 1):
+            with self.watch.around(step, number == len(passes), show):
                 apply_pass(context, module, step, verifies=not args.disable_verify)
         with self.watch.timing("Output"):
             return render(self.target, context, module)
@@ -169,6 +199,8 @@ def _optimise(argv: Sequence[str]) -> None:
     for name in ",".join([*args.mlir_print_ir_before, *args.mlir_print_ir_after]).split(","):
         if name:
             check_pass_name(name, parser.registry.passes)
+    if args.param and not is_kernel_file(Source(args.input, ""), args.frontend):
+        parser.error("--param is for a Python kernel")
     driver = _Driver(args, parser.registry, passes)
     try:
         text = driver.run(Source.read(args.input))

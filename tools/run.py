@@ -7,16 +7,22 @@ from collections.abc import Sequence
 from xdsl.passes import ModulePass
 
 from tilewright.support.sources import Source
-from tilewright.tools.api import find_entry
-from tilewright.tools.arrays import FORMS, save_archive
+from tilewright.tools.arrays import save_archive
 from tilewright.tools.check_passes import check_passes
 from tilewright.tools.command import keeping_stdout, run_command, say
-from tilewright.tools.compiler_flags import CompilerParser
+from tilewright.tools.compiler_flags import CompilerParser, Launch
+from tilewright.tools.fit import report_fit
 from tilewright.tools.inputs import arguments_for
-from tilewright.tools.loading import load_module
+from tilewright.tools.loading import is_kernel_file, load_module
 from tilewright.tools.outcomes import Run, run_function
 from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.profiling import add_profile_flags, report_profile, wants_profile
+from tilewright.tools.profiling import (
+    add_profile_flags,
+    lowered_for_timing,
+    report_profile,
+    wants_profile,
+)
+from tilewright.tools.programs import find_entry
 from tilewright.tools.references import Reference
 from tilewright.tools.registry import Registry
 from tilewright.tools.specialising import with_sizes
@@ -32,16 +38,8 @@ def _parser() -> CompilerParser:
         "Applies passes, runs the result in the interpreter and checks its values.",
     )
     add = parser.add_argument
-    add("program", metavar="INPUT", help="a .mlir file, or - for stdin")
-    add("--entry", metavar="NAME", help="the function to run, where there are several")
-    add(
-        "--input",
-        action="append",
-        default=[],
-        metavar="VALUE",
-        help=f"the next argument: {FORMS}, a number, or a type such as 1024x512xbf16 for random "
-        "data. Arguments left out get random data",
-    )
+    add("program", metavar="INPUT", help="a .mlir or .py file, or - for stdin")
+    parser.add_launch_flags("arguments (those of MLIR that are left out get random data)")
     add("--seed", type=_natural, default=0, help="the seed of the random data (default: 0)")
     add("--save", metavar="OUT.npz", help="save result0... and arg0... if the run succeeds")
     add(
@@ -91,6 +89,8 @@ def _run(argv: Sequence[str]) -> None:
     if args.no_values and (args.expect or args.check_passes or args.save is not None):
         parser.error("--no-values leaves nothing for --expect, --check-passes or --save")
     source = Source.read(args.program)
+    if args.param and not is_kernel_file(source):
+        parser.error("--param is for a Python kernel")
     with source.quoting():
         with keeping_stdout(args.profile == "json"):
             run = _run_and_check(args, parser.registry, passes, source)
@@ -104,9 +104,16 @@ def _run_and_check(
     args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass], source: Source
 ) -> Run:
     context = registry.context(args.allow_unregistered_dialect)
-    module = load_module(registry, context, source, args.arch)
+    if is_traced := is_kernel_file(source):
+        # This takes a while to import, and other inputs do not need it.
+        from tilewright.tools.kernel_flags import trace_file
+
+        module, inputs = trace_file(source, Launch.of(args))
+        args.entry = None  # The module has that function alone, perhaps under another name.
+    else:
+        module, inputs = load_module(registry, context, source, args.arch), args.inputs
     function = find_entry(module, args.entry)
-    arguments = arguments_for(function, args.input, args.seed)
+    arguments = arguments_for(function, inputs, args.seed, is_deferred=args.no_values)
     references = [Reference.load(function, *expectation) for expectation in args.expect]
     passes = with_sizes(passes, function, arguments)
     if args.check_passes:
@@ -114,6 +121,8 @@ def _run_and_check(
     else:
         for step in passes:
             apply_pass(context, module, step)
+    if wants_profile(args):
+        module = lowered_for_timing(context, module)
     function = find_entry(module, args.entry)
     run = run_function(function, arguments, "running", wants_profile(args), not args.no_values)
     for name, output in run.outputs.items():
@@ -125,4 +134,6 @@ def _run_and_check(
         say(reference.check(run.outputs[reference.name], args.rtol, args.atol, module))
     if args.check_passes and passes and args.expect:
         say("every level agrees with the expected values")
+    if is_traced and not wants_profile(args):
+        report_fit(context, module)
     return run

@@ -15,12 +15,19 @@ from tilewright.support.diagnostics import located
 from tilewright.support.locations import location_of
 
 
+def needs_sizes(passes: Sequence[ModulePass], function: func.FuncOp) -> bool:
+    return (
+        any(isinstance(step, NeedsSizes) for step in passes)
+        and any(map(is_open_size, function.args))
+        and not any(isinstance(op, TileOp) for op in function.walk())
+    )
+
+
 def with_sizes(
     passes: Sequence[ModulePass], function: func.FuncOp, arguments: Sequence[object]
 ) -> Sequence[ModulePass]:
     """The passes, after one that specialises the function to its first arguments if that helps."""
-    is_kernel = any(isinstance(op, TileOp) for op in function.walk())
-    if is_kernel or not any(isinstance(step, NeedsSizes) for step in passes):
+    if not needs_sizes(passes, function):
         return passes
     sizes: list[Size] = []
     for position, (parameter, given) in enumerate(zip(function.args, arguments, strict=False)):

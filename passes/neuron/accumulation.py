@@ -22,6 +22,7 @@ from tilewright.dialects import penguin
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.hardware.byte_sets import byte_set
 from tilewright.hardware.neuron.psum import (
     AccumulationFlag,
     banks_of,
@@ -31,7 +32,7 @@ from tilewright.hardware.neuron.psum import (
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
 from tilewright.hardware.strides import Pair, reach
 from tilewright.passes.neuron.loop_conditions import Constraint, Sample, fit_condition
-from tilewright.passes.neuron.psum_groups import Decision, TileHistory, byte_set
+from tilewright.passes.neuron.psum_groups import Decision, TileHistory
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming, op_error
 

@@ -1,0 +1,53 @@
+"""The language's element types, buffers and enumerations."""
+
+from enum import Enum, IntEnum, StrEnum
+from typing import Any
+
+from tilewright.hardware.element_types import ELEMENT_TYPES, TF32, ElementType
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+DTYPE_NAMES = {
+    element_type: "tfloat32" if element_type is TF32 else element_type.storage
+    for element_type in ELEMENT_TYPES.values()
+}
+"""How the language spells each element type. A dtype is such a string."""
+
+DTYPES = {
+    **{name: t for t, name in reversed(DTYPE_NAMES.items()) if t.size <= 4},
+    "bool": ELEMENT_TYPES["ui8"],
+}
+
+
+def element_type_named(dtype: Any) -> ElementType:
+    """Takes the language's names, and NumPy's types and dtypes."""
+    name = dtype if type(dtype) is str else getattr(dtype, "__name__", None) or str(dtype)
+    if (found := DTYPES.get(name)) is None:
+        raise TilewrightError(
+            f"the dtype {name} is not supported, expected {one_of(sorted(DTYPES))}"
+        )
+    return found
+
+
+class MemoryRegion(StrEnum):
+    sbuf = "sbuf"
+    psum = "psum"
+    private_hbm = "private_hbm"
+    shared_hbm = "shared_hbm"
+
+
+MEMORIES = {
+    MemoryRegion.sbuf: Memory.SBUF,
+    MemoryRegion.psum: Memory.PSUM,
+    MemoryRegion.private_hbm: Memory.HBM,
+    MemoryRegion.shared_hbm: Memory.HBM,
+}
+REGIONS = {memory: region for region, memory in MEMORIES.items()}
+
+engine = Enum("engine", "unknown tensor scalar gpsimd dma vector sync", start=0)
+reduce_cmd = Enum("reduce_cmd", "idle reset reduce reset_reduce load_reduce", start=0)
+dge_mode = Enum("dge_mode", "unknown swdge hwdge none", start=0)
+oob_mode = Enum("oob_mode", "error skip", start=0)
+matmul_perf_mode = StrEnum("matmul_perf_mode", "none double_row")
+dma_engine = Enum("dma_engine", "dma gpsimd_dma")
+nc_version = IntEnum("nc_version", "gen2 gen3 gen4", start=2)

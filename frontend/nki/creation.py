@@ -1,0 +1,132 @@
+"""The functions of `nki.language` that make, load, store and rearrange tensors."""
+
+from typing import Any
+
+from tilewright.frontend.nki import isa
+from tilewright.frontend.nki.constants import MemoryRegion
+from tilewright.frontend.nki.tensor import IndirectView, Shape, Tensor, ndarray
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.tiles import (
+    PARTITIONS,
+    PSUM_BANK_BYTES,
+    QUADRANT_PARTITIONS,
+    Memory,
+)
+from tilewright.support.diagnostics import TilewrightError
+
+_SBUF, _PSUM = MemoryRegion.sbuf, MemoryRegion.psum
+_FILL_COLUMNS = PSUM_BANK_BYTES // F32.size
+
+
+def full(
+    shape: Shape, fill_value: float, dtype: Any, buffer: MemoryRegion = _SBUF, name: str = ""
+) -> Tensor:
+    tensor = ndarray(shape, dtype, buffer, name)
+    if tensor.memory.is_on_chip:
+        isa.memset(tensor, fill_value)
+        return tensor
+    # No engine writes HBM, so a tile is copied over it: in whole rows, and then what is left.
+    columns = min(tensor.size, _FILL_COLUMNS)
+    rows, rest = divmod(tensor.size, columns)
+    tile, flat = full((min(rows, PARTITIONS), columns), fill_value, dtype), tensor.reshape([-1])
+    for row in range(0, rows, PARTITIONS):
+        count = min(PARTITIONS, rows - row)
+        isa.dma_copy(flat[row * columns : (row + count) * columns], tile[:count])
+    if rest:
+        isa.dma_copy(flat[-rest:], tile[0, :rest])
+    return tensor
+
+
+def zeros(shape: Shape, dtype: Any, buffer: MemoryRegion = _SBUF, name: str = "") -> Tensor:
+    return full(shape, 0, dtype, buffer, name)
+
+
+def ones(shape: Shape, dtype: Any, buffer: MemoryRegion = _SBUF, name: str = "") -> Tensor:
+    return full(shape, 1, dtype, buffer, name)
+
+
+def empty_like(
+    x: Tensor, dtype: Any = None, buffer: MemoryRegion | None = None, name: str = ""
+) -> Tensor:
+    return ndarray(x.shape, dtype or x.dtype, buffer or x.buffer, name)
+
+
+def zeros_like(
+    x: Tensor, dtype: Any = None, buffer: MemoryRegion | None = None, name: str = ""
+) -> Tensor:
+    return zeros(x.shape, dtype or x.dtype, buffer or x.buffer, name)
+
+
+def load(src: Tensor | IndirectView, dtype: Any = None) -> Tensor:
+    tile = ndarray(src.shape, dtype or src.dtype)
+    isa.dma_copy(tile, src)
+    return tile
+
+
+def load_transpose2d(src: Tensor, dtype: Any = None) -> Tensor:
+    tile = ndarray(src.shape[::-1], src.dtype)
+    isa.dma_transpose(tile, src)
+    return in_sbuf(tile, dtype)
+
+
+def store(dst: Tensor | IndirectView, value: Tensor) -> None:
+    isa.dma_copy(dst, in_sbuf(value) if isinstance(value, Tensor) else value)  # pyright: ignore
+
+
+def in_sbuf(x: Tensor, dtype: Any = None) -> Tensor:
+    """`x`, or a copy of it if it is in PSUM or of another type."""
+    if x.memory is not Memory.PSUM and dtype in (None, x.dtype):
+        return x
+    tile = empty_like(x, dtype, _SBUF)
+    isa.tensor_copy(tile, x)
+    return tile
+
+
+def expand_dims(x: Tensor, axis: int) -> Tensor:
+    return x.expand_dim(axis + x.ndim + 1 if axis < 0 else axis)
+
+
+def broadcast_view(x: Tensor, shape: Shape) -> Tensor:
+    """`x` with its unit axes repeated. Only repeating a partition needs a copy."""
+    if len(shape) != x.ndim or any(
+        old not in (1, new) for old, new in zip(x.shape, shape, strict=True)
+    ):
+        raise TilewrightError(
+            f"cannot broadcast {x.name} from {list(x.shape)} to {list(shape)}, expected as many "
+            "dimensions, each equal or from 1"
+        )
+    if x.memory.is_on_chip and x.shape[0] != shape[0]:
+        row, x = x, ndarray((shape[0], *x.shape[1:]), x.dtype)
+        for first in range(0, shape[0], QUADRANT_PARTITIONS):
+            quadrant = x[first : min(first + QUADRANT_PARTITIONS, shape[0])]
+            isa.nc_stream_shuffle(quadrant, row, [0] * QUADRANT_PARTITIONS)
+    for dim, size in enumerate(shape):
+        if x.shape[dim] != size:
+            x = x.broadcast(dim, size)
+    return x
+
+
+def broadcast_to(x: Tensor, shape: Shape, dtype: Any = None) -> Tensor:
+    view = broadcast_view(x, shape)
+    is_new_or_same = view.storage is not x.storage or view.shape == x.shape
+    if dtype in (None, x.dtype) and (
+        x.memory is Memory.HBM or (is_new_or_same and view.shape[1:] == x.shape[1:])
+    ):
+        return view
+    tile = empty_like(view, dtype, _SBUF)
+    tile[...] = view
+    return tile
+
+
+def transpose(x: Tensor, dtype: Any = None) -> Tensor:
+    flipped = ndarray((x.size // x.shape[0], x.shape[0]), x.dtype, _PSUM)
+    isa.nc_transpose(flipped, in_sbuf(x))
+    return in_sbuf(flipped, dtype)
+
+
+def matmul(x: Tensor, y: Tensor, transpose_x: bool = False) -> Tensor:
+    stationary = in_sbuf(x) if transpose_x else transpose(x)
+    shape = [tile.size // tile.shape[0] for tile in (stationary, y)]
+    product = ndarray(shape, "float32", _PSUM)
+    isa.nc_matmul(product, stationary, in_sbuf(y))
+    return product

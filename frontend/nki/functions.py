@@ -1,0 +1,151 @@
+"""The arithmetic of `nki.language`. Each function also names its operator to `nki.isa`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from tilewright.frontend.nki import isa
+from tilewright.frontend.nki.constants import MemoryRegion
+from tilewright.frontend.nki.creation import broadcast_view, empty_like, in_sbuf
+from tilewright.frontend.nki.tensor import Tensor, ndarray
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.support.diagnostics import TilewrightError
+
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
+_SBUF = MemoryRegion.sbuf
+
+
+class Unary(Protocol):
+    def __call__(self, x: Tensor, dtype: Any = None) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: Tensor | float, y: Tensor | float, dtype: Any = None) -> Tensor: ...
+
+
+class Reduction(Protocol):
+    def __call__(
+        self, x: Tensor, axis: int | Sequence[int], dtype: Any = None, keepdims: bool = False
+    ) -> Tensor: ...
+
+
+def _named(function: _Function, name: str) -> _Function:
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def unary(name: str) -> Unary:
+    def apply(x: Tensor, dtype: Any = None) -> Tensor:
+        result = empty_like(x, dtype, _SBUF)
+        if name == "copy":
+            result[...] = x
+        elif name == "reciprocal":
+            isa.reciprocal(result, x)
+        else:
+            isa.activation(result, apply, x)
+        return result
+
+    return _named(apply, name)
+
+
+def binary(name: str) -> Binary:
+    def apply(x: Tensor | float, y: Tensor | float, dtype: Any = None) -> Tensor:
+        tensors = [each for each in (x, y) if isinstance(each, Tensor)]
+        if not tensors:
+            raise TilewrightError(f"nl.{name} is given no tensor, expected at least one")
+        rank = max(tensor.ndim for tensor in tensors)
+        shapes = [(*tensor.shape, *[1] * (rank - tensor.ndim)) for tensor in tensors]
+        shape = tuple(map(max, zip(*shapes, strict=True)))
+        widest = max(tensors, key=lambda t: (t.element_type.is_float, t.element_type.size))
+        result = ndarray(shape, dtype or widest.dtype)
+        for data, operand, is_reversed in ((x, y, False), (y, x, True)):
+            if isinstance(data, Tensor) and data.shape == shape and _is_scalar(operand, shape):
+                isa.tensor_scalar(result, data, apply, operand, is_reversed)
+                return result
+        left, right = (
+            broadcast_view(t.reshape(s), shape) for t, s in zip(tensors, shapes, strict=True)
+        )
+        isa.tensor_tensor(
+            result, left, in_sbuf(right) if left.memory is Memory.PSUM else right, apply
+        )
+        return result
+
+    return _named(apply, name)
+
+
+def _is_scalar(operand: Tensor | float, shape: tuple[int, ...]) -> bool:
+    """Whether `tensor_scalar` takes it beside data of this shape."""
+    if not isinstance(operand, Tensor):
+        return True
+    return operand.element_type is F32 and operand.size == operand.shape[0] == shape[0]
+
+
+def reduction(name: str) -> Reduction:
+    def apply(
+        x: Tensor, axis: int | Sequence[int], dtype: Any = None, keepdims: bool = False
+    ) -> Tensor:
+        count = len(axis) if isinstance(axis, Sequence) else 1
+        shape = (*x.shape[: max(x.ndim - count, 1)], *[1] * (count * keepdims))
+        result = ndarray(shape, dtype or x.dtype)
+        isa.tensor_reduce(result, apply, x, axis)
+        return result
+
+    return _named(apply, name)
+
+
+_add, _subtract, _multiply, _equal = map(binary, ("add", "subtract", "multiply", "equal"))
+_exp, _square, _rsqrt, _sin, _reciprocal = map(
+    unary, ("exp", "square", "rsqrt", "sin", "reciprocal")
+)
+_sum, _max = map(reduction, ("sum", "max"))
+
+
+def negative(x: Tensor, dtype: Any = None) -> Tensor:
+    return _multiply(x, -1, dtype)
+
+
+def logical_not(x: Tensor, dtype: Any = None) -> Tensor:
+    return _equal(x, 0, dtype)
+
+
+def cos(x: Tensor, dtype: Any = None) -> Tensor:
+    return _sin(_add(x, math.pi / 2, "float32"), dtype or x.dtype)
+
+
+def mean(x: Tensor, axis: int | Sequence[int], dtype: Any = None, keepdims: bool = False) -> Tensor:
+    total = _sum(x, axis, "float32", keepdims)
+    return _multiply(total, total.size / x.size, dtype or x.dtype)
+
+
+def var(x: Tensor, axis: int | Sequence[int], dtype: Any = None, keepdims: bool = False) -> Tensor:
+    centred = _subtract(x, mean(x, axis, "float32", keepdims=True))
+    return mean(_square(centred), axis, dtype or x.dtype, keepdims)
+
+
+def softmax(x: Tensor, axis: int | Sequence[int] = -1, dtype: Any = None) -> Tensor:
+    terms = _exp(_subtract(x, _max(x, axis, "float32", keepdims=True)))
+    return _multiply(terms, _reciprocal(_sum(terms, axis, keepdims=True)), dtype or x.dtype)
+
+
+def rms_norm(
+    x: Tensor,
+    w: Tensor,
+    axis: int | Sequence[int],
+    n: int,
+    epsilon: float = 1e-6,
+    dtype: Any = None,
+    compute_dtype: Any = None,
+) -> Tensor:
+    working = compute_dtype or "float32"
+    total = _sum(_square(x, working), axis, "float32", keepdims=True)
+    factor = _rsqrt(_add(_multiply(total, 1 / n), epsilon))
+    return _multiply(_multiply(x, factor, working), w, dtype or x.dtype)
+
+
+def shared_identity_matrix(n: int, dtype: Any = "uint8", dst: Tensor | None = None) -> Tensor:
+    distances = ndarray((n, n), "float32")
+    isa.iota(distances, [[1, n]], channel_multiplier=-1)
+    identity = ndarray((n, n), dtype) if dst is None else dst
+    isa.tensor_scalar(identity, distances, _equal, 0)
+    return identity

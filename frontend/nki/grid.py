@@ -1,0 +1,76 @@
+"""The parts of `nki.language` that describe loops, the launch and the hardware."""
+
+from typing import Any
+
+from tilewright.frontend.nki.constants import MEMORIES, MemoryRegion
+from tilewright.frontend.tracing.recording import recording
+from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.matmul import PE_COLUMNS
+from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS, Memory
+
+
+def ds(start: int, size: int) -> slice:
+    return slice(start, start + size)
+
+
+def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
+    """Every kind of range is a plain one: its iterations run in order."""
+    return range(0, start, step) if stop is None else range(start, stop, step)
+
+
+def program_id(axis: int = 0) -> int:
+    return 0
+
+
+def num_programs(axes: Any = 0) -> int:
+    return 1
+
+
+def program_ndim() -> int:
+    return 0
+
+
+def is_sbuf(buffer: MemoryRegion) -> bool:
+    return MEMORIES[buffer] is Memory.SBUF
+
+
+def is_psum(buffer: MemoryRegion) -> bool:
+    return MEMORIES[buffer] is Memory.PSUM
+
+
+def is_on_chip(buffer: MemoryRegion) -> bool:
+    return MEMORIES[buffer].is_on_chip
+
+
+def is_hbm(buffer: MemoryRegion) -> bool:
+    return not is_on_chip(buffer)
+
+
+class NKIObject:
+    """The base of the classes that AWS's compiler lets a kernel use."""
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
+class TileSize:
+    pmax = PARTITIONS
+    gemm_stationary_fmax = PE_COLUMNS
+    gemm_moving_fmax = psum_fmax = psum_bank_fmax = bn_stats_fmax = PSUM_BANK_BYTES // F32.size
+    psum_bank_fmax_bytes = PSUM_BANK_BYTES
+    psum_num_banks = PSUM_BANKS
+
+    @property
+    def sbuf_fmax_bytes(self) -> int:
+        generation = recording().generation
+        return generation.sbuf_partition_bytes - generation.sbuf_reserved_bytes
+
+    total_available_sbuf_size = sbuf_fmax_bytes
+
+    @property
+    def sbuf_fmax(self) -> int:
+        return self.sbuf_fmax_bytes // F32.size
+
+    @property
+    def sbuf_size_bytes(self) -> int:
+        return PARTITIONS * recording().generation.sbuf_partition_bytes

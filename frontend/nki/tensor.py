@@ -1,0 +1,238 @@
+"""The tensors that a kernel works on. They have a shape and a place, but no values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import index as as_integer
+from typing import Any, NoReturn, Self, TypeAlias
+
+from tilewright.dialects import nki
+from tilewright.frontend.nki.constants import (
+    DTYPE_NAMES,
+    MEMORIES,
+    REGIONS,
+    MemoryRegion,
+    element_type_named,
+)
+from tilewright.frontend.nki.missing import Missing
+from tilewright.frontend.tracing.recording import record, recording
+from tilewright.frontend.tracing.storage import Storage
+from tilewright.frontend.tracing.views import StridedView, describe
+from tilewright.hardware.neuron.tiles import Memory, elements_as
+from tilewright.hardware.strides import Pair, pairs_of, reach
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+Shape: TypeAlias = Sequence[int]
+
+
+class Tensor(StridedView):
+    """A tensor in HBM, a tile in SBUF or PSUM, or a view of one."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(storage: Storage) -> "Tensor":
+        family = storage.family
+        return Tensor(storage, family.element_type, 0, family.shape, family.strides)
+
+    @property
+    def dtype(self) -> str:
+        return DTYPE_NAMES[self.element_type]
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return REGIONS[self.memory]
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {list(self.shape)} of {self.dtype} in {self.memory}>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Any:
+        return map(self.__getitem__, range(len(self)))
+
+    def __class_getitem__(cls, _: object) -> type[Self]:
+        """Lets an annotation give a shape."""
+        return cls
+
+    def __setitem__(self, key: Any, value: "Tensor | float") -> None:
+        dst = self[key]
+        if not isinstance(value, Tensor):
+            record(nki.MemsetOp, dst=dst, value=value)
+        elif any(getattr(dst, part) != getattr(value, part) for part in StridedView.__slots__):
+            is_on_chip = dst.memory.is_on_chip and value.memory.is_on_chip
+            record(nki.TensorCopyOp if is_on_chip else nki.DmaCopyOp, dst=dst, src=value)
+
+    def __iadd__(self, other: "Tensor") -> Self:
+        """`total += nc_matmul_sparse(...)`, which has no other way to accumulate."""
+        if self.memory is other.memory is Memory.PSUM:
+            staged = ndarray(other.shape, other.dtype)
+            staged[...], other = other, staged
+        record(nki.TensorTensorOp, dst=self, data1=self, data2=other, op="add")
+        return self
+
+    def _refuse_operator(self, *_: object) -> NoReturn:
+        raise TilewrightError(
+            f"a Python operator is applied to {self.name}, expected a call such as nl.multiply "
+            "or nisa.tensor_tensor"
+        )
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = _refuse_operator
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_operator
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse_operator
+
+    def get_pattern(self) -> list[list[int]]:
+        return [list(pair) for pair in self._pairs()]
+
+    def _pairs(self) -> list[Pair]:
+        return list(pairs_of(self.strides, self.shape))
+
+    def _with_axes(self, dim: int, removed: int, added: Sequence[Pair], action: str) -> Self:
+        if not self.memory.is_on_chip <= dim <= self.ndim - removed:
+            raise TilewrightError(
+                f"cannot {action} dimension {dim} of {self.name}, whose shape is "
+                f"{list(self.shape)}{', partitions first' * self.memory.is_on_chip}"
+            )
+        pairs = self._pairs()
+        pairs[dim : dim + removed] = added
+        return self.with_pairs(pairs)
+
+    def _check_unit(self, dim: int) -> None:
+        if self.shape[dim] != 1:
+            raise TilewrightError(
+                f"dimension {dim} of {self.name} has size {self.shape[dim]}, expected 1"
+            )
+
+    def broadcast(self, dim: int, size: int) -> Self:
+        self._check_unit(dim)
+        return self._with_axes(dim, 1, _checked_pairs([(0, size)]), "broadcast")
+
+    def expand_dim(self, dim: int) -> Self:
+        return self._with_axes(dim, 0, [Pair(1, 1)], "insert")
+
+    def squeeze_dim(self, dim: int) -> Self:
+        self._check_unit(dim)
+        return self._with_axes(dim, 1, [], "remove")
+
+    def permute(self, dims: Sequence[int]) -> Self:
+        if sorted(dims) != list(range(self.ndim)) or (self.memory.is_on_chip and dims[0]):
+            raise TilewrightError(
+                f"dims is {list(dims)}, expected each of the {self.ndim} dimensions of "
+                f"{self.name} once{', with the partitions first' * self.memory.is_on_chip}"
+            )
+        return self.with_pairs([self._pairs()[dim] for dim in dims])
+
+    def reshape_dim(self, dim: int, shape: Shape) -> Self:
+        return self.reshape((*self.shape[:dim], *shape, *self.shape[dim + 1 :]))
+
+    def flatten_dims(self, start_dim: int, end_dim: int) -> Self:
+        return self.reshape((*self.shape[:start_dim], -1, *self.shape[end_dim + 1 :]))
+
+    def select(self, dim: int, index: int) -> Self:
+        return self[(*[slice(None)] * dim, index)]
+
+    def slice(self, dim: int, start: int, end: int, step: int = 1) -> Self:
+        return self[(*[slice(None)] * dim, slice(start, end, step))]
+
+    def view(self, dtype: Any) -> Self:
+        """The same bytes as another type. The last axis changes in length to match."""
+        viewed, (*outer, last) = element_type_named(dtype), self._pairs()
+        if viewed.size != self.element_type.size:
+            if last.step != 1 and last.length > 1:
+                raise TilewrightError(
+                    f"the last axis of {self.name} has step {last.step}, expected 1"
+                )
+            outer = [Pair(elements_as(step, self.element_type, viewed), n) for step, n in outer]
+            last = Pair(1, elements_as(last.length, self.element_type, viewed))
+        return self.through_pattern([*outer, last], 0, viewed)
+
+    reinterpret_cast = view
+
+    def ap(
+        self,
+        pattern: Sequence[Sequence[int]],
+        offset: int | None = None,
+        scalar_offset: "Tensor | None" = None,
+        vector_offset: "Tensor | None" = None,
+        indirect_dim: int = 0,
+        dtype: Any = None,
+    ) -> Any:
+        """A view through `[step, count]` pairs. With a tile as an offset, it is for `dma_copy`."""
+        pairs, shift = _checked_pairs(pattern), as_integer(offset or 0)
+        viewed = self.element_type if dtype is None else element_type_named(dtype)
+        if scalar_offset is None and vector_offset is None:
+            return self.through_pattern(pairs, shift, viewed)
+        shape = tuple(pair.length for pair in pairs)
+        rows = _checked_rows(self, scalar_offset, vector_offset, shape[0])
+        step = elements_as(self.strides[indirect_dim], self.element_type, viewed)
+        within = pairs if vector_offset is None else pairs[1:]
+        first = self.through_pattern([Pair(step, 1), *within], shift, viewed)
+        lowest, span = reach(within)
+        room = self.storage.family.row_bytes // viewed.size - (first.offset + lowest + span)
+        count = min(self.shape[indirect_dim], room // max(step, 1) + 1)
+        return IndirectView(first.with_pairs([Pair(step, count), *within]), rows, shape)
+
+
+@dataclass(frozen=True)
+class IndirectView:
+    """Those rows of a table that a tile names."""
+
+    table: Tensor
+    rows: Tensor
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> str:
+        return self.table.dtype
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return self.table.buffer
+
+
+def _checked_rows(table: Tensor, scalar: object, vector: object, count: int) -> Tensor:
+    if scalar is not None and vector is not None:
+        raise TilewrightError("the pattern has a scalar_offset and a vector_offset, expected one")
+    name, rows, shape = (
+        ("scalar_offset", scalar, (1, 1))
+        if vector is None
+        else ("vector_offset", vector, (count, 1))
+    )
+    if table.memory.is_on_chip:
+        raise TilewrightError(f"a {name} into {table.memory} is not supported, expected HBM")
+    if not isinstance(rows, Tensor) or rows.shape[0] < shape[0] or rows.size > rows.shape[0]:
+        found = repr(rows) if isinstance(rows, Tensor) else describe(rows)
+        raise TilewrightError(f"{name} is {found}, expected a tile of shape {list(shape)}")
+    return rows[: shape[0]]
+
+
+def _checked_pairs(pattern: Sequence[Sequence[int]]) -> list[Pair]:
+    if not pattern or any(len(pair) != 2 or pair[1] < 1 for pair in pattern):
+        raise TilewrightError(
+            f"the pattern is {pattern}, expected [step, count] pairs with counts of at least 1"
+        )
+    return [Pair(as_integer(step), as_integer(count)) for step, count in pattern]
+
+
+def ndarray(
+    shape: Shape | int,
+    dtype: Any,
+    buffer: MemoryRegion = MemoryRegion.sbuf,
+    name: str | None = "",
+    address: Sequence[int] | None = None,
+) -> Tensor:
+    """A new tensor that holds nothing. `address` is a first partition and a byte within it."""
+    if (memory := MEMORIES.get(buffer)) is None:
+        if isinstance(buffer, Missing):
+            buffer.refuse()
+        raise TilewrightError(f"buffer is {describe(buffer)}, expected {one_of(MEMORIES)}")
+    sizes = (shape,) if isinstance(shape, int) else tuple(map(as_integer, shape))
+    if len(sizes) == 1 and memory.is_on_chip:
+        sizes += (1,)
+    if address is not None and (len(address) != 2 or not memory.is_on_chip):
+        raise TilewrightError(
+            f"address is {address} in {memory}, expected (partition, byte) in SBUF or PSUM"
+        )
+    place = None if address is None else (as_integer(address[0]), as_integer(address[1]))
+    storage = recording().allocate(memory, element_type_named(dtype), sizes, name or "", place)
+    return Tensor.of(storage)

@@ -1,0 +1,1 @@
+"""The way back: an `nki` module as Python that AWS's compiler and our tracer both take."""

@@ -1,0 +1,134 @@
+"""An instruction and its operands as a call of `nki.isa`."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, i1
+from xdsl.ir import Attribute, SSAValue
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.accesses import Access
+from tilewright.analysis.slices import Slice, as_slices
+from tilewright.analysis.views import view_access
+from tilewright.dialects import nki
+from tilewright.dialects.checked_op import SEGMENTS
+from tilewright.dialects.memrefs import element_type_of, memref_type
+from tilewright.frontend.nki import isa as instructions
+from tilewright.frontend.nki.constants import DTYPE_NAMES, DTYPES
+from tilewright.frontend.printing.integers import index_text
+from tilewright.frontend.printing.names import Names
+from tilewright.hardware.neuron.movement import IndirectDma
+from tilewright.hardware.strides import Pair, is_contiguous, pairs_of
+from tilewright.support.diagnostics import TilewrightError
+
+_ENUMERATIONS = {
+    "engine": "nisa.engine",
+    "oob_mode": "nisa.oob_mode",
+    "reduce_cmd": "nisa.reduce_cmd",
+    "perf_mode": "nisa.matmul_perf_mode",
+}
+
+
+class Call(NamedTuple):
+    function: str
+    arguments: Sequence[str]
+
+
+def dtype_text(element_type: Attribute) -> str:
+    if (name := DTYPE_NAMES[element_type_of(element_type)]) not in DTYPES or element_type == i1:
+        raise TilewrightError(f"has elements of {element_type}, which NKI lacks")
+    return f"nl.{name}"
+
+
+def call_of(op: nki.NkiOp, names: Names) -> Call:
+    definitions = op.get_irdl_definition().properties
+    values = {name: view_text(name, op.operand(name), names) for name in op.operand_names()}
+    values |= {
+        name: _constant(name, value)
+        for name, value in op.properties.items()
+        if name != SEGMENTS and value != definitions[name].default_value
+    }
+    function = op.name.removeprefix("nki.")
+    if isinstance(instruction := op.instruction(), IndirectDma):
+        function, table = "dma_copy", instruction.table.name
+        step, *within = view_access(table, op.operand(table))[0].pairs
+        if (count := instruction.rows.partitions) > 1:
+            pattern, kind = [Pair(step.step, count), *within], "vector_offset"
+        else:
+            pattern, kind = within or [Pair(1, 1)], "scalar_offset"
+        values[table] += f".ap({_pattern(pattern)}, {kind}={values.pop('rows')}, indirect_dim=0)"
+    order = [*inspect.signature(getattr(instructions, function)).parameters, *sorted(values)]
+    arguments = [f"{name}={values[name]}" for name in sorted(values, key=order.index)]
+    return Call(function if isinstance(op, nki.NcMatmulSparseOp) else f"nisa.{function}", arguments)
+
+
+def _constant(name: str, value: Attribute) -> str:
+    """Every string has been checked by the op's verifier to be one of a few names."""
+    if isinstance(value, StringAttr):
+        return f"{_ENUMERATIONS.get(name, 'nl')}.{value.data}"
+    if isa(value, IntegerAttr):
+        is_flag = value.type == i1 and not name.startswith(("value", "operand"))
+        return str(bool(value.value.data) if is_flag else value.value.data)
+    if isa(value, FloatAttr):
+        return repr(number) if math.isfinite(number := value.value.data) else f'float("{number}")'
+    if isa(value, ArrayAttr[Attribute]):
+        items = [_constant(name, item) for item in value]
+    else:
+        assert isa(value, DenseArrayBase)
+        items = [str(item) for item in value.get_values()]
+    if len(items) > 2 and len(set(items)) == 1 and name == "shuffle_mask":
+        return f"[{items[0]}] * {len(items)}"
+    return f"({', '.join(items)})" if name.startswith("tile_") else f"[{', '.join(items)}]"
+
+
+def view_text(name: str, value: SSAValue, names: Names) -> str:
+    """The tensor, slices of it or, failing that, a pattern."""
+    access = view_access(name, value)[0]
+    tensor, declared = names[access.tensor], memref_type(access.tensor)
+    is_cast, shape = access.element_type != declared.element_type, declared.get_shape()
+    if is_cast or (slices := as_slices(shape, access.offset, access.pairs)) is None:
+        return f"{tensor}.ap({_pattern_arguments(access, is_cast, names)})"
+    if access.shape == shape:
+        return tensor
+    return (
+        f"{tensor}[{', '.join(_slice(*each, names) for each in zip(slices, shape, strict=True))}]"
+    )
+
+
+def cast_text(op: memref.ReinterpretCastOp, names: Names) -> str:
+    if len(op.operands) > 1:
+        raise TilewrightError("has an offset, size or stride that varies, expected constants")
+    (offset,), shape = op.static_offsets.get_values(), op.static_sizes.get_values()
+    steps, source = op.static_strides.get_values(), names[op.source]
+    if (
+        not offset
+        and is_contiguous(steps, shape)
+        and shape[1:] == memref_type(op.source).get_shape()[1:]
+    ):
+        return f"{source}[0:{shape[0]}]"
+    return f"{source}.ap({_pattern(pairs_of(steps, shape))}, offset={offset})"
+
+
+def _pattern(pairs: Sequence[Pair]) -> str:
+    return str([list(pair) for pair in pairs])
+
+
+def _pattern_arguments(access: Access, is_cast: bool, names: Names) -> str:
+    offset = index_text(access.offset, names)
+    text = _pattern(access.pairs) + f", offset={offset}" * (offset != "0")
+    return f"{text}, dtype={dtype_text(access.element_type)}" if is_cast else text
+
+
+def _slice(found: Slice, extent: int, names: Names) -> str:
+    start = index_text(found.start, names)
+    if not found.is_kept:
+        return start
+    if found.length == extent:
+        return ":"
+    if found.start.terms and found.step == 1:
+        return f"nl.ds({start}, {found.length})"
+    stop = index_text(found.start + (found.length - 1) * found.step + 1, names)
+    return f"{start}:{stop}" + f":{found.step}" * (found.step > 1)

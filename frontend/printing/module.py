@@ -1,0 +1,235 @@
+"""Prints functions, with their loops and allocations."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects import affine, func, memref, scf
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.traits import is_side_effect_free
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.control import Loop, ancestors, enclosing_loops
+from tilewright.analysis.indices import Index, constant_range, index_of
+from tilewright.analysis.views import is_view, view_chain
+from tilewright.dialects import nki
+from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.memrefs import (
+    element_type_of,
+    is_on_chip,
+    memory_of,
+    memref_type,
+    name_of,
+    static_shape,
+)
+from tilewright.dialects.placement import maker_of, places_of
+from tilewright.frontend.nki.constants import DTYPE_NAMES, REGIONS
+from tilewright.frontend.printing.calls import call_of, cast_text, dtype_text, view_text
+from tilewright.frontend.printing.integers import (
+    bound_text,
+    condition_text,
+    definition_text,
+    index_text,
+)
+from tilewright.frontend.printing.names import Names, identifier
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.locations import blaming, location_of
+
+_WIDTH = 100
+_INDENT = "    "
+_IMPORTS = ["import nki", "import nki.isa as nisa", "import nki.language as nl"]
+_SPARSE_IMPORT = "from neuronxcc.nki._private.private_api import nc_matmul_sparse"
+_LOOP_NAMES = ("i", "j", "k", "m", "n")
+
+
+def print_module(module: ModuleOp) -> str:
+    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
+    if not functions:
+        raise TilewrightError("there is no function to print as a kernel", location_of(module))
+    lines = [f'"""NKI for {architecture_of(module)}, written by Tilewright."""', "", *_IMPORTS]
+    if any(isinstance(op, nki.NcMatmulSparseOp) for op in module.walk()):
+        lines.append(_SPARSE_IMPORT)
+    taken: set[str] = set()
+    for function in functions:
+        name = identifier(function.sym_name.data)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        with blaming(function):
+            lines += ["", "", *_Printer(function, name).lines]
+    return "\n".join([*lines, ""])
+
+
+def _argument_behind(value: SSAValue) -> SSAValue:
+    while is_view(op := value.owner) or isinstance(op, memref.ReinterpretCastOp):
+        value = op.operands[0]
+    return value
+
+
+def _scalar_in(tensor: SSAValue) -> SSAValue | None:
+    """The scalar argument that a one-element tensor carries to DMAs. In Python it is a constant."""
+    users = [use.operation for use in tensor.uses]
+    stores = [op for op in users if isinstance(op, memref.StoreOp)]
+    if len(stores) != 1 or memref_type(tensor).get_shape() != (1,):
+        return None
+    return stores[0].value if isinstance(stores[0].value, BlockArgument) else None
+
+
+class _Printer:
+    def __init__(self, function: func.FuncOp, name: str) -> None:
+        self.lines = ["@nki.jit"]
+        self._names, self._depth, self._function = Names(), 0, function
+        if len(function.body.blocks) > 1:
+            raise TilewrightError("has several blocks, expected one")
+        parameters = [self._names.add(arg, f"arg{arg.index}") for arg in function.args]
+        self._call(f"def {name}", parameters, ":")
+        self._depth = 1
+        self._describe_arguments()
+        self._block(function.body.block)
+
+    def _line(self, text: str) -> None:
+        self.lines.append(_INDENT * self._depth + text if text else "")
+
+    def _call(self, function: str, arguments: Sequence[str], end: str = "") -> None:
+        """On one line if it fits, or else with the arguments on one line or on one each."""
+        joined, room = ", ".join(arguments), _WIDTH - len(_INDENT) * self._depth
+        if len(text := f"{function}({joined}){end}") <= room:
+            self._line(text)
+            return
+        inner = [joined] if len(_INDENT + joined) <= room else [f"{each}," for each in arguments]
+        for line in (f"{function}(", *(_INDENT + each for each in inner), f"){end}"):
+            self._line(line)
+
+    def _describe_arguments(self) -> None:
+        tensors = [arg for arg in self._function.args if isa(arg.type, MemRefType)]
+        for tensor in tensors:
+            declared, name = memref_type(tensor), self._names[tensor]
+            if is_on_chip(declared):
+                raise TilewrightError(
+                    f"takes {name_of(tensor)} in {memory_of(declared)}, expected a kernel's "
+                    "arguments in HBM"
+                )
+            dtype = DTYPE_NAMES[element_type_of(declared.element_type)]
+            if DYNAMIC_INDEX not in (shape := declared.get_shape()):
+                self._line(f"assert {name}.shape == {shape}  # of {dtype}")
+        if tensors:
+            self._line("")
+
+    @contextmanager
+    def _nested(self, header: str) -> Generator[None]:
+        self._line(header)
+        self._depth += 1
+        count = len(self.lines)
+        yield
+        if len(self.lines) == count:
+            self._line("pass")
+        self._depth -= 1
+
+    def _block(self, block: Block) -> None:
+        with self._names.scope():
+            for op in block.ops:
+                with blaming(op):
+                    self._op(op)
+
+    def _op(self, op: Operation) -> None:
+        if isinstance(op, nki.DmaCopyOp) and (scalar := _scalar_in(view_chain(op.src)[0])):
+            dst = view_text("dst", op.dst, self._names)
+            self._call("nisa.memset", [f"dst={dst}", f"value={self._names[scalar]}"])
+        elif isinstance(op, nki.NkiOp):
+            self._call(*call_of(op, self._names))
+        elif isinstance(op, memref.AllocOp | memref.AllocaOp):
+            if _scalar_in(op.memref) is None:
+                self._allocation(op.memref)
+        elif isinstance(op, memref.StoreOp) and _scalar_in(op.memref):
+            pass
+        elif isinstance(op, memref.ReinterpretCastOp):
+            text = cast_text(op, self._names)
+            self._line(f"{self._names.add(op.result, 'part')} = {text}")
+        elif op.regions and op.results:
+            raise TilewrightError("has results, expected loops and branches that carry no values")
+        elif (loop := Loop.of(op)) is not None:
+            self._loop(loop)
+        elif isinstance(op, affine.IfOp | scf.IfOp):
+            self._branch(op)
+        elif isinstance(op, func.ReturnOp):
+            self._return(op)
+        elif not isinstance(op, memref.DeallocOp | affine.YieldOp | scf.YieldOp) and not is_view(
+            op
+        ):
+            self._integer(op)
+
+    def _integer(self, op: Operation) -> None:
+        if len(op.results) == 1 and is_side_effect_free(op):
+            (result,) = op.results
+            if not result.uses or index_of(result) != Index.of(result):
+                return  # It is written out wherever it is used.
+        if (text := definition_text(op, self._names)) is None:
+            raise TilewrightError(
+                "has no form in NKI, expected only nki instructions, views, loops and indices"
+            )
+        self._line(f"{self._names.add(op.results[0], 'value')} = {text}")
+
+    def _allocation(self, tensor: SSAValue) -> None:
+        declared = memref_type(tensor)
+        memory = memory_of(declared)
+        arguments = [
+            str(static_shape(declared)),
+            f"dtype={dtype_text(declared.element_type)}",
+            f"buffer=nl.{REGIONS[memory]}",
+        ]
+        if places := places_of(tensor):
+            addresses = [place.address for place in places]
+            turn = f"{addresses}[{self._turn(tensor, len(places))}]" if places[1:] else addresses[0]
+            arguments.append(f"address=({places[0].first_partition}, {turn})")
+        name = self._names.add(tensor, f"{memory.lower()}_tile" if memory.is_on_chip else "tensor")
+        self._call(f"{name} = nl.ndarray", arguments)
+
+    def _turn(self, tensor: SSAValue, buffers: int) -> str:
+        """Which of its buffers an execution of the allocation takes."""
+        op = maker_of(tensor)
+        loops, executions = enclosing_loops(op), Index()
+        ranges = [values for loop in loops if (values := constant_range(loop)) is not None]
+        if len(ranges) != sum(not isinstance(o, func.FuncOp | ModuleOp) for o in ancestors(op)):
+            raise TilewrightError("has several addresses, expected only constant loops around it")
+        for loop, values in zip(loops, ranges, strict=True):
+            executions = (
+                executions * len(values) + (Index.of(loop.variable) - values.start) // values.step
+            )
+        return index_text(executions % buffers, self._names)
+
+    def _loop(self, loop: Loop) -> None:
+        bounds = zip(loop.bounds, ("max", "min", "min"), strict=True)
+        start, stop, step = (bound_text(bound, extreme, self._names) for bound, extreme in bounds)
+        arguments = (
+            [start, stop, step] if step != "1" else [start, stop] if start != "0" else [stop]
+        )
+        with self._names.scope():
+            variable = self._names.add(loop.variable, *_LOOP_NAMES)
+            with self._nested(f"for {variable} in range({', '.join(arguments)}):"):
+                self._block(loop.body)
+
+    def _branch(self, op: affine.IfOp | scf.IfOp) -> None:
+        if isinstance(op, affine.IfOp):
+            condition = condition_text(op, self._names)
+        else:
+            condition = index_text(index_of(op.cond), self._names)
+        for header, region in zip((f"if {condition}:", "else:"), op.regions, strict=True):
+            if region.blocks and (header != "else:" or len(region.block.ops) > 1):
+                with self._nested(header):
+                    self._block(region.block)
+
+    def _return(self, op: func.ReturnOp) -> None:
+        """AWS's compiler keeps a write to an argument only if the kernel returns the argument."""
+        written = {
+            _argument_behind(found.operand("dst"))
+            for found in self._function.walk()
+            if isinstance(found, nki.NkiOp)
+        }
+        values = op.operands or [arg for arg in self._function.args if arg in written]
+        texts = [
+            view_text("its operand", value, self._names)
+            if is_view(value.owner)
+            else self._names[value]
+            for value in values
+        ]
+        self._line(f"return {', '.join(texts)}".rstrip())

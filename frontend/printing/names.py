@@ -1,0 +1,49 @@
+"""Python names for values."""
+
+import keyword
+import re
+from collections.abc import Generator
+from contextlib import contextmanager
+from itertools import chain, count
+
+from xdsl.ir import SSAValue
+
+from tilewright.support.diagnostics import TilewrightError
+
+_RESERVED = {"nki", "nl", "nisa", "nc_matmul_sparse", "range", "min", "max", "float", "__debug__"}
+
+
+def identifier(text: str) -> str:
+    """A name close to `text` that is safe to write into the file."""
+    name = re.sub(r"[^A-Za-z0-9_]", "_", text)
+    if not name[:1].isalpha():
+        name = f"v{name}"
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+
+
+class Names:
+    """Gives each value a name that no other in scope has."""
+
+    def __init__(self) -> None:
+        self._names: dict[SSAValue, str] = {}
+        self._taken: set[str] = set()
+
+    def __getitem__(self, value: SSAValue) -> str:
+        if value not in self._names:
+            raise TilewrightError(f"uses a {value.type} that has no form in Python")
+        return self._names[value]
+
+    def add(self, value: SSAValue, *defaults: str) -> str:
+        """`defaults` are tried in turn for a value with no name of its own."""
+        wanted = [identifier(value.name_hint)] if value.name_hint else defaults
+        numbered = (f"{wanted[0]}{number}" for number in count(2))
+        name = next(name for name in chain(wanted, numbered) if name not in self._taken)
+        self._names[value] = name
+        self._taken.add(name)
+        return name
+
+    @contextmanager
+    def scope(self) -> Generator[None]:
+        outer = set(self._taken)
+        yield
+        self._taken = outer

@@ -1,0 +1,86 @@
+"""The warnings and remarks that only the trace can give."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from tilewright.analysis.indices import Index
+from tilewright.frontend.tracing.statements import Operand
+from tilewright.frontend.tracing.storage import Family, Storage
+from tilewright.frontend.tracing.views import StridedView
+from tilewright.hardware.byte_sets import byte_set
+from tilewright.hardware.strides import pairs_of, reach
+from tilewright.support.diagnostics import Diagnostic, Location, Severity, emit, note
+
+_NOTABLE_BYTES = 4096
+"""Less than this unused, over all of a tile's partitions, is not worth a remark."""
+
+
+class DrainedSums:
+    """Finds a PSUM tile that is read, and then added to by a matmul that did not ask for that."""
+
+    def __init__(self) -> None:
+        self._reads: dict[Storage, dict[int, Location | None]] = defaultdict(dict)
+        """For each tile, the sets of bytes that were read and still hold what was read."""
+        self._pending: dict[Storage, list[tuple[StridedView, Location | None]]] = defaultdict(list)
+        """Reads of tiles that have not been written since, which is nearly all of them."""
+
+    def read(self, view: StridedView, location: Location | None) -> None:
+        self._pending[view.storage].append((view, location))
+
+    def write(self, view: StridedView) -> Diagnostic | None:
+        """Forgets the reads of what `view` covers, and returns a note at one of them."""
+        storage = view.storage
+        if storage not in self._pending:
+            return None
+        reads, written = self._reads[storage], _bytes_of(view)
+        reads.update((_bytes_of(read), location) for read, location in self._pending[storage])
+        self._pending[storage].clear()
+        self._reads[storage] = {r & ~written: at for r, at in reads.items() if r & ~written}
+        return next((note("it was read here", at) for r, at in reads.items() if r & written), None)
+
+
+def _bytes_of(view: StridedView) -> int:
+    return byte_set(view.offset, pairs_of(view.strides, view.shape), view.element_type.size)
+
+
+def remark_on_unused_tiles(families: Iterable[Family], operands: Iterable[Operand]) -> None:
+    """Remarks on each line whose tiles are all mostly outside what any instruction reaches."""
+    boxes: dict[Family, list[tuple[int, ...]]] = defaultdict(list)
+    for operand in operands:
+        if operand.layout.family.memory.is_on_chip:
+            boxes[operand.layout.family].append(_box(operand))
+    lines: dict[Location | None, list[tuple[int, Family]]] = defaultdict(list)
+    for family in families:
+        if family.memory.is_on_chip:
+            lines[family.location].append((_bytes_within(boxes[family]), family))
+    for location, found in lines.items():
+        used, family = max(found, key=lambda each: each[0] / each[1].size)
+        total = family.size * family.element_type.size
+        if 2 * used < total and total - used >= _NOTABLE_BYTES:
+            extent = f"at most {used:,} of its {total:,} bytes are" if used else "none of it is"
+            message = (
+                f"{family.name or 'this tile'} has shape {list(family.shape)} in {family.memory}, "
+                f"but {extent} used"
+            )
+            emit(Diagnostic(Severity.REMARK, message, location))
+
+
+def _box(operand: Operand) -> tuple[int, int, int, int]:
+    """The partitions, and the bytes in each, that an operand stays within: first and end."""
+    layout, size = operand.layout, operand.layout.element_type.size
+    (top, bottom), (left, right) = _ends(operand.partition), _ends(operand.element)
+    lowest, span = reach(layout.pairs[1:])
+    return top, bottom + layout.shape[0], (left + lowest) * size, (right + lowest + span) * size
+
+
+def _ends(index: Index) -> tuple[int, int]:
+    ends = index.interval()
+    assert ends is not None, "a traced loop has a known count"
+    return ends
+
+
+def _bytes_within(boxes: list[tuple[int, ...]]) -> int:
+    if not boxes:
+        return 0
+    tops, bottoms, lefts, rights = zip(*boxes, strict=True)
+    return (max(bottoms) - min(tops)) * (max(rights) - min(lefts))

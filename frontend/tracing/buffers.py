@@ -1,0 +1,189 @@
+"""Decides where the rolled trace allocates its tensors.
+
+A tensor is allocated in the innermost loop that holds all its uses. Tiles that a loop indexes, as
+it would a Python list, become the slots of one buffer. Where that would take more memory than the
+kernel needs, or change a value, the loop is unrolled instead.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, islice, pairwise, product
+from operator import mul
+from typing import NamedTuple
+
+from tilewright.analysis.indices import Index
+from tilewright.frontend.tracing.statements import (
+    Loop,
+    Operand,
+    Path,
+    Statement,
+    paths_in,
+    unrolled,
+)
+from tilewright.frontend.tracing.storage import Family, Storage
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.limits import MAX_BUFFERS, MAX_TRACED_OPS
+
+_SPARE_BYTES = 1024
+"""What a buffer may waste in each partition of SBUF, so that its loop can stay rolled."""
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    family: Family
+    slots: int = 1
+    addresses: Sequence[int] = ()
+    """Those that its executions take in turn, if the author chose them."""
+
+    @property
+    def slot_bytes(self) -> int:
+        """In PSUM, each slot starts a bank, as a tile of its own would."""
+        size = self.family.row_bytes
+        is_padded = self.slots > 1 and self.family.memory is Memory.PSUM
+        return size + -size % PSUM_BANK_BYTES if is_padded else size
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        family = self.family
+        if self.slots == 1:
+            return family.shape
+        is_padded = self.slot_bytes != family.row_bytes
+        free = (self.slot_bytes // family.element_type.size,) if is_padded else family.shape[1:]
+        return (family.shape[0], self.slots, *free)
+
+
+@dataclass
+class Plan:
+    statements: Sequence[Statement]
+    allocations: dict[Statement, list[Buffer]] = field(default_factory=lambda: defaultdict(list))
+    """The buffers to allocate just before each statement."""
+    slots: dict[Operand, tuple[Buffer, Index]] = field(default_factory=lambda: {})
+
+
+class _Use(NamedTuple):
+    path: Path
+    operand: Operand
+
+    def factor(self, statement: Statement) -> int:
+        return (
+            self.operand.serial.terms.get(statement.axis, 0) if isinstance(statement, Loop) else 0
+        )
+
+    def serials(self, depth: int) -> tuple[int, int]:
+        """The lowest and highest that it reaches in the first iteration of `depth` outer loops."""
+        low = high = self.operand.serial.constant
+        for loop in self.path[depth:]:
+            if isinstance(loop, Loop):
+                span = self.factor(loop) * (loop.axis.extent - 1)
+                low, high = low + min(span, 0), high + max(span, 0)
+        return low, high
+
+
+def plan_buffers(statements: Sequence[Statement]) -> Plan:
+    while True:
+        planner = _Planner(statements)
+        if not planner.loops_to_unroll:
+            return planner.plan
+        statements = list(
+            islice(unrolled(statements, planner.loops_to_unroll, {}), MAX_TRACED_OPS + 1)
+        )
+
+
+class _Planner:
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self.plan = Plan(statements)
+        self.loops_to_unroll: set[Statement] = set()
+        uses: dict[Family, list[_Use]] = defaultdict(list)
+        for count, (path, call) in enumerate(paths_in(statements)):
+            if count >= MAX_TRACED_OPS:
+                raise TilewrightError(
+                    f"the kernel has over {MAX_TRACED_OPS:,} instructions that no loop repeats "
+                    "with evenly spaced offsets"
+                )
+            for operand in call.operands:
+                uses[operand.layout.family].append(_Use(path, operand))
+        for family, found in uses.items():
+            if not family.is_argument:
+                self._place(family, found, 0)
+
+    def _place(self, family: Family, uses: Sequence[_Use], depth: int) -> None:
+        """`uses` share `depth` loops, each iteration of which has tensors of its own."""
+        for group in _overlapping(uses, depth):
+            statement, factor = group[0].path[depth], group[0].factor(group[0].path[depth])
+            is_shared = all(
+                u.path[depth] is statement and u.factor(statement) == factor for u in group
+            )
+            if is_shared and len(_serials(group, depth + 1)) <= abs(factor):
+                self._place(family, group, depth + 1)
+            else:
+                self._allocate(family, group, depth)
+
+    def _allocate(self, family: Family, uses: Sequence[_Use], depth: int) -> None:
+        serials, first = _serials(uses, depth), uses[0]
+        outer = [loop for loop in first.path[:depth] if isinstance(loop, Loop)]
+        slots = _slot_count(family, family.members[serials.start : serials.stop])
+        if slots is None:
+            varying = (use for use in uses if len(_serials([use], depth)) > 1)
+            self.loops_to_unroll.update(use.path[depth] for use in varying)
+            return
+        addresses = _addresses(family, first, outer) if family.first_partition is not None else ()
+        if addresses is None:
+            self.loops_to_unroll.add(outer[0])
+            return
+        buffer = Buffer(family, slots, addresses)
+        self.plan.allocations[first.path[depth]].append(buffer)
+        base = Index(serials.start, {loop.axis: first.factor(loop) for loop in outer})
+        for use in uses:
+            self.plan.slots[use.operand] = (buffer, (use.operand.serial - base) % slots)
+
+
+def _serials(uses: Sequence[_Use], depth: int) -> range:
+    lows, highs = zip(*(use.serials(depth) for use in uses), strict=True)
+    return range(min(lows), max(highs) + 1)
+
+
+def _overlapping(uses: Sequence[_Use], depth: int) -> Iterator[list[_Use]]:
+    """Splits the uses into groups that share no tensor, each in program order."""
+    ranked = sorted((use.serials(depth), position) for position, use in enumerate(uses))
+    groups: list[list[int]] = []
+    end = -1
+    for (low, high), position in ranked:
+        if low > end:
+            groups.append([])
+        groups[-1].append(position)
+        end = max(end, high)
+    return ([uses[position] for position in sorted(group)] for group in groups)
+
+
+def _slot_count(family: Family, tensors: Sequence[Storage]) -> int | None:
+    """How many slots one buffer for these tensors gets, or None if they must stay apart."""
+    if len(tensors) == 1:
+        return 1
+    if family.memory is Memory.HBM or family.first_partition is not None:
+        return None
+    used = [tensor for tensor in tensors if tensor.first_use]
+    changes = sorted([*((t.first_use, 1) for t in used), *((t.last_use + 1, -1) for t in used)])
+    live = max(accumulate(change for _, change in changes))
+    if live == len(tensors):
+        return live
+    if all(tensor.starts_overwritten for tensor in used) and _can_take_turns(tensors, live):
+        return live
+    is_cheap = (len(tensors) - live) * family.row_bytes <= _SPARE_BYTES
+    return len(tensors) if is_cheap and family.memory is Memory.SBUF else None
+
+
+def _can_take_turns(tensors: Sequence[Storage], slots: int) -> bool:
+    """Whether each tensor is dead before the next one in its slot is first used."""
+    turns = ([t for t in tensors[slot::slots] if t.first_use] for slot in range(slots))
+    return all(old.last_use < new.first_use for turn in turns for old, new in pairwise(turn))
+
+
+def _addresses(family: Family, use: _Use, outer: Sequence[Loop]) -> Sequence[int] | None:
+    """The shortest list that the allocation's executions go round, if there is a short one."""
+    factors, first = [use.factor(loop) for loop in outer], use.operand.serial.constant
+    iterations = product(*(range(loop.axis.extent) for loop in outer))
+    found = [family.members[first + sum(map(mul, factors, i))].address or 0 for i in iterations]
+    periods = range(1, MAX_BUFFERS + 1)
+    return next((found[:period] for period in periods if found[period:] == found[:-period]), None)

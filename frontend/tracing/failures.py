@@ -1,0 +1,83 @@
+"""Reports whatever a kernel or its file raises at the user's own line."""
+
+import re
+import traceback
+from collections.abc import Generator
+from contextlib import contextmanager
+from types import FrameType, TracebackType
+
+from tilewright.frontend.tracing.sites import Site, Sites
+from tilewright.support.diagnostics import Diagnostic, Location, TilewrightError, note
+
+_LISTED_CALLERS = 8
+_OLDER_CALL = re.compile(r"\(\) (missing .* argument|got an unexpected keyword argument 'mask')")
+
+
+@contextmanager
+def blaming_python(fallback: Location) -> Generator[None]:
+    """Turns an exception into an error at the innermost line that is the user's."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, TilewrightError) and error.diagnostic.location is not None:
+            raise
+        if isinstance(error, SyntaxError) and error.filename:
+            where = Location(error.filename, error.lineno or 0, error.offset or 1)
+            raise TilewrightError(f"{type(error).__name__}: {error.msg}", where) from None
+        frames = _users_frames(error.__traceback__)
+        location, callers = _whereabouts(frames)
+        message = _describe(error) + describe_indices(frames)
+        raise TilewrightError(message, location or fallback, callers) from None
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, TilewrightError):
+        return error.diagnostic.message
+    kind = "the assertion fails" if isinstance(error, AssertionError) else type(error).__name__
+    text = " ".join([f"{kind}:", *str(error).split()]).removesuffix(":")
+    if isinstance(error, TypeError) and _OLDER_CALL.search(text) and _is_instruction(text):
+        return f"{text}; calls of the older API, with no dst or with a mask, are not supported"
+    return text
+
+
+def _is_instruction(text: str) -> bool:
+    from tilewright.frontend.nki import isa
+
+    return text.split()[1].removesuffix("()") in isa.__all__
+
+
+def _users_frames(entry: TracebackType | None) -> list[tuple[FrameType, Site]]:
+    """Outermost first. A long recursion is cut to its innermost calls."""
+    entries: list[TracebackType] = []
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    frames = ((e.tb_frame, Sites(e.tb_frame)[e.tb_lasti]) for e in entries[-8 * _LISTED_CALLERS :])
+    return [(frame, site) for frame, site in frames if site.is_users]
+
+
+def _whereabouts(frames: list[tuple[FrameType, Site]]) -> tuple[Location | None, list[Diagnostic]]:
+    # A comprehension has a frame of its own, on the line of the frame around it.
+    lines = {(s.location.file, s.location.line): s.location for _, s in frames}
+    innermost = frames[-1][1].location if frames else None
+    callers = [place for place in reversed(lines.values()) if place != innermost]
+    return innermost, [note("called from here", place) for place in callers[:_LISTED_CALLERS]]
+
+
+def describe_indices(frames: list[tuple[FrameType, Site]]) -> str:
+    """` (at m = 2, k = 0)`, for the loops that the frames are in."""
+    parts = [
+        f"{name} = {value}"
+        for frame, site in frames
+        for loop in site.loops
+        for name in loop.targets
+        if type(value := frame.f_locals.get(name)) is int
+    ]
+    return f" (at {', '.join(parts)})" if parts else ""
+
+
+def users_frames_from(frame: FrameType, root: FrameType) -> list[tuple[FrameType, Site]]:
+    """The user's running frames inside `root`, outermost first."""
+    frames = [outer for outer, _ in traceback.walk_stack(frame)]
+    inside = reversed(frames[: frames.index(root)])
+    return [(f, site) for f in inside if (site := Sites(f)[f.f_lasti]).is_users]

@@ -1,0 +1,168 @@
+"""Notes each instruction that a running kernel calls. This is the tracer's inner loop."""
+
+import sys
+from collections.abc import Hashable
+from contextvars import ContextVar
+from types import FrameType
+
+from tilewright.dialects import nki
+from tilewright.frontend.tracing.advice import DrainedSums
+from tilewright.frontend.tracing.failures import describe_indices, users_frames_from
+from tilewright.frontend.tracing.rolling import Roller
+from tilewright.frontend.tracing.sites import Place, Site, Sites
+from tilewright.frontend.tracing.steps import make_step
+from tilewright.frontend.tracing.storage import Family, Step, Storage
+from tilewright.frontend.tracing.views import StridedView
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.tiles import Memory, check_partition_count, check_start_partition
+from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, located
+from tilewright.support.limits import MAX_TRACED_CALLS
+
+_DMAS = (nki.DmaCopyOp, nki.DmaTransposeOp, nki.DmaGatherOp, nki.DmaScatterOp)
+_HBM, _PSUM = Memory.HBM, Memory.PSUM
+
+
+class Recording:
+    """The state of one trace. `root` is the frame that calls the kernel."""
+
+    def __init__(self, generation: Generation, root: FrameType) -> None:
+        self.generation = generation
+        self.roller = Roller()
+        self.families: dict[Hashable, Family] = {}
+        self.kernel_frame: FrameType | None = None
+        self._root = root
+        self._time = 0
+        self._sites: dict[int, Sites] = {}
+        """By the identity of the code, which is slow to hash."""
+        self._places: dict[tuple[Site, ...], Place] = {}
+        self._steps: dict[Hashable, Step] = {}
+        self._sums = DrainedSums()
+        self._warned: set[Place] = set()
+
+    def _locate(self, frame: FrameType | None, values: list[object] | None = None) -> Place:
+        """Finds the frame's place and, for `values`, its loop variables, innermost first."""
+        sites: list[Site] = []
+        while frame is not None and frame is not self._root:
+            if (known := self._sites.get(id(frame.f_code))) is None:
+                known = self._sites[id(frame.f_code)] = Sites(frame)
+            sites.append(site := known[frame.f_lasti])
+            if site.loops and values is not None:
+                variables = frame.f_locals
+                for loop in reversed(site.loops):
+                    values.append(variables.get(loop.variable or ""))
+            if site.is_users:
+                self.kernel_frame = frame
+            frame = frame.f_back
+        if (place := self._places.get(key := tuple(sites))) is None:
+            place = self._places[key] = Place(sites[::-1])
+        return place
+
+    def allocate(
+        self,
+        memory: Memory,
+        element_type: ElementType,
+        shape: tuple[int, ...],
+        name: str,
+        address: tuple[int, int] | None,
+    ) -> Storage:
+        place = self._locate(sys._getframe(2))  # pyright: ignore[reportPrivateUsage]
+        partition, byte = address or (None, None)
+        if (
+            family := self.families.get(key := (place, memory, element_type, shape, partition))
+        ) is None:
+            name = place.assigned or name
+            if min(shape, default=0) < 1:
+                raise TilewrightError(f"the shape is {list(shape)}, expected sizes of at least 1")
+            if memory.is_on_chip:
+                check_partition_count(name or "the tile", shape)
+            family = Family(name or None, place.location, memory, element_type, shape, partition)
+            self.families[key] = family
+        return Storage(family, byte)
+
+    def add(self, kind: type[nki.NkiOp], arguments: dict[str, object], frame: FrameType) -> None:
+        """`arguments` start with dst. `frame` is the one that called the instruction."""
+        values: list[object] = []
+        place = self._locate(frame, values)
+        values.reverse()
+        key: list[object] = [place, kind]
+        numbers: list[int] = []
+        views: list[StridedView] = []
+        for value in arguments.values():
+            if not isinstance(value, StridedView):
+                # Equal constants may differ, as 0.0 and -0.0 do.
+                key.append(repr(value))
+                continue
+            storage, strides = value.storage, value.strides
+            key += storage.family, value.element_type, value.shape, strides
+            row = 0 if storage.family.memory is _HBM else strides[0]
+            numbers += (storage.serial, *(divmod(value.offset, row) if row else (0, value.offset)))
+            views.append(value)
+        if (step := self._steps.get(found := tuple(key))) is None:
+            self._check_owner(views)
+            step = make_step(kind, arguments, place.location, self.generation.name)
+            self._steps[found] = step
+        if any(partitions := numbers[1::3]) and kind not in _DMAS:
+            with located(None, f"'{kind.name}' op "):
+                for name, view, first in zip(step.operands, views, partitions, strict=True):
+                    check_start_partition(name, first, view.shape[0])
+        self._note_uses(step, views, place, frame)
+        self.roller.add(step, numbers, place, values)
+
+    def _check_owner(self, views: list[StridedView]) -> None:
+        for view in views:
+            if view.storage.family not in self.families.values():
+                raise TilewrightError(f"{view.name} is left over from another run of a kernel")
+
+    def _note_uses(
+        self, step: Step, views: list[StridedView], place: Place, frame: FrameType
+    ) -> None:
+        if (now := self._time + 1) > MAX_TRACED_CALLS:
+            raise TilewrightError(f"the kernel runs over {MAX_TRACED_CALLS:,} instructions")
+        self._time, dst = now, views[0]
+        for position in range(len(views) - 1, -1, -1):
+            storage = views[position].storage
+            if not storage.first_use:
+                storage.first_use, storage.starts_overwritten = (
+                    now,
+                    not position and step.overwrites_dst,
+                )
+            storage.last_use = now
+            if position and storage.family.memory is _PSUM:
+                self._sums.read(views[position], place.location)
+        if dst.storage.family.memory is not _PSUM or (read := self._sums.write(dst)) is None:
+            return
+        is_implicit = issubclass(step.op, nki.MatmulOpBase) and "accumulate" not in step.properties
+        if is_implicit and place not in self._warned:
+            self._warned.add(place)
+            message = (
+                f"{dst.name} was read, and is now accumulated into again"
+                f"{describe_indices(users_frames_from(frame, self._root))}, so it holds a running "
+                "sum; allocate it inside the loop, or pass accumulate=False or True"
+            )
+            emit(Diagnostic(Severity.WARNING, message, place.location, (read,)))
+
+    def argument(self, name: str, element_type: ElementType, shape: tuple[int, ...]) -> Storage:
+        family = Family(name, None, _HBM, element_type, shape, is_argument=True)
+        self.families[family] = family
+        return Storage(family)
+
+    def keep(self, view: StridedView) -> None:
+        """Notes a use by the kernel's return."""
+        self._check_owner([view])
+        view.storage.last_use = self._time + 1
+
+
+ACTIVE = ContextVar[Recording | None]("recording", default=None)
+
+
+def recording() -> Recording:
+    if (found := ACTIVE.get()) is None:
+        raise TilewrightError("this call is outside a kernel, expected a function under @nki.jit")
+    return found
+
+
+def record(kind: type[nki.NkiOp], **arguments: object) -> None:
+    """Adds an instruction to the trace, on behalf of the caller's caller."""
+    caller = sys._getframe(2)  # pyright: ignore[reportPrivateUsage]
+    recording().add(kind, arguments, caller)

@@ -1,0 +1,167 @@
+"""Folds the iterations of a loop that differ only by affine offsets.
+
+A stretch of the trace is a list of nodes and a list of numbers. Nodes are interned, so iterations
+are alike if their nodes are the same objects and their numbers advance by equal amounts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, pairwise
+from operator import sub
+from typing import NamedTuple, TypeAlias
+
+from tilewright.frontend.tracing.sites import Place, SourceLoop
+from tilewright.frontend.tracing.storage import Step
+
+_LONGEST_PERIOD = 4
+"""Code such as `if i % 2` repeats only every few iterations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """A rolled loop. Its numbers are its variable's first value, then its first iteration's."""
+
+    source: SourceLoop
+    body: tuple["Node", ...]
+    count: int
+    advances: tuple[int, ...]
+    """What each iteration adds to the body's numbers."""
+    stride: int
+    """What it adds to the Python variable, or 0 if that does not count upward evenly."""
+
+
+Node: TypeAlias = Step | Repeat
+
+
+class _Stretch(NamedTuple):
+    nodes: tuple[Node, ...]
+    numbers: tuple[int, ...]
+    value: object
+    """The loop variable's value at its start."""
+
+
+class _OpenLoop:
+    def __init__(self, loop: tuple[object, SourceLoop] | None, value: object) -> None:
+        self.loop, self.value = loop, value
+        self.iterations: list[_Stretch] = []
+        self.nodes: list[Node] = []
+        self.numbers: list[int] = []
+
+    def next_iteration(self, value: object) -> None:
+        self.iterations.append(_Stretch(tuple(self.nodes), tuple(self.numbers), self.value))
+        self.nodes, self.numbers, self.value = [], [], value
+
+
+class Roller:
+    """Takes a kernel's instructions one by one, and folds each loop as it ends."""
+
+    def __init__(self) -> None:
+        self._top = _OpenLoop(None, None)
+        self._open: list[_OpenLoop] = []
+        self._order: tuple[int, ...] = ()
+        self._repeat = cache(Repeat)
+
+    def add(
+        self, step: Step, numbers: Sequence[int], place: Place, values: Sequence[object]
+    ) -> None:
+        """`values` are those of the variables of the place's loops."""
+        opened, loops, depth = self._open, place.loops, 0
+        for current, loop, value in zip(opened, loops, values, strict=False):
+            if current.loop != loop:
+                break
+            depth += 1
+            if current.value is not value:
+                self._close(depth)
+                current.next_iteration(value)
+                self._order = ()
+                break
+        if place.order <= self._order:
+            # No variable has changed, so the jump back was in a loop that does not count.
+            silent = [d for d in range(depth) if not loops[d][1].is_counted]
+            if silent:
+                self._close(depth := silent[-1] + 1)
+                opened[-1].next_iteration(opened[-1].value)
+        if len(opened) > depth:
+            self._close(depth)
+        if len(loops) > depth:
+            opened += map(_OpenLoop, loops[depth:], values[depth:])
+        self._order = place.order
+        innermost = opened[-1] if opened else self._top
+        innermost.nodes.append(step)
+        innermost.numbers += numbers
+
+    def finish(self) -> tuple[Sequence[Node], Sequence[int]]:
+        self._close(0)
+        return self._top.nodes, self._top.numbers
+
+    def _close(self, depth: int) -> None:
+        while len(self._open) > depth:
+            ended = self._open.pop()
+            assert ended.loop is not None
+            ended.next_iteration(None)
+            outer = self._open[-1] if self._open else self._top
+            for stretch in self._fold(ended.loop[1], ended.iterations):
+                outer.nodes += stretch.nodes
+                outer.numbers += stretch.numbers
+
+    def _fold(self, source: SourceLoop, stretches: list[_Stretch]) -> list[_Stretch]:
+        """Folds again what it has folded, which turns `divmod(i, n)` into two loops."""
+        period = 1
+        while period <= min(_LONGEST_PERIOD, len(stretches) // 2):
+            folded = self._fold_runs(source, stretches, period)
+            period = 1 if len(folded) < len(stretches) else period + 1
+            stretches = folded
+        return stretches
+
+    def _fold_runs(self, source: SourceLoop, items: list[_Stretch], period: int) -> list[_Stretch]:
+        folded: list[_Stretch] = []
+        first = 0
+        while first < len(items):
+            run = _run_from(items, first, period)
+            # Any two points lie on a line, so a pair gives way to a longer run that overlaps it.
+            if len(run) < 2 or (len(run) == 2 and len(_run_from(items, first + 1, period)) > 2):
+                folded.append(items[first])
+                first += 1
+            else:
+                folded.append(self._rolled(source, run))
+                first += len(run) * period
+        return folded
+
+    def _rolled(self, source: SourceLoop, run: Sequence[_Stretch]) -> _Stretch:
+        start, stride = _progression([stretch.value for stretch in run])
+        advances = tuple(map(sub, run[1].numbers, run[0].numbers))
+        repeat = self._repeat(source, run[0].nodes, len(run), advances, stride)
+        return _Stretch((repeat,), (start, *run[0].numbers), run[0].value)
+
+
+def _run_from(items: Sequence[_Stretch], first: int, period: int) -> list[_Stretch]:
+    """The longest run of alike iterations from `first`, each made of `period` items."""
+    run: list[_Stretch] = []
+    advances = None
+    for start in range(first, len(items) - period + 1, period):
+        item = items[start] if period == 1 else _joined(items[start : start + period])
+        if run:
+            if item.nodes != run[0].nodes:
+                break
+            found = tuple(map(sub, item.numbers, run[-1].numbers))
+            if advances not in (None, found):
+                break
+            advances = found
+        run.append(item)
+    return run
+
+
+def _joined(items: Sequence[_Stretch]) -> _Stretch:
+    nodes = chain.from_iterable(item.nodes for item in items)
+    numbers = chain.from_iterable(item.numbers for item in items)
+    return _Stretch(tuple(nodes), tuple(numbers), items[0].value)
+
+
+def _progression(values: Sequence[object]) -> tuple[int, int]:
+    """The first value and the stride of integers that count upward evenly; otherwise zeros."""
+    integers = [value for value in values if type(value) is int]
+    strides = {later - earlier for earlier, later in pairwise(integers)}
+    if len(integers) == len(values) and len(strides) == 1 and min(strides) > 0:
+        return integers[0], min(strides)
+    return 0, 0

@@ -1,0 +1,83 @@
+"""The rolled trace as a tree, in which each number is an expression of the loops around it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeAlias
+
+from tilewright.analysis.indices import Axis, Index
+from tilewright.frontend.tracing.rolling import Node, Repeat
+from tilewright.frontend.tracing.storage import NUMBERS_PER_OPERAND, Layout, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    layout: Layout
+    serial: Index
+    partition: Index
+    element: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    step: Step | None
+    """None for the kernel's return."""
+    operands: Sequence[Operand]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    repeat: Repeat
+    axis: Axis
+    """Counts the iterations from 0."""
+    start: Index
+    """The first value of the Python variable."""
+    body: Sequence["Statement"]
+
+
+Statement: TypeAlias = Call | Loop
+Path: TypeAlias = tuple[Statement, ...]
+"""A call, after the loops around it."""
+
+
+def statements_of(nodes: Sequence[Node], numbers: Iterator[Index]) -> list[Statement]:
+    statements: list[Statement] = []
+    for node in nodes:
+        if isinstance(node, Step):
+            layouts = node.operands.values()
+            operands = [Operand(each, *islice(numbers, NUMBERS_PER_OPERAND)) for each in layouts]
+            statements.append(Call(node, operands))
+            continue
+        axis, start = Axis(node.count), next(numbers)
+        inner = (next(numbers) + Index(0, {axis: advance}) for advance in node.advances)
+        statements.append(Loop(node, axis, start, statements_of(node.body, inner)))
+    return statements
+
+
+def paths_in(statements: Sequence[Statement], around: Path = ()) -> Iterator[tuple[Path, Call]]:
+    for statement in statements:
+        if isinstance(statement, Call):
+            yield (*around, statement), statement
+        else:
+            yield from paths_in(statement.body, (*around, statement))
+
+
+def unrolled(
+    statements: Sequence[Statement], loops: Collection[Statement], known: Mapping[Axis, Index]
+) -> Iterator[Statement]:
+    """Copies of the statements, with `loops` written out and the `known` axes substituted."""
+    for statement in statements:
+        if isinstance(statement, Call):
+            yield Call(statement.step, [_substituted(o, known) for o in statement.operands])
+        elif statement in loops:
+            for iteration in range(statement.axis.extent):
+                inner = {**known, statement.axis: Index(iteration)}
+                yield from unrolled(statement.body, loops, inner)
+        else:
+            body = list(unrolled(statement.body, loops, known))
+            yield replace(statement, start=statement.start.substitute(known), body=body)
+
+
+def _substituted(operand: Operand, known: Mapping[Axis, Index]) -> Operand:
+    numbers = (operand.serial, operand.partition, operand.element)
+    return Operand(operand.layout, *(n.substitute(known) if n.terms else n for n in numbers))

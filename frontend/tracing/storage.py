@@ -1,0 +1,102 @@
+"""The tensors that a kernel allocates or is given, and the instructions that it runs on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from math import prod
+from typing import NamedTuple
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StringAttr
+from xdsl.ir import Attribute
+from xdsl.parser import Parser
+
+from tilewright.dialects.nki import NkiOp
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.strides import Pair, pairs_of, row_major_steps
+from tilewright.support.diagnostics import Location
+
+
+@cache
+def _attribute(element_type: ElementType) -> Attribute:
+    return Parser(Context(), element_type.name).parse_type()
+
+
+@dataclass(eq=False)
+class Family:
+    """The tensors of one type that one place in the Python allocates. An argument is alone."""
+
+    name: str | None
+    location: Location | None
+    memory: Memory
+    element_type: ElementType
+    shape: tuple[int, ...]
+    first_partition: int | None = None
+    """Given only with a manual address."""
+    is_argument: bool = False
+    members: list["Storage"] = field(default_factory=list["Storage"])
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return row_major_steps(self.shape)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def row_bytes(self) -> int:
+        """The bytes in one partition; in HBM, all of them."""
+        return prod(self.shape[self.memory.is_on_chip :]) * self.element_type.size
+
+    def memref(
+        self, shape: tuple[int, ...], element_type: ElementType, layout: Attribute | None = None
+    ) -> MemRefType:
+        """The type of a buffer or a view in this family's memory."""
+        space = StringAttr(self.memory.lower()) if self.memory.is_on_chip else NoneAttr()
+        return MemRefType(_attribute(element_type), shape, layout or NoneAttr(), space)
+
+
+class Storage:
+    """One tensor. Times count the instructions that the kernel has run."""
+
+    __slots__ = ("address", "family", "first_use", "last_use", "serial", "starts_overwritten")
+
+    def __init__(self, family: Family, address: int | None = None) -> None:
+        self.family = family
+        self.serial = len(family.members)
+        self.address = address
+        self.first_use = self.last_use = 0
+        self.starts_overwritten = False
+        """Whether its first use replaces all of it, so that what it held before cannot matter."""
+        family.members.append(self)
+
+
+class Layout(NamedTuple):
+    """A view, but for which of the family it lies in, and where."""
+
+    family: Family
+    element_type: ElementType
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return pairs_of(self.steps, self.shape)
+
+
+NUMBERS_PER_OPERAND = 3
+"""An operand's serial, its first partition, and its first element within that."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A call of an instruction, but for the numbers that say where its operands are."""
+
+    op: type[NkiOp]
+    operands: Mapping[str, Layout]
+    properties: Mapping[str, Attribute]
+    location: Location | None
+    overwrites_dst: bool = False
+    """Whether it leaves nothing of what dst's whole tensor held."""

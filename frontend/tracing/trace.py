@@ -1,0 +1,140 @@
+"""From a Python function and its arguments' types to a module."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.analysis.indices import Index
+from tilewright.dialects.architecture import set_architecture
+from tilewright.frontend.nki.tensor import Tensor, ndarray
+from tilewright.frontend.tracing.advice import remark_on_unused_tiles
+from tilewright.frontend.tracing.buffers import plan_buffers
+from tilewright.frontend.tracing.builder import build_function
+from tilewright.frontend.tracing.failures import blaming_python
+from tilewright.frontend.tracing.recording import ACTIVE, Recording
+from tilewright.frontend.tracing.sites import Sites
+from tilewright.frontend.tracing.statements import Call, Operand, paths_in, statements_of
+from tilewright.frontend.tracing.steps import layout_of
+from tilewright.hardware.architectures import DEFAULT_ARCHITECTURE
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.generations import generation_named
+from tilewright.support.diagnostics import Location, TilewrightError, located
+from tilewright.support.locations import location_attribute
+
+
+@dataclass(frozen=True, eq=False)
+class TensorType:
+    """Stands for an argument in HBM. Given twice, it is one tensor."""
+
+    shape: tuple[int, ...]
+    element_type: ElementType
+
+
+@dataclass(frozen=True)
+class Trace:
+    module: ModuleOp
+    arguments: Sequence[TensorType]
+    """The function's, in order."""
+    returned: object
+    """What the kernel returned. Its tensors, in order, are the function's results."""
+
+
+def map_leaves(value: Any, function: Callable[[Any], object]) -> Any:
+    """Applies `function` to a value or, in plain lists, tuples and dictionaries, to each item."""
+    if type(value) in (list, tuple):
+        return type(value)(map_leaves(item, function) for item in cast(Sequence[Any], value))
+    if type(value) is dict:
+        return {k: map_leaves(item, function) for k, item in cast(dict[Any, Any], value).items()}
+    return function(value)
+
+
+def definition_of(function: Callable[..., object]) -> Location:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return Location(code.co_filename, code.co_firstlineno, 1) if code else Location(repr(function))
+
+
+def trace(
+    function: Callable[..., object],
+    positional: Sequence[object],
+    keywords: Mapping[str, object],
+    arch: str | None = None,
+) -> Trace:
+    """Calls `function` with a tensor for each `TensorType`, and other arguments as they are."""
+    start, name = definition_of(function), getattr(function, "__name__", "kernel")
+    with located(start, f"{name} "):
+        generation = generation_named(arch or DEFAULT_ARCHITECTURE)
+        try:
+            bound = inspect.signature(function).bind(*positional, **keywords)
+        except TypeError as error:
+            raise TilewrightError(f"cannot take these arguments: {error}") from None
+    recording = Recording(generation, sys._getframe())  # pyright: ignore[reportPrivateUsage]
+    tensors: dict[TensorType, Tensor] = {}
+    token = ACTIVE.set(recording)
+    try:
+        with blaming_python(start):
+            for parameter, given in bound.arguments.items():
+                bound.arguments[parameter] = _with_tensors(given, parameter, recording, tensors)
+            returned = function(*bound.args, **bound.kwargs)
+        frame = recording.kernel_frame
+        end = start if frame is None else Sites(frame)[frame.f_lasti].location
+        with located(end):
+            results = _results(returned, recording)
+    finally:
+        ACTIVE.reset(token)
+
+    nodes, numbers = recording.roller.finish()
+    statements = [*statements_of(nodes, map(Index, numbers)), Call(None, results)]
+    families = list(recording.families.values())
+    remark_on_unused_tiles(families, (o for _, call in paths_in(statements) for o in call.operands))
+    with located(start):
+        plan = plan_buffers(statements)
+    arguments = [family for family in families if family.is_argument]
+    module = ModuleOp([build_function(name, arguments, plan, start, end)])
+    module.location = location_attribute(start)
+    if arch is not None:
+        set_architecture(module, arch)
+    return Trace(module, list(tensors), returned)
+
+
+def _with_tensors(
+    given: object, name: str, recording: Recording, tensors: dict[TensorType, Tensor]
+) -> object:
+    def convert(leaf: object) -> object:
+        if not isinstance(leaf, TensorType):
+            return leaf
+        if min(leaf.shape, default=0) < 1:
+            raise TilewrightError(
+                f"{name} has shape {list(leaf.shape)}, expected sizes of at least 1"
+            )
+        if leaf not in tensors:
+            tensors[leaf] = Tensor.of(recording.argument(name, leaf.element_type, leaf.shape))
+        return tensors[leaf]
+
+    return map_leaves(given, convert)
+
+
+def _results(returned: object, recording: Recording) -> list[Operand]:
+    leaves: list[object] = []
+    map_leaves(returned, leaves.append)
+    results: list[Operand] = []
+    for tensor in (leaf for leaf in leaves if isinstance(leaf, Tensor)):
+        if tensor.memory.is_on_chip:
+            raise TilewrightError(
+                f"the kernel returns {tensor.name}, which is in {tensor.memory}, expected a tensor "
+                "in HBM; copy it to one with buffer=nl.shared_hbm"
+            )
+        recording.keep(tensor)
+        family = tensor.storage.family
+        is_whole = tensor.element_type is family.element_type and tensor.covers_storage()
+        is_alone = len(family.members) == 1 and all(r.layout.family is not family for r in results)
+        if is_whole and is_alone and not family.is_argument:
+            family.shape = tensor.shape  # Views are flat, so the tensor may have any shape.
+        if not is_whole or tensor.shape != family.shape:
+            view, tensor = tensor, ndarray(tensor.shape, tensor.dtype, tensor.buffer, "result")
+            tensor[...] = view
+        results.append(Operand(layout_of(tensor), Index(tensor.storage.serial), Index(), Index()))
+    return results

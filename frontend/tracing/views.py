@@ -1,0 +1,210 @@
+"""A strided view of a traced tensor, and the ways to make one view from another."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import index as as_integer
+from types import EllipsisType
+from typing import Any, Self
+
+from tilewright.frontend.tracing.storage import Storage
+from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron.tiles import Memory, check_partition_step, elements_as
+from tilewright.hardware.strides import Pair, coalesce, is_contiguous, pairs_of, reach
+from tilewright.support.diagnostics import TilewrightError
+
+
+class StridedView:
+    """`offset` and `strides` count elements of `element_type` in the flattened tensor.
+
+    On chip, the first axis walks consecutive partitions, and there are at least two axes.
+    """
+
+    __slots__ = ("element_type", "offset", "shape", "storage", "strides")
+
+    def __init__(
+        self,
+        storage: Storage,
+        element_type: ElementType,
+        offset: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+    ) -> None:
+        self.storage = storage
+        self.element_type = element_type
+        self.offset = offset
+        self.shape = shape
+        self.strides = strides
+
+    @property
+    def name(self) -> str:
+        return self.storage.family.name or "the tensor"
+
+    @property
+    def memory(self) -> Memory:
+        return self.storage.family.memory
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def is_contiguous(self) -> bool:
+        return is_contiguous(self.strides, self.shape)
+
+    def covers_storage(self) -> bool:
+        family = self.storage.family
+        is_as_large = self.size * self.element_type.size == family.size * family.element_type.size
+        return is_as_large and self.is_contiguous()
+
+    def with_pairs(self, pairs: Sequence[Pair], shift: int = 0) -> Self:
+        strides, shape = tuple(p.step for p in pairs), tuple(p.length for p in pairs)
+        return self._with(self.offset + shift, shape, strides)
+
+    def _with(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Self:
+        if len(shape) < 2 and (not shape or self.memory.is_on_chip):
+            shape, strides = (*shape, 1), (*strides, 1)
+        return type(self)(self.storage, self.element_type, offset, shape, strides)
+
+    def __getitem__(self, key: Any) -> Self:
+        keys: tuple[Any, ...] = key if type(key) is tuple else (key,)
+        if len(keys) != len(self.shape) or any(type(key) is EllipsisType for key in keys):
+            keys = self._completed(keys)
+        offset, shape, strides = self.offset, list[int](), list[int]()
+        for dim, (key, extent, stride) in enumerate(
+            zip(keys, self.shape, self.strides, strict=True)
+        ):
+            if type(key) is not slice:
+                offset += self._subscript(key, dim) * stride
+                if dim or not self.memory.is_on_chip:
+                    continue
+                start, stop, step = 0, 1, 1
+            else:
+                start, stop, step = key.start, key.stop, 1
+                is_plain = type(start) is type(stop) is int and key.step is None
+                if not (is_plain and 0 <= start < stop <= extent):
+                    start, stop, step = self._range(key, dim)
+            offset += start * stride
+            shape.append(-((start - stop) // step))
+            strides.append(stride * step)
+        return self._with(offset, tuple(shape), tuple(strides))
+
+    def _completed(self, keys: tuple[Any, ...]) -> tuple[Any, ...]:
+        """With a key for each dimension."""
+        gaps = [position for position, key in enumerate(keys) if key is ...]
+        missing = self.ndim - len(keys) + len(gaps)
+        if missing < 0 or len(gaps) > 1:
+            raise TilewrightError(
+                f"{self.name} has {len(keys)} indices, expected at most {self.ndim} for its shape "
+                f"{list(self.shape)}, with at most one '...'"
+            )
+        gap = gaps[0] if gaps else len(keys)
+        return (*keys[:gap], *[slice(None)] * missing, *keys[gap + 1 :])
+
+    def _integer(self, value: Any) -> int:
+        try:
+            return as_integer(value)
+        except TypeError:
+            raise TilewrightError(
+                f"{self.name} is indexed with {describe(value)}, expected integers and slices"
+            ) from None
+
+    def _subscript(self, key: Any, dim: int) -> int:
+        position, extent = self._integer(key), self.shape[dim]
+        if not -extent <= position < extent:
+            raise self._outside(f"the index {position}", dim)
+        return position % extent
+
+    def _range(self, key: slice, dim: int) -> tuple[int, int, int]:
+        """Like `slice.indices`, but never clips."""
+        extent = self.shape[dim]
+        given = [None if v is None else self._integer(v) for v in (key.start, key.stop, key.step)]
+        text = ":".join("" if value is None else str(value) for value in given).removesuffix(":")
+        if given[2] == 0 or (given[2] not in (None, 1) and not dim and self.memory.is_on_chip):
+            problem = "consecutive partitions" if given[2] else "a step other than 0"
+            raise TilewrightError(f"{self.name} has the slice {text}, expected {problem}")
+        start, stop, step = slice(*given).indices(extent)
+        first, end = (
+            clipped if value is None else value + extent * (value < 0)
+            for value, clipped in zip(given, (start, stop), strict=False)
+        )
+        if range(first, end, step) != range(start, stop, step):
+            raise self._outside(f"the slice {text}", dim)
+        if not range(start, stop, step):
+            raise TilewrightError(
+                f"the slice {text} of dimension {dim} of {self.name} is empty, expected at least "
+                f"one of its {extent} {self._unit(dim)}"
+            )
+        return start, stop, step
+
+    def _unit(self, dim: int) -> str:
+        if dim == 0 and self.memory.is_on_chip:
+            return "partitions"
+        return ("rows", "columns")[dim] if self.ndim == 2 else "elements"
+
+    def _outside(self, what: str, dim: int) -> TilewrightError:
+        return TilewrightError(
+            f"{what} is out of bounds in dimension {dim} of {self.name}, which has "
+            f"{self.shape[dim]} {self._unit(dim)}; nothing is clipped"
+        )
+
+    def reshape(self, shape: Sequence[int]) -> Self:
+        """The same elements in the same order. One size may be -1."""
+        sizes = [as_integer(size) for size in shape]
+        if sizes.count(-1) == 1 and (rest := -prod(sizes)) > 0:
+            sizes[sizes.index(-1)] = self.size // rest
+        kept = int(self.memory.is_on_chip)
+        if (
+            prod(sizes) != self.size
+            or min(sizes, default=1) < 1
+            or sizes[:kept] != [*self.shape[:kept]]
+        ):
+            raise TilewrightError(
+                f"cannot reshape {self.name} from {list(self.shape)} to {list(shape)}, expected "
+                f"as many elements{' and partitions' * kept}"
+            )
+        pairs = pairs_of(self.strides, self.shape)
+        runs, reshaped = list(coalesce(pairs[kept:])), list[Pair]()
+        for size in reversed(sizes[kept:]):
+            step, length = runs.pop() if runs else (1, 1)
+            if length % size:
+                raise TilewrightError(
+                    f"cannot reshape {self.name} from {list(self.shape)} to {sizes} without a "
+                    f"copy: its strides are {list(self.strides)}"
+                )
+            reshaped.append(Pair(step, size))
+            runs += [Pair(step * size, length // size)] * (length > size)
+        return self.with_pairs([*pairs[:kept], *reversed(reshaped)])
+
+    def through_pattern(self, pairs: Sequence[Pair], shift: int, viewed: ElementType) -> Self:
+        """Addresses the whole tensor, from where this view starts."""
+        family = self.storage.family
+        row = elements_as(family.row_bytes // family.element_type.size, family.element_type, viewed)
+        offset = elements_as(self.offset, self.element_type, viewed) + shift
+        runs = [("the elements", offset, pairs, row)]
+        if self.memory.is_on_chip:
+            (step, count), *free = pairs
+            if count > 1:
+                check_partition_step("the pattern", step, row)
+            pairs = [Pair(row, count), *free]
+            partitions = ("the partitions", offset // row, [Pair(1, count)], family.shape[0])
+            runs = [partitions, ("each partition", offset % row, free, row)]
+        for what, start, run, extent in runs:
+            lowest, span = reach(run)
+            if not 0 <= start + lowest <= extent - span:
+                raise TilewrightError(
+                    f"the pattern is out of bounds in {what} of {self.name}: it reaches "
+                    f"[{start + lowest}, {start + lowest + span}), expected a range within "
+                    f"[0, {extent})"
+                )
+        return type(self)(self.storage, viewed, offset, self.shape, self.strides).with_pairs(pairs)
+
+
+def describe(value: object) -> str:
+    """How a message refers to a value that is of the wrong kind."""
+    if isinstance(value, StridedView):
+        return "a tensor"
+    is_short = value is None or isinstance(value, int | float | str)
+    return repr(value) if is_short else f"a value of type {type(value).__name__}"

@@ -1,0 +1,14 @@
+"""The kernel language: `from tilewright import nki` stands for AWS's `import nki`."""
+
+from tilewright.frontend.nki.missing import module_getattr
+from tilewright.nki import isa, language
+from tilewright.tools.kernels import jit, simulate
+
+__all__ = ["isa", "jit", "language", "simulate"]
+
+__getattr__ = module_getattr(
+    "nki",
+    __all__,
+    lacking="collectives compiler",
+    older="baremetal benchmark profile simulate_kernel trace",
+)

@@ -1,0 +1,79 @@
+"""Traces a Python file for the arguments that `--entry`, `--input` and `--param` give."""
+
+import ast
+import inspect
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tilewright.frontend.nki.constants import DTYPE_NAMES
+from tilewright.frontend.tracing.trace import TensorType, definition_of
+from tilewright.hardware.element_types import ELEMENT_TYPES
+from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
+from tilewright.support.sources import Source
+from tilewright.tools.arrays import FORMS
+from tilewright.tools.compiler_flags import Launch
+from tilewright.tools.inputs import type_of_input
+from tilewright.tools.kernel_files import KernelFile
+from tilewright.tools.kernels import Kernel, jit, trace_kernel
+
+_Parameter = inspect.Parameter
+_EXPECTED = f"{FORMS}, a number, or a type such as 128x512xbf16"
+
+
+def trace_file(source: Source, launch: Launch) -> tuple[ModuleOp, list[str]]:
+    """The verified module, and the text of the input for each of its function's arguments."""
+    file = KernelFile(source)
+    kernel = jit(file.kernel(launch.entry, Kernel))
+    texts: dict[TensorType, str] = {}
+
+    def value_of(text: str, is_input: bool) -> object:
+        if (found := type_of_input(text)) is not None:
+            texts[tensor := TensorType(*found)] = text
+            return tensor
+        try:
+            return ast.literal_eval(text)
+        except (ValueError, TypeError, SyntaxError, RecursionError):
+            if text in ("inf", "-inf", "nan"):
+                return float(text)
+            if is_input:
+                raise TilewrightError(f"is given '{text}', expected {_EXPECTED}") from None
+        return DTYPE_NAMES[ELEMENT_TYPES[text]] if text in ELEMENT_TYPES else file.lookup(text)
+
+    with located(definition_of(kernel.function), f"{kernel.function.__name__} "):
+        inputs = [value_of(text, True) for text in launch.inputs]
+        named = {name: value_of(text, False) for name, text in launch.parameters}
+        positional, keywords = _bind(inspect.signature(kernel.function), inputs, named)
+    traced = trace_kernel(kernel, positional, keywords, launch.arch, file)
+    return traced.module, [texts[tensor] for tensor in traced.arguments]
+
+
+def _bind(
+    signature: inspect.Signature, inputs: Sequence[object], named: dict[str, object]
+) -> tuple[list[object], dict[str, object]]:
+    """The inputs go, in order, to the parameters that are not named."""
+    parameters = signature.parameters
+    if not any(found.kind is _Parameter.VAR_KEYWORD for found in parameters.values()):
+        for name in (name for name in named if name not in parameters):
+            hint = suggestion(name, parameters) or f", expected {one_of(parameters or ['none'])}"
+            raise TilewrightError(f"has no parameter '{name}'{hint}")
+    rest, keywords, positional = list(inputs), dict(named), list[object]()
+    for name, parameter in parameters.items():
+        if parameter.kind is _Parameter.VAR_POSITIONAL:
+            positional, rest = [*positional, *rest], []
+        elif parameter.kind > _Parameter.VAR_POSITIONAL:
+            continue
+        elif name in keywords or rest:
+            positional.append(keywords.pop(name) if name in keywords else rest.pop(0))
+        elif parameter.default is not _Parameter.empty:
+            positional.append(parameter.default)
+        else:
+            raise TilewrightError(
+                f"has no value for '{name}', expected an --input such as x.npy or 128x512xbf16, "
+                f"or --param {name}=VALUE"
+            )
+    if rest:
+        raise TilewrightError(
+            f"is given {len(inputs)} inputs, expected at most {len(inputs) - len(rest)}"
+        )
+    return positional, keywords

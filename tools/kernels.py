@@ -1,0 +1,145 @@
+"""`@nki.jit`, and running a Python kernel on NumPy arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial, update_wrapper
+from typing import Any, overload
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.passes import ModulePass
+
+from tilewright.dialects.verification import verify
+from tilewright.frontend.nki.tensor import Tensor
+from tilewright.frontend.tracing.recording import ACTIVE
+from tilewright.frontend.tracing.trace import TensorType, Trace, definition_of, map_leaves, trace
+from tilewright.interpreter.profile import Profile
+from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.support.sources import Source
+from tilewright.tools.fit import check_fit
+from tilewright.tools.inputs import kernel_element_type
+from tilewright.tools.kernel_files import KernelFile
+from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.programs import Program
+from tilewright.tools.registry import Registry
+
+_PLATFORMS = {
+    **dict.fromkeys(("trn1", "inf2", "gen2"), "trn1"),
+    **dict.fromkeys(("trn2", "gen3"), "trn2"),
+    **dict.fromkeys(("trn3", "gen4"), "trn3"),
+}
+_NO_SOURCE = Source("", "")
+"""Quotes each diagnostic's line from the file that it names."""
+
+
+class Kernel:
+    """A function under `@nki.jit`. Called with arrays, it runs; inside a kernel, it is inlined."""
+
+    def __init__(self, function: Callable[..., Any], arch: str | None = None) -> None:
+        update_wrapper(self, function)
+        self.function, self.arch = function, arch
+
+    def __call__(self, *arguments: Any, **parameters: Any) -> Any:
+        if ACTIVE.get() is not None:
+            return self.function(*arguments, **parameters)
+        context = Registry().context()
+        program, arrays, traced = KernelProgram(self, context).launch(arguments, parameters)
+        results = iter(program.run(*arrays))
+        with _NO_SOURCE.quoting():
+            check_fit(context, program.module)
+        return map_leaves(traced.returned, lambda x: next(results) if isinstance(x, Tensor) else x)
+
+    def __getitem__(self, cores: object) -> "Kernel":
+        """`kernel[n](...)` launches on n cores."""
+        if cores not in (1, (1,)):
+            message = f"a launch on {cores} cores is not supported, expected 1"
+            raise TilewrightError(message, definition_of(self.function))
+        return self
+
+
+@overload
+def jit(fn: Callable[..., Any], **options: Any) -> Kernel: ...
+@overload
+def jit(fn: None = None, **options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> object:
+    """Marks a kernel. Of the options, only `platform_target` matters away from a device."""
+    if fn is None:
+        return partial(jit, **options)
+    if (target := options.get("platform_target")) is not None and target not in _PLATFORMS:
+        raise TilewrightError(f"platform_target is {target!r}, expected {one_of(_PLATFORMS)}")
+    function, arch = (fn.function, fn.arch) if isinstance(fn, Kernel) else (fn, None)
+    return Kernel(function, _PLATFORMS[target] if target else arch)
+
+
+def simulate(kernel: Callable[..., Any]) -> Kernel:
+    """Every kernel is simulated here."""
+    return jit(kernel)
+
+
+def trace_kernel(
+    kernel: Kernel,
+    arguments: Sequence[object],
+    parameters: Mapping[str, object],
+    arch: str | None,
+    file: KernelFile | None,
+) -> Trace:
+    """The verified trace, for arguments in which each tensor is a `TensorType`."""
+    with nullcontext() if file is None else file.importing():
+        traced = trace(kernel.function, arguments, parameters, arch or kernel.arch)
+    verify(traced.module)
+    return traced
+
+
+class KernelProgram:
+    """A Python kernel and a pipeline. It is traced anew for the arguments of each call."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        context: Context,
+        passes: Sequence[ModulePass] = (),
+        arch: str | None = None,
+        file: KernelFile | None = None,
+        source: Source = _NO_SOURCE,
+    ) -> None:
+        self._kernel, self._context, self._passes = kernel, context, passes
+        self._arch, self._file, self._source = arch, file, source
+
+    def trace(self, *arguments: Any, **parameters: Any) -> Program:
+        """The program for arrays of these shapes and types. Its arguments are the arrays alone."""
+        return self.launch(arguments, parameters)[0]
+
+    def run(self, *arguments: Any, **parameters: Any) -> tuple[Any, ...]:
+        """As `Program.run`, with the kernel's own arguments."""
+        program, arrays, _ = self.launch(arguments, parameters)
+        return program.run(*arrays)
+
+    def profile(self, *arguments: Any, **parameters: Any) -> Profile:
+        """As `Program.profile`, with the kernel's own arguments."""
+        program, arrays, _ = self.launch(arguments, parameters)
+        return program.profile(*arrays)
+
+    def launch(
+        self, arguments: Sequence[object], parameters: Mapping[str, object]
+    ) -> tuple[Program, list[object], Trace]:
+        """The program, the arrays that it takes, and the trace that it was made from."""
+        types: dict[int, TensorType] = {}
+        arrays: dict[TensorType, object] = {}
+
+        def abstract(given: Any) -> object:
+            if not hasattr(given, "__array__") or isinstance(given, type):
+                return given
+            if not (array := np.asarray(given)).shape:
+                return array.item()
+            found = TensorType(array.shape, kernel_element_type(array))
+            arrays[types.setdefault(id(given), found)] = given
+            return types[id(given)]
+
+        with self._source.quoting():
+            with located(definition_of(self._kernel.function), "an argument "):
+                positional, keywords = map_leaves((list(arguments), dict(parameters)), abstract)
+            traced = trace_kernel(self._kernel, positional, keywords, self._arch, self._file)
+            for step in self._passes:
+                apply_pass(self._context, traced.module, step)
+        program = Program(traced.module, self._source, context=self._context)
+        return program, [arrays[each] for each in traced.arguments], traced

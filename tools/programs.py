@@ -1,0 +1,158 @@
+"""A compiled module, and running it on NumPy arrays."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.dialects.memrefs import element_type_of, memref_type
+from tilewright.hardware.numerics import Array, encode, storage_dtype
+from tilewright.interpreter import Executable
+from tilewright.interpreter.executable import check_argument_count, describe_argument
+from tilewright.interpreter.profile import Profile
+from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.support.locations import location_of
+from tilewright.support.sources import Source
+from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.profiling import lowered_for_timing
+from tilewright.tools.registry import Registry
+from tilewright.tools.specialising import with_sizes
+
+
+class Program:
+    """A compiled module. `str(program)` is its IR, and `module` the xDSL op."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        source: Source,
+        entry: str | None = None,
+        context: Context | None = None,
+    ) -> None:
+        self._context = context or Registry().context()
+        self.module = module
+        self._source = source
+        self._entry = entry
+
+    def __str__(self) -> str:
+        return str(self.module)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        return Executable(find_entry(self.module, self._entry))
+
+    @cached_property
+    def _timed(self) -> Executable:
+        lowered = lowered_for_timing(self._context, self.module)
+        return Executable(find_entry(lowered, self._entry))
+
+    def run(self, *arrays: Any) -> tuple[Any, ...]:
+        """Runs the entry function on NumPy arrays and numbers, one for each argument.
+
+        Floats are rounded to the argument's type. An array that the function writes to is
+        updated in place, once the run has succeeded. Returns the function's results.
+        """
+        with self._source.quoting():
+            function = self._executable.function
+            outcome = self._executable.run(arrays)
+            updates = {position: outcome.arguments[position] for position in outcome.written}
+            _update(function, arrays, updates)
+        returned = function.body.blocks[0].ops.last
+        assert returned is not None
+        return tuple(
+            encode(np.array(result), element_type_of(memref_type(value).element_type))
+            if isinstance(result, np.ndarray)
+            else result
+            for result, value in zip(outcome.results, returned.operands, strict=True)
+        )
+
+    def profile(self, *arrays: Any, values: bool = True) -> Profile:
+        """Models the time of a run on these arguments, which are left as they are.
+
+        With `values` false, it does no arithmetic that the time does not depend on.
+        """
+        with self._source.quoting():
+            outcome = self._timed.run(arrays, is_timed=True, computes_values=values)
+        assert outcome.profile is not None
+        return outcome.profile
+
+
+class OpenProgram(Program):
+    """A program whose passes need its arguments' sizes, and so are applied at each new size."""
+
+    def __init__(
+        self,
+        module: ModuleOp,
+        source: Source,
+        entry: str | None,
+        context: Context,
+        passes: Sequence[ModulePass],
+    ) -> None:
+        super().__init__(module, source, entry, context)
+        self._passes = passes
+        self._lowered: dict[str, Program] = {}
+
+    def run(self, *arrays: Any) -> tuple[Any, ...]:
+        return self._for(arrays).run(*arrays)
+
+    def profile(self, *arrays: Any, values: bool = True) -> Profile:
+        return self._for(arrays).profile(*arrays, values=values)
+
+    def _for(self, arrays: Sequence[Any]) -> Program:
+        with self._source.quoting():
+            check_argument_count(function := find_entry(self.module, self._entry), len(arrays))
+            passes = with_sizes(self._passes, function, arrays)
+            if (key := repr(passes)) not in self._lowered:
+                module = self.module.clone()
+                for step in passes:
+                    apply_pass(self._context, module, step)
+                self._lowered[key] = Program(module, self._source, self._entry, self._context)
+        return self._lowered[key]
+
+
+def find_entry(module: ModuleOp, name: str | None) -> func.FuncOp:
+    """The function called `name` or, given no name, the only one, or the only public one."""
+    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
+    if not functions:
+        raise TilewrightError("there is no function to run", location_of(module))
+    names = one_of(function.sym_name.data for function in functions)
+    if name is not None:
+        chosen = [f for f in functions if f.sym_name.data == name.removeprefix("@")]
+        problem = f"there is no function '{name}', expected {names}"
+    else:
+        public = [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
+        chosen = public or functions
+        problem = f"there are several functions; name the entry (--entry): {names}"
+    if len(chosen) != 1:
+        raise TilewrightError(problem, location_of(module))
+    return chosen[0]
+
+
+def _update(function: func.FuncOp, arrays: Sequence[Any], updates: dict[int, Array]) -> None:
+    for position in updates:
+        with located(location_of(function), f"{describe_argument(function, position)} "):
+            _check_target(function, arrays, position)
+    with np.errstate(invalid="ignore"):
+        for position, values in updates.items():
+            arrays[position][...] = values
+
+
+def _check_target(function: func.FuncOp, arrays: Sequence[Any], position: int) -> None:
+    given, declared = arrays[position], memref_type(function.args[position])
+    array, needed = np.asarray(given), storage_dtype(element_type_of(declared.element_type))
+    is_wide_enough = np.can_cast(needed, array.dtype)
+    if not (isinstance(given, np.ndarray) and array.flags.writeable and is_wide_enough):
+        raise TilewrightError(
+            f"is written to, expected a writable NumPy array that can hold {needed}"
+        )
+    for other, parameter in enumerate(function.args):
+        is_one_buffer = arrays[other] is given and parameter.type == declared
+        if not is_one_buffer and np.shares_memory(array, arrays[other]):
+            raise TilewrightError(
+                f"is written to and overlaps argument {other}, expected separate arrays"
+            )

@@ -14,7 +14,7 @@ from tilewright.interpreter.arguments import Deferred
 from tilewright.support.sources import Source
 from tilewright.tools.api import find_entry
 
-PIPELINE = "convert-linalg-to-nki,lower-to-bir"
+PIPELINE = "lower-to-bir"
 GOAL = 1.15
 
 
@@ -139,7 +139,9 @@ func.func @tutorial(%a: !a, %b: !b, %c: !c) {
 
 
 def profile(text: str, arch: str, pipeline: str = PIPELINE):
-    function = find_entry(tilewright.compile(Source("product.mlir", text), pipeline, arch).module, None)
+    function = find_entry(
+        tilewright.compile(Source("product.mlir", text), pipeline, arch).module, None
+    )
     arguments = [Deferred(argument.type.get_shape(), None) for argument in function.args]
     return Executable(function).run(arguments, is_timed=True, computes_values=False).profile
 

@@ -18,13 +18,12 @@ from tilewright.hardware.neuron.tiles import PARTITIONS
 from tilewright.passes.linalg.builder import Builder
 from tilewright.passes.linalg.expressions import tensors_of
 from tilewright.passes.linalg.finishing import Finisher
-from tilewright.passes.linalg.kernels import Kernel, users_of
+from tilewright.passes.linalg.kernels import Kernel, erase_kernel
 from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
 from tilewright.passes.linalg.precision import Precision, holds
 from tilewright.passes.linalg.products import ProductWriter, deepen_psum
 from tilewright.passes.linalg.staging import stage_in_f32
 from tilewright.passes.linalg.transfers import Hbm
-from tilewright.passes.rewriting import erase_op
 from tilewright.passes.rounding import Rounding
 from tilewright.support.diagnostics import Diagnostic, Severity, emit
 from tilewright.support.locations import blaming, location_of
@@ -112,10 +111,4 @@ def _replace(kernel: Kernel, builder: Builder) -> None:
     for op in builder.block.walk():
         op.location = origin.location
     Rewriter.inline_block(builder.block, InsertPoint.after(kernel.ops[-1]))
-    for op in kernel.ops:
-        erase_op(op)
-    for array in kernel.temporaries:
-        for dealloc in list(users_of(array.value)):
-            erase_op(dealloc)
-        if not array.value.uses and isinstance(alloc := array.value.owner, Operation):
-            erase_op(alloc)
+    erase_kernel(kernel)

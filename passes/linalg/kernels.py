@@ -36,6 +36,7 @@ from tilewright.passes.linalg.expressions import (
     tensors_of,
 )
 from tilewright.passes.linalg.tensors import Tensor, known
+from tilewright.passes.rewriting import erase_op
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -214,14 +215,25 @@ def _is_private(array: Array, ops: Sequence[Operation]) -> bool:
     return (
         isinstance(alloc, memref.AllocOp | memref.AllocaOp)
         and alloc.parent is ops[0].parent
-        and all(op in ops or isinstance(op, memref.DeallocOp) for op in users_of(array.value))
+        and all(op in ops or isinstance(op, memref.DeallocOp) for op in _users_of(array.value))
     )
 
 
-def users_of(value: SSAValue) -> Iterator[Operation]:
+def _users_of(value: SSAValue) -> Iterator[Operation]:
     """The ops that use a memref or a view of it, other than to view or to measure it."""
     for op in [use.operation for use in value.uses]:
         if op.results and viewed_by(op.results[0]) is value:
-            yield from users_of(op.results[0])
+            yield from _users_of(op.results[0])
         elif not isinstance(op, memref.DimOp):
             yield op
+
+
+def erase_kernel(kernel: Kernel) -> None:
+    """Erases its linalg ops and its temporaries, once something else does their work."""
+    for op in kernel.ops:
+        erase_op(op)
+    for array in kernel.temporaries:
+        for dealloc in list(users_of(array.value)):
+            erase_op(dealloc)
+        if not array.value.uses and isinstance(alloc := array.value.owner, Operation):
+            erase_op(alloc)

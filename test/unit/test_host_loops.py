@@ -1,0 +1,194 @@
+"""Vectorised loops give the bits, and the errors, of loops that run in turn."""
+
+import os
+import random
+from itertools import count
+
+import numpy as np
+import pytest
+from host import in_turn, needs_mlir_runner, run_with_mlir
+from levels import ROOT, assert_fails, compile_text, normal
+from nests import FAULTS, Nest
+
+import tilewright
+from tilewright.interpreter.host.elements import Element
+from tilewright.support.sources import Source
+
+SIZE = 12
+ARRAY = f"memref<{SIZE}x{SIZE}xf32>"
+CASES = int(os.environ.get("TILEWRIGHT_CASES", 20))
+
+
+class RandomProgram:
+    """Loops over a few arrays, with whatever dependences and faults chance brings."""
+
+    def __init__(self, rng):
+        self.rng, self.numbers, self.lines = rng, count(), []
+        self.block([], ["%one"], 0)
+        self.text = f"""func.func @f(%a: {ARRAY}, %b: {ARRAY}, %c: {ARRAY}, %at: memref<{SIZE}xindex>) -> f32 {{
+          %one = arith.constant 1.25 : f32
+          %fresh = memref.alloc() : {ARRAY}
+          %cell = memref.alloca() : memref<f32>
+          affine.store %one, %cell[] : memref<f32>
+          {chr(10).join(self.lines)}
+          %last = affine.load %cell[] : memref<f32>
+          return %last : f32
+        }}"""
+
+    def value(self, text):
+        self.lines.append(f"{(name := f'%v{next(self.numbers)}')} = {text}")
+        return name
+
+    def element(self, variables, arrays):
+        rng = self.rng
+        if rng.random() < 0.15 or not variables:
+            return "%cell[] : memref<f32>"
+        forms = [*["{}"] * 12, "{} + 1", "9 - {}", "{} mod 4", "{} floordiv 2", "3", "{} + 3"]
+        chosen = rng.sample((variables * 2)[-max(2, len(variables)) :], 2)
+        subscripts = [rng.choice(forms).format(variable) for variable in chosen]
+        if rng.random() < 0.08:
+            subscripts[0] = self.value(f"affine.load %at[{chosen[0]}] : memref<{SIZE}xindex>")
+        return f"%{rng.choice(arrays)}[{', '.join(subscripts)}] : {ARRAY}"
+
+    def block(self, variables, values, depth):
+        rng, values = self.rng, list(values)
+        for _ in range(rng.randint(1, 3)):
+            if depth < 2 or (depth < 4 and rng.random() < 0.3):
+                self.region(variables, values, depth)
+                continue
+            arrays = ["a"] * 9 + ["b"] * 9 + ["c"] * 6 + ["fresh"]
+            loaded = self.value(f"affine.load {self.element(variables, arrays)}")
+            op = rng.choice(["addf", "mulf", "subf", "maximumf"])
+            values.append(self.value(f"arith.{op} {loaded}, {rng.choice(values)} : f32"))
+            if rng.random() < 0.6:
+                target = self.element(variables, ["c", "c", "c", "b", "fresh"])
+                self.lines.append(f"affine.store {values[-1]}, {target}")
+        return values[-1]
+
+    def region(self, variables, values, depth):
+        rng, variable = self.rng, f"%i{next(self.numbers)}"
+        kind = rng.choice(["for"] * 3 + ["sum", "guard", "choice"] * (depth > 1))
+        upper = rng.choice([9, 9, 10, 5, *(f"affine_map<(d) -> (d)>({v})" for v in variables[-1:])])
+        if kind == "for":
+            self.lines.append(
+                f"affine.for {variable} = 0 to {upper} step {rng.choice([1, 1, 2])} {{"
+            )
+            self.block([*variables, variable], values, depth + 1)
+        elif kind == "sum":
+            carried = f"iter_args({variable}s = {values[-1]}) -> f32"
+            result = self.value(f"affine.for {variable} = 0 to {upper} {carried} {{")
+            last = self.block([*variables, variable], [f"{variable}s"], depth + 1)
+            self.lines.append(f"affine.yield {last} : f32")
+            values.append(result)
+        elif kind == "guard":
+            pair = ", ".join(rng.choices(variables, k=2))
+            self.lines.append(
+                f"affine.if affine_set<(x, y) : (x + y - 5 >= 0, 8 - x >= 0)>({pair}) {{"
+            )
+            self.block(variables, values, depth + 1)
+        else:
+            loaded = self.value(f"affine.load {self.element(variables, ['a'])}")
+            test = self.value(f"arith.cmpf olt, {loaded}, {values[-1]} : f32")
+            result = self.value(f"scf.if {test} -> f32 {{")
+            for opening in ("", "} else {"):
+                self.lines.append(opening)
+                self.lines.append(f"scf.yield {self.block(variables, values, depth + 1)} : f32")
+            values.append(result)
+        self.lines.append("}")
+
+
+def outcome(run, arguments):
+    arguments = [np.copy(value) for value in arguments]
+    try:
+        results = run(*arguments)
+    except tilewright.TilewrightError as error:
+        return str(error)
+    return [np.asarray(value).tobytes() for value in (*results, *arguments)]
+
+
+@pytest.mark.parametrize("seed", range(2 * CASES))
+def test_random_programs(seed):
+    text = RandomProgram(random.Random(seed)).text
+    arguments = [*normal(3, SIZE, SIZE, seed=seed), np.random.default_rng(seed).permutation(SIZE)]
+    arguments[3][0] = arguments[3][seed % 2]
+    assert outcome(compile_text(text).run, arguments) == outcome(in_turn(text), arguments)
+
+
+@pytest.mark.parametrize("fault", [None, None, *FAULTS])
+def test_products_in_disguise(fault):
+    nest = Nest.random(random.Random(str(fault)), fault)
+    arguments = nest.arguments(np.random.default_rng(0))
+    arguments[:3] = (
+        x if x.dtype.kind == "i" else x + normal(*x.shape).astype(x.dtype) for x in arguments[:3]
+    )
+    text = nest.text()
+    assert outcome(compile_text(text).run, arguments) == outcome(in_turn(text), arguments)
+
+
+@pytest.mark.parametrize("accumulator", ["memory", "iter_args", "scalar"])
+def test_a_product_loads_no_element_alone(accumulator, monkeypatch):
+    nest = Nest({"i": 20, "j": 30, "k": 10}, accumulator=accumulator, init="beta")
+    arguments = nest.arguments(np.random.default_rng(0))
+    expected = nest.expected(arguments)
+    monkeypatch.setattr(Element, "store", None)
+    monkeypatch.setattr(Element, "load", None)
+    compile_text(nest.text()).run(*arguments)
+    np.testing.assert_array_equal(arguments[2], expected)
+
+
+def test_one_array_for_two_arguments_is_a_recurrence():
+    text = """func.func @f(%from: memref<100xf32>, %to: memref<100xf32>) {
+      affine.for %i = 1 to 100 {
+        %v = affine.load %from[%i - 1] : memref<100xf32>
+        affine.store %v, %to[%i] : memref<100xf32>
+      }
+      return
+    }"""
+    x = normal(100)
+    first = x[0]
+    compile_text(text).run(x, x)
+    assert (x == first).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "%v = affine.load %a[%i, %j + %i] : memref<40x50xi32>",
+            "is out of bounds in dimension 1 of %a: it reaches [50, 51), expected a range "
+            "within [0, 50) (at %i = 21, %j = 29)",
+        ),
+        (
+            "%v = affine.load %t[%i + %j] : memref<99xi32>",
+            "reads what was never written: [60] in %t, expected every element to be written "
+            "first (at %i = 31, %j = 29)",
+        ),
+        ("%v = arith.divsi %x, %x : i32", "divides by zero (at %i = 33, %j = 7)"),
+    ],
+)
+def test_the_first_error_is_reported(line, message):
+    text = f"""func.func @f(%a: memref<40x50xi32>, %b: memref<40x30xi32>, %one: i32) {{
+      %t = memref.alloc() : memref<99xi32>
+      affine.for %i = 0 to 60 {{
+        affine.store %one, %t[%i] : memref<99xi32>
+      }}
+      affine.for %i = 0 to 40 {{
+        affine.for %j = 0 to 30 {{
+          %x = affine.load %a[%i, %j] : memref<40x50xi32>
+          {line}
+          affine.store %v, %b[%i, %j] : memref<40x30xi32>
+        }}
+      }}
+      return
+    }}"""
+    a = np.ones((40, 50), np.int32)
+    a[33, 7] = a[35, 2] = 0
+    assert_fails(text, "", (a, np.zeros((40, 30), np.int32), 1), line, message)
+
+
+@needs_mlir_runner
+def test_every_kind_of_op_agrees_with_mlir_runner():
+    text = (ROOT / "test/interpreter/Inputs/host_ops.mlir").read_text()
+    expected = np.array(run_with_mlir(text).split(), np.int32)
+    (found,) = tilewright.compile(Source("host_ops.mlir", text), entry="all").run()
+    np.testing.assert_array_equal(found.view(np.int32).ravel(), expected)

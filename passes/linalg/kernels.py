@@ -233,7 +233,7 @@ def erase_kernel(kernel: Kernel) -> None:
     for op in kernel.ops:
         erase_op(op)
     for array in kernel.temporaries:
-        for dealloc in list(users_of(array.value)):
+        for dealloc in list(_users_of(array.value)):
             erase_op(dealloc)
         if not array.value.uses and isinstance(alloc := array.value.owner, Operation):
             erase_op(alloc)

@@ -41,16 +41,14 @@ class Recording:
         self._warned: set[Place] = set()
 
     def _locate(self, frame: FrameType | None, values: list[object] | None = None) -> Place:
-        """Finds the frame's place and, for `values`, its loop variables, innermost first."""
+        """Finds the frame's place and, for `values`, its loop variables."""
         sites: list[Site] = []
         while frame is not None and frame is not self._root:
             if (known := self._sites.get(id(frame.f_code))) is None:
                 known = self._sites[id(frame.f_code)] = Sites(frame)
             sites.append(site := known[frame.f_lasti])
-            if site.loops and values is not None:
-                variables = frame.f_locals
-                for loop in reversed(site.loops):
-                    values.append(variables.get(loop.variable or ""))
+            if site.variables and values is not None:
+                values[:0] = map(frame.f_locals.get, site.variables)
             if site.is_users:
                 self.kernel_frame = frame
             frame = frame.f_back
@@ -84,28 +82,33 @@ class Recording:
         """`arguments` start with dst. `frame` is the one that called the instruction."""
         values: list[object] = []
         place = self._locate(frame, values)
-        values.reverse()
         key: list[object] = [place, kind]
         numbers: list[int] = []
         views: list[StridedView] = []
+        starts_inside = False
         for value in arguments.values():
-            if not isinstance(value, StridedView):
-                # Equal constants may differ, as 0.0 and -0.0 do.
-                key.append(repr(value))
-                continue
-            storage, strides = value.storage, value.strides
-            key += storage.family, value.element_type, value.shape, strides
-            row = 0 if storage.family.memory is _HBM else strides[0]
-            numbers += (storage.serial, *(divmod(value.offset, row) if row else (0, value.offset)))
-            views.append(value)
+            if value is None or value is False:
+                key.append(value)
+            elif isinstance(value, StridedView):
+                storage, strides, offset = value.storage, value.strides, value.offset
+                family = storage.family
+                key += family, value.element_type, value.shape, strides
+                if family.memory is _HBM or offset < strides[0]:
+                    numbers += storage.serial, 0, offset
+                else:
+                    numbers += storage.serial, *divmod(offset, strides[0])
+                    starts_inside = True
+                views.append(value)
+            else:
+                key.append(repr(value))  # Equal constants may differ, as 0.0 and -0.0 do.
         if (step := self._steps.get(found := tuple(key))) is None:
             self._check_owner(views)
             step = make_step(kind, arguments, place.location, self.generation.name)
             self._steps[found] = step
-        if any(partitions := numbers[1::3]) and kind not in _DMAS:
+        if starts_inside and kind not in _DMAS:
             with located(None, f"'{kind.name}' op "):
-                for name, view, first in zip(step.operands, views, partitions, strict=True):
-                    check_start_partition(name, first, view.shape[0])
+                for name, view in zip(step.operands, views, strict=True):
+                    check_start_partition(name, view.offset // view.strides[0], view.shape[0])
         self._note_uses(step, views, place, frame)
         self.roller.add(step, numbers, place, values)
 
@@ -120,17 +123,16 @@ class Recording:
         if (now := self._time + 1) > MAX_TRACED_CALLS:
             raise TilewrightError(f"the kernel runs over {MAX_TRACED_CALLS:,} instructions")
         self._time, dst = now, views[0]
-        for position in range(len(views) - 1, -1, -1):
-            storage = views[position].storage
-            if not storage.first_use:
-                storage.first_use, storage.starts_overwritten = (
-                    now,
-                    not position and step.overwrites_dst,
-                )
-            storage.last_use = now
-            if position and storage.family.memory is _PSUM:
-                self._sums.read(views[position], place.location)
-        if dst.storage.family.memory is not _PSUM or (read := self._sums.write(dst)) is None:
+        for view in views[1:]:
+            storage = view.storage
+            storage.first_use, storage.last_use = storage.first_use or now, now
+            if storage.family.memory is _PSUM:
+                self._sums.read(view, place.location)
+        storage = dst.storage
+        if not storage.first_use:
+            storage.first_use, storage.starts_overwritten = now, step.overwrites_dst
+        storage.last_use = now
+        if storage.family.memory is not _PSUM or (read := self._sums.write(dst)) is None:
             return
         is_implicit = issubclass(step.op, nki.MatmulOpBase) and "accumulate" not in step.properties
         if is_implicit and place not in self._warned:

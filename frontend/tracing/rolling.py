@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, pairwise
-from operator import sub
+from operator import is_, sub
 from typing import NamedTuple, TypeAlias
 
 from tilewright.frontend.tracing.sites import Place, SourceLoop
@@ -60,36 +60,45 @@ class Roller:
         self._top = _OpenLoop(None, None)
         self._open: list[_OpenLoop] = []
         self._order: tuple[int, ...] = ()
+        self._loops: Sequence[object] = ()
+        self._values: Sequence[object] = ()
         self._repeat = cache(Repeat)
 
     def add(
         self, step: Step, numbers: Sequence[int], place: Place, values: Sequence[object]
     ) -> None:
         """`values` are those of the variables of the place's loops."""
-        opened, loops, depth = self._open, place.loops, 0
+        if (
+            place.loops != self._loops
+            or not all(map(is_, values, self._values))
+            or place.order <= self._order
+        ):
+            self._move(place, values)
+        self._order = place.order
+        innermost = self._open[-1] if self._open else self._top
+        innermost.nodes.append(step)
+        innermost.numbers += numbers
+
+    def _move(self, place: Place, values: Sequence[object]) -> None:
+        """Ends the iterations and loops that are over, and opens those that `place` is in."""
+        opened, loops, depth, has_advanced = self._open, place.loops, 0, False
         for current, loop, value in zip(opened, loops, values, strict=False):
             if current.loop != loop:
                 break
             depth += 1
-            if current.value is not value:
-                self._close(depth)
-                current.next_iteration(value)
-                self._order = ()
+            if has_advanced := current.value is not value:
                 break
-        if place.order <= self._order:
+        if not has_advanced and place.order <= self._order:
             # No variable has changed, so the jump back was in a loop that does not count.
-            silent = [d for d in range(depth) if not loops[d][1].is_counted]
-            if silent:
-                self._close(depth := silent[-1] + 1)
-                opened[-1].next_iteration(opened[-1].value)
+            silent = [outer for outer in range(depth) if not loops[outer][1].is_counted]
+            depth, has_advanced = (silent[-1] + 1, True) if silent else (depth, False)
         if len(opened) > depth:
             self._close(depth)
+        if has_advanced:
+            opened[-1].next_iteration(values[depth - 1])
         if len(loops) > depth:
             opened += map(_OpenLoop, loops[depth:], values[depth:])
-        self._order = place.order
-        innermost = opened[-1] if opened else self._top
-        innermost.nodes.append(step)
-        innermost.numbers += numbers
+        self._loops, self._values = loops, values
 
     def finish(self) -> tuple[Sequence[Node], Sequence[int]]:
         self._close(0)

@@ -8,13 +8,14 @@ import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from types import CodeType, FrameType
 
 from tilewright.support.diagnostics import Location
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "xdsl", "tilewright"}
-_HANDING_ON = ("RETURN_VALUE", "LIST_APPEND")
+_HANDING_ON = ("RETURN_VALUE", "LIST_APPEND", "MAP_ADD")
 _KERNEL_LIBRARY = "tilewright.frontend.kernels."
 
 
@@ -43,6 +44,10 @@ class Site:
     assigned: str | None
     """The variable that receives what is computed here; "" if that is handed to the caller."""
     is_users: bool
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(loop.variable or "" for loop in self.loops)
 
 
 class Sites(dict[int, Site]):

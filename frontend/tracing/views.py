@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from math import prod
 from operator import index as as_integer
-from types import EllipsisType
 from typing import Any, Self
 
 from tilewright.frontend.tracing.storage import Storage
@@ -70,26 +69,33 @@ class StridedView:
 
     def __getitem__(self, key: Any) -> Self:
         keys: tuple[Any, ...] = key if type(key) is tuple else (key,)
-        if len(keys) != len(self.shape) or any(type(key) is EllipsisType for key in keys):
+        if len(keys) != len(self.shape) or ... in keys:
             keys = self._completed(keys)
-        offset, shape, strides = self.offset, list[int](), list[int]()
-        for dim, (key, extent, stride) in enumerate(
-            zip(keys, self.shape, self.strides, strict=True)
-        ):
+        offset, dim = self.offset, -1
+        shape: tuple[int, ...] = ()
+        strides: tuple[int, ...] = ()
+        for key in keys:
+            dim += 1
+            extent, stride = self.shape[dim], self.strides[dim]
             if type(key) is not slice:
                 offset += self._subscript(key, dim) * stride
-                if dim or not self.memory.is_on_chip:
-                    continue
-                start, stop, step = 0, 1, 1
+                if not dim and self.memory.is_on_chip:
+                    shape, strides = (1,), (stride,)
+                continue
+            start, stop = key.start, key.stop
+            if start is None and stop is None:
+                start, stop = 0, extent
+            if (
+                type(start) is type(stop) is int
+                and key.step is None
+                and 0 <= start < stop <= extent
+            ):
+                shape, strides = shape + (stop - start,), strides + (stride,)  # noqa: RUF005
             else:
-                start, stop, step = key.start, key.stop, 1
-                is_plain = type(start) is type(stop) is int and key.step is None
-                if not (is_plain and 0 <= start < stop <= extent):
-                    start, stop, step = self._range(key, dim)
+                start, stop, step = self._range(key, dim)
+                shape, strides = (*shape, len(range(start, stop, step))), (*strides, stride * step)
             offset += start * stride
-            shape.append(-((start - stop) // step))
-            strides.append(stride * step)
-        return self._with(offset, tuple(shape), tuple(strides))
+        return self._with(offset, shape, strides)
 
     def _completed(self, keys: tuple[Any, ...]) -> tuple[Any, ...]:
         """With a key for each dimension."""

@@ -65,7 +65,7 @@ class PackedWeights:
     """The M of each instruction. Tags are flipped within a tile, so the kernel must match."""
 
 
-def _check_tile_columns(columns: int) -> None:
+def check_tile_columns(columns: int) -> None:
     if columns not in TILE_COLUMNS:
         raise TilewrightError(
             f"a tile has {columns} columns, "
@@ -91,7 +91,7 @@ def pack(
     `progress` is told how many K tiles are done, and how many there are.
     """
     check_compress_ratio(ratio)
-    _check_tile_columns(tile_columns)
+    check_tile_columns(tile_columns)
     shape = _matrix_shape(weights)
     k, m = padded_shape(shape, ratio)
     values = np.empty((k // ratio, m), weights.dtype)

@@ -1,0 +1,1 @@
+"""The library: kernels written in the language. `tilewright.kernels` makes them callable."""

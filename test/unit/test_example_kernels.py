@@ -1,0 +1,83 @@
+"""The kernels in examples/kernels and in the library agree with NumPy at every level."""
+
+import numpy as np
+import pytest
+from levels import PIPELINES, assert_close, normal, pruned, rounded
+from tracing import KERNELS, results_at_every_level
+
+import tilewright
+from tilewright.hardware.neuron.packing import pack
+from tilewright.kernels import matmul_sparse
+
+
+def check(name, arrays, expected, tolerance=2e-6, **options):
+    first, *others = results_at_every_level(KERNELS / name, *arrays, **options)
+    np.testing.assert_allclose(first, expected, rtol=0, atol=tolerance * abs(expected).max())
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize(
+    ("entry", "m", "k", "n", "parameters"),
+    [
+        ("tiled", 256, 384, 1024, {}),
+        ("hoisted", 256, 384, 1024, {}),
+        ("blocked", 512, 768, 1024, {"block_m": 2, "block_n": 1, "block_k": 3}),
+        ("ragged", 300, 391, 1100, {}),
+    ],
+)
+def test_matmuls(entry, m, k, n, parameters):
+    lhs_t, rhs = normal(k, m), normal(k, n)
+    check("matmul.py", [lhs_t, rhs], lhs_t.T.astype(float) @ rhs, entry=entry, **parameters)
+
+
+def test_attention():
+    q, k, v = normal(256, 64), normal(640, 64), normal(640, 48)
+    weights = np.exp(q.astype(float) @ k.T / 8)
+    check("attention.py", [q, k, v], weights / weights.sum(axis=1, keepdims=True) @ v)
+
+
+def test_rmsnorm():
+    x, gain = normal(300, 200), normal(200)
+    expected = x / np.sqrt((x.astype(float) ** 2).mean(axis=1, keepdims=True) + 0.25) * gain
+    check("rmsnorm.py", [x, gain], expected, epsilon=0.25)
+
+
+def test_scan():
+    log_decay, x = -abs(normal(260, 230)), normal(260, 230, seed=1)
+    expected, state = np.empty(x.shape), 0
+    for t in range(x.shape[1]):
+        expected[:, t] = state = np.exp(log_decay[:, t]) * state + x[:, t]
+    check("scan.py", [log_decay, x], expected, chunk=50)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "native"])
+@pytest.mark.parametrize(
+    ("k", "m", "n", "ratio", "tile_columns"),
+    [(1, 1, 1, 2, 128), (901, 130, 515, 3, 128), (4700, 210, 7, 4, 8)],
+    ids=["tiny", "ragged", "several-blocks"],
+)
+def test_matmul_sparse(k, m, n, ratio, tile_columns, layout):
+    weights, x = pruned(k, m, ratio, layout, np.random.default_rng(k)), normal(k, n)
+    packed = pack(weights, ratio, layout, tile_columns)
+    arguments = (x, packed.values, packed.tags, ratio, layout, m, tile_columns)
+    expected = rounded(weights, "tf32").T @ rounded(x, "tf32")
+    assert_close(matmul_sparse(*arguments), expected)
+    if k == 901:
+        for pipeline in (PIPELINES[1], "lower-to-bir"):
+            assert_close(tilewright.compile(matmul_sparse, pipeline).run(*arguments)[0], expected)
+
+
+def test_matmul_sparse_reads_x_once():
+    x = np.zeros((1024, 512), np.float16)
+    packed = pack(np.zeros((1024, 1024), np.float16), 4)
+    profile = tilewright.compile(matmul_sparse).profile(x, packed.values, packed.tags, ratio=4)
+    assert (
+        profile.hbm_bytes == x.nbytes + packed.values.nbytes + packed.tags.nbytes + 1024 * 512 * 4
+    )
+
+
+def test_matmul_sparse_refuses_weights_for_another_ratio():
+    packed = pack(np.zeros((1024, 8), np.float32), 4)
+    with pytest.raises(tilewright.TilewrightError, match=r"\[256, 8\], expected \[512, 8\]"):
+        matmul_sparse(normal(1024, 4), packed.values, packed.tags, ratio=2)

@@ -1,0 +1,201 @@
+"""Rolling keeps the IR small, and never changes a value."""
+
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from levels import normal
+from tracing import HEADER, KERNELS, compile_python, diagnostics_of, kernel_text, op_count, printed
+
+import tilewright
+
+X = normal(8, 64)
+
+
+def run_eagerly(text, x):
+    """The kernel's meaning, from NumPy alone. NaN stands for what was never written."""
+
+    def ndarray(shape, dtype, buffer=None, address=None):
+        return np.full(shape, np.nan, np.float32)
+
+    def nc_matmul(dst, stationary, moving):
+        dst[...] = np.nan_to_num(dst) + stationary.T @ moving
+
+    nl = SimpleNamespace(ndarray=ndarray, load=np.array, copy=np.array, store=np.copyto)
+    nl.add, nl.subtract, nl.maximum = np.add, np.subtract, np.maximum
+    nl.float32 = nl.psum = nl.shared_hbm = None
+    nl.ds = lambda start, size: slice(start, start + size)
+    nisa = SimpleNamespace(dma_copy=np.copyto, tensor_copy=np.copyto, nc_matmul=nc_matmul)
+    nisa.tensor_tensor = lambda dst, a, b, op: np.copyto(dst, op(a, b))
+    names = {"nl": nl, "nisa": nisa}
+    exec(text.removeprefix(HEADER), names)
+    return names["kernel"](x)
+
+
+def random_kernel(rng):
+    """Loops of every kind around tiles that are listed, carried, swapped and summed in PSUM."""
+
+    def index(variables, limit):
+        terms = [f"{v} * {rng.randint(0, 3)}" for v in variables]
+        terms += [f"{v} // 2" for v in variables if rng.random() < 0.1]
+        return f"({' + '.join([*terms, str(rng.randint(0, 4))])}) % {limit}"
+
+    def tile(variables):
+        listed = f"tiles[{index(variables, 'len(tiles)')}]"
+        loaded = f"nl.load(x[:, nl.ds({index(variables, 60)}, 4)])"
+        return rng.choice(["a", "b", "tiles[-1]", listed, listed, loaded])
+
+    def simple(variables):
+        op, (s, t) = rng.choice(["add", "subtract", "maximum"]), (tile(variables) for _ in "st")
+        return rng.choice(
+            [
+                f"a = nl.{op}(a, {t})",
+                f"a, b = b, nl.{op}({s}, {t})",
+                f"tiles.append(nl.copy({s}))",
+                f"tiles = [nl.copy({tile([*variables, 'c'])}) for c in range({rng.randint(1, 4)})]",
+                f"nisa.tensor_tensor({rng.choice(['a', 'tiles[0]'])}, {s}, {t}, nl.{op})",
+                f"nl.store(y[:, nl.ds({index(variables, 60)}, 4)], {s})",
+                f"nisa.nc_matmul(sums[{index(variables, 2)}], eye, {s})",
+                f"sums[{index(variables, 2)}] = start_sum({s})",
+                f"b = nl.copy(sums[{index(variables, 2)}])",
+            ]
+        )
+
+    def block(variables):
+        for _ in range(rng.randint(1, 3)):
+            if len(variables) == 3 or rng.random() < 0.25 * len(variables) + 0.1:
+                is_guarded = variables and rng.random() < 0.25
+                guard = (
+                    f"if {rng.choice(variables)} {rng.choice(['% 2', '> 0', '< 3'])}: "
+                    if is_guarded
+                    else ""
+                )
+                yield guard + simple(variables)
+                continue
+            v, count = "ijk"[len(variables)], rng.randint(1, 6)
+            yield from rng.choice(
+                [
+                    [f"for {v} in range({count}):"],
+                    [f"for {v} in range(3, {3 + 2 * count}, 2):"],
+                    [f"for {v} in range({count}, 0, -1):"],
+                    [f"for {v} in range({variables[-1] if variables else 2} % 4):"],
+                    [f"for {v}, b in enumerate(tiles[:4]):"],
+                    [f"{v} = 0", f"while {v} < {count}:", f"    {v} += 1"],
+                ]
+            )
+            yield from (f"    {line}" for line in block([*variables, v]))
+
+    prologue = """
+y, eye = nl.ndarray((8, 80), nl.float32, nl.shared_hbm), nl.load(x[:, 64:72])
+def start_sum(tile):
+    total = nl.ndarray((8, 4), nl.float32, nl.psum)
+    nisa.nc_matmul(total, eye, tile)
+    return total
+nisa.dma_copy(y[:, :64], x[:, :64])
+a, b = nl.load(x[:, 0:4]), nl.load(x[:, 4:8])
+tiles, sums = [nl.load(x[:, nl.ds(c, 4)]) for c in range(3)], [start_sum(a), start_sum(b)]
+"""
+    epilogue = """
+for c, last in enumerate([a, b, tiles[-1], nl.add(nl.copy(sums[0]), sums[1])]):
+    nl.store(y[:, nl.ds(64 + 4 * c, 4)], last)
+return y
+"""
+    return kernel_text(prologue + "\n".join(block([])) + epilogue)
+
+
+def check_random_kernel(seed):
+    text, x = random_kernel(random.Random(seed)), np.hstack([X, np.eye(8, dtype=np.float32)])
+    expected = run_eagerly(text, x)
+    program = diagnostics_of(lambda: compile_python(text).trace(x))[1]
+    np.testing.assert_array_equal(program.run(x)[0], expected, text)
+    return text, program, x, expected
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_rolling_never_changes_values(seed):
+    text, program, x, expected = check_random_kernel(seed)
+    if seed % 5 == 0:
+        for other in (printed(program), compile_python(text, "lower-to-bir")):
+            found = diagnostics_of(lambda other=other: other.run(x))[1]
+            np.testing.assert_array_equal(found[0], expected, text)
+
+
+@pytest.mark.parametrize("entry", ["tiled", "blocked"])
+def test_a_large_matmul_comes_out_small(entry):
+    lhs_t, rhs = (np.broadcast_to(np.float16(0), (8192, size)) for size in (4096, 8192))
+    program = tilewright.compile(KERNELS / "matmul.py", entry=entry).trace(lhs_t, rhs)
+    assert op_count(program) < 300
+    assert op_count(program, "nki.nc_matmul") == 1
+
+
+def traced(loop):
+    """The kernel whose `loop` leaves its result in `a`, checked against NumPy."""
+    text = kernel_text(
+        f"y, a = nl.ndarray((8, 4), nl.float32, nl.shared_hbm), nl.load(x[:, 0:4])\n{loop}\n"
+        "nl.store(y, a)\nreturn y"
+    )
+    program = compile_python(text).trace(X)
+    np.testing.assert_array_equal(program.run(X)[0], run_eagerly(text, X))
+    return program
+
+
+ADD = "nisa.tensor_tensor(a, a, nl.load(x[:, nl.ds({}, 4)]), nl.add)"
+
+
+@pytest.mark.parametrize(
+    ("loop", "loops", "adds"),
+    [
+        (f"for i in range(50): {ADD.format('i')}", 1, 1),
+        (f"i = 0\nwhile (i := i + 1) < 50: {ADD.format('i')}", 1, 1),
+        (f"for i in range(48): {ADD.format('i // 6 + i % 6 * 9')}", 2, 1),
+        (f"for i in range(50): {ADD.format('min(i, 48)')}", 1, 2),
+        (f"for i in range(40):\n  {ADD.format(0)}\n  if i % 2: {ADD.format('i')}", 1, 3),
+        (f"for i in range(4):\n  for j in range(i + 2): {ADD.format('j')}", 4, 4),
+    ],
+    ids=["for", "while", "divmod", "ragged", "alternating", "triangular"],
+)
+def test_what_folds(loop, loops, adds):
+    program = traced(loop)
+    assert (op_count(program, "affine.for"), op_count(program, "nki.tensor_tensor")) == (
+        loops,
+        adds,
+    )
+
+
+def test_a_list_of_tiles_becomes_one_buffer():
+    program = traced(
+        "tiles = [nl.load(x[:, nl.ds(i, 4)]) for i in range(50)]\n"
+        "for i in range(50): nisa.tensor_tensor(a, a, tiles[49 - i], nl.subtract)"
+    )
+    assert '%tiles = memref.alloc() : memref<8x50x4xf32, "sbuf">' in str(program)
+
+
+def test_a_carried_tile_takes_two_slots_however_long_the_loop_is():
+    program = traced("for i in range(500): a = nl.subtract(a, nl.load(x[:, 8:12]))")
+    assert op_count(program, "nki.tensor_tensor") == 2
+    assert 'memref<8x2x4xf32, "sbuf">' in str(program)
+
+
+def test_manual_addresses_that_alternate_stay_in_one_loop():
+    program = traced(
+        "for i in range(20):\n"
+        "  t = nl.ndarray((8, 4), nl.float32, address=(0, 4096 + i % 2 * 64))\n"
+        "  nisa.dma_copy(t, x[:, nl.ds(i, 4)])\n"
+        "  nisa.tensor_tensor(a, a, t, nl.add)"
+    )
+    assert "{tilewright.address = [4096 : i64, 4160 : i64]}" in str(program)
+    assert "[4096 : i64, 4160 : i64]" in str(printed(program).trace(X))
+
+
+def test_a_slot_that_is_reused_does_not_hide_a_read_of_what_was_never_written():
+    text = kernel_text("""
+        old = nl.load(x)
+        for i in range(9):
+            new = nl.ndarray(x.shape, x.dtype)
+            nisa.tensor_copy(new[:, nl.ds(i, 1)], old[:, nl.ds(i - 1 if i else 0, 1)])
+            old = new
+        nisa.dma_copy(x[:, 0:1], old[:, 6:7])
+    """)
+    with pytest.raises(tilewright.TilewrightError, match="reads what was never written"):
+        compile_python(text).run(X.copy())

@@ -1,0 +1,46 @@
+"""Helpers for the tests of Python kernels."""
+
+import textwrap
+
+from levels import PIPELINES, ROOT
+
+import tilewright
+from tilewright.frontend.printing.module import print_module
+from tilewright.support.diagnostics import handling
+from tilewright.support.sources import Source
+
+KERNELS = ROOT / "examples/kernels"
+HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\n\n\n@nki.jit\n"
+
+
+def kernel_text(body, parameters="x"):
+    return f"{HEADER}def kernel({parameters}):\n" + textwrap.indent(textwrap.dedent(body), "    ")
+
+
+def compile_python(text, pipeline="", arch=None):
+    return tilewright.compile(Source("kernel.py", text), pipeline, arch)
+
+
+def printed(program):
+    """The program as NKI Python, compiled again."""
+    return compile_python(print_module(program.module))
+
+
+def results_at_every_level(source, *arrays, entry=None, **parameters):
+    """The first result at each level, and then that of the kernel that is printed back."""
+    programs = [
+        tilewright.compile(source, pipeline, entry=entry).trace(*arrays, **parameters)
+        for pipeline in PIPELINES
+    ]
+    return [program.run(*arrays)[0] for program in (*programs, printed(programs[0]))]
+
+
+def diagnostics_of(action):
+    """The warnings and remarks that `action` emits, and what it returns."""
+    found = []
+    with handling(found.append):
+        return found, action()
+
+
+def op_count(program, name=""):
+    return sum(op.name.startswith(name) for op in program.module.walk())

@@ -102,7 +102,7 @@ class _Reuse:
             is_harmless = effects is not None and all(
                 effect.kind is not MemoryEffectKind.WRITE for effect in effects
             )
-            written = [] if is_harmless or op.regions else op.operands
+            written = () if is_harmless or op.regions else tuple(op.operands)
         return any(self._may_alias(value, contents.access.tensor) for value in written)
 
     def _may_alias(self, first: SSAValue, second: SSAValue) -> bool:

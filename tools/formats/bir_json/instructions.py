@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DictionaryAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineSymExpr
-from xdsl.irdl import ConstraintContext, OptPropertyDef
+from xdsl.irdl import VerificationContext, OptPropertyDef
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -135,7 +135,7 @@ class InstructionReader:
             if key in node or not is_optional:
                 properties[key] = self._property(key)
                 with node[key].blaming():
-                    definition.constr.verify(properties[key], ConstraintContext())
+                    definition.constr.verify(properties[key], VerificationContext())
         operands = self._operands(op_type)
         properties["patterns"] = ArrayAttr(map(self._pattern, operands.values()))
         tensors = {role: self._scope[operand["memref"]] for role, operand in operands.items()}

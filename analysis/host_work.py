@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
+from xdsl.utils.hints import isa
 
 from tilewright.analysis.aliases import callee_of
 from tilewright.dialects.neuron.base import TileOp
@@ -53,6 +54,12 @@ def touches_elements(op: Operation) -> bool:
     is_control = op.dialect_name() in ("affine", "scf") and bool(op.regions)
     is_view = any(isinstance(result.type, MemRefType) for result in op.results)
     return not (is_control or is_view) and any(isinstance(v.type, MemRefType) for v in op.operands)
+
+
+def hands_over_scalar(op: Operation) -> bool:
+    """Whether its arrays have one element, like those through which a kernel gets a scalar."""
+    types = (operand.type for operand in op.operands)
+    return all(set(found.get_shape()) <= {1} for found in types if isa(found, MemRefType))
 
 
 def _terminators(op: Operation) -> Iterator[Operation]:

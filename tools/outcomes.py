@@ -11,7 +11,7 @@ from xdsl.utils.hints import isa
 
 from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.numerics import Array, encode
-from tilewright.interpreter import Executable
+from tilewright.interpreter import Compiler, Executable
 from tilewright.interpreter.profile import Profile
 from tilewright.tools.progress import progress_bar
 
@@ -72,10 +72,11 @@ def run_function(
     is_timed: bool = False,
     computes_values: bool = True,
     is_intermediate: bool = False,
+    compiler: Compiler | None = None,
 ) -> Run:
     """Runs the function, with a progress bar of this title."""
     with progress_bar(title) as progress:
-        outcome = Executable(function).run(
+        outcome = Executable(function, compiler).run(
             arguments,
             progress,
             is_timed=is_timed,
@@ -89,6 +90,8 @@ def run_function(
     return Run(outputs, outcome.report, outcome.profile)
 
 
-def execute(function: func.FuncOp, arguments: Sequence[object], title: str) -> dict[str, Output]:
+def execute(
+    function: func.FuncOp, arguments: Sequence[object], title: str, compiler: Compiler | None = None
+) -> dict[str, Output]:
     """The outputs alone, of a function that passes may still change."""
-    return run_function(function, arguments, title, is_intermediate=True).outputs
+    return run_function(function, arguments, title, is_intermediate=True, compiler=compiler).outputs

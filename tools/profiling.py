@@ -7,10 +7,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.neuron.pipelines import LowerToBir
-from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import emit
 from tilewright.tools.command import say
 from tilewright.tools.output import replacing
@@ -43,8 +43,9 @@ def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:
         op.dialect_name() in _OTHER_TARGETS for op in module.walk()
     ):
         return module
-    copy = module.clone()
-    for step in expand([LowerToBir(sparse_weights="any-float")]):
+    copy, pipeline = module.clone(), LowerToBir(sparse_weights="any-float")
+    is_kernel = any(isinstance(op, TileOp) for op in module.walk())
+    for step in pipeline.kernel_stages() if is_kernel else pipeline.stages():
         apply_pass(context, copy, step)
     return copy
 

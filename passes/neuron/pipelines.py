@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
+from tilewright.passes.linalg.linalg_to_nki import ConvertLinalgToNki, TilingOptions
 from tilewright.passes.neuron.allocation import BirAllocate
 from tilewright.passes.neuron.nki_to_penguin import ConvertNkiToPenguin
 from tilewright.passes.neuron.penguin_to_bir import ConvertPenguinToBir, SparseWeights
@@ -12,11 +13,11 @@ from tilewright.passes.pipeline import NamedPipeline
 
 
 @dataclass(frozen=True)
-class LowerToBir(NamedPipeline):
+class LowerToBir(TilingOptions, NamedPipeline):
     """Takes a program at any level the rest of the way to `bir`.
 
-    It runs `convert-nki-to-penguin`, `convert-penguin-to-bir` and `bir-allocate`, and declines
-    what they decline.
+    It runs `convert-linalg-to-nki`, `convert-nki-to-penguin`, `convert-penguin-to-bir` and
+    `bir-allocate`. It has their options, and declines what they decline.
 
     ```sh
     tilewright-opt examples/sparse_layer.mlir -p 'lower-to-bir{sparse-weights=any-float}'
@@ -33,6 +34,10 @@ class LowerToBir(NamedPipeline):
     )
 
     def stages(self) -> Sequence[ModulePass]:
+        return (ConvertLinalgToNki(**self.tiling_options()), *self.kernel_stages())
+
+    def kernel_stages(self) -> Sequence[ModulePass]:
+        """Those for a program that is a Trainium kernel already."""
         return (
             ConvertNkiToPenguin(),
             ConvertPenguinToBir(self.sparse_weights),

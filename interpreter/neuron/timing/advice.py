@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from xdsl.dialects import func
 
 from tilewright.analysis.control import enclosing_loops
-from tilewright.analysis.host_work import reachable_ops, touches_elements
+from tilewright.analysis.host_work import hands_over_scalar, reachable_ops, touches_elements
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import BUFFERS, attributes_of, maker_of, places_of
 from tilewright.hardware.element_types import F32
@@ -53,7 +53,7 @@ def advise(totals: Totals) -> list[Diagnostic]:
 def untimed_work(function: func.FuncOp) -> list[Diagnostic]:
     """A remark if the host works on arrays beside Trainium's instructions."""
     ops = reachable_ops(function)
-    first = next(filter(touches_elements, ops), None)
+    first = next((op for op in ops if touches_elements(op) and not hands_over_scalar(op)), None)
     if first is None or not any(isinstance(op, TileOp) for op in ops):
         return []
     message = f"'{first.name}' runs on the host, and the modelled time leaves all host work out"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from xdsl.passes import ModulePass
 
+from tilewright.passes.gemm.raising import RaiseGemm
 from tilewright.passes.linalg.linalg_to_nki import ConvertLinalgToNki, TilingOptions
 from tilewright.passes.neuron.allocation import BirAllocate
 from tilewright.passes.neuron.nki_to_penguin import ConvertNkiToPenguin
@@ -16,8 +17,8 @@ from tilewright.passes.pipeline import NamedPipeline
 class LowerToBir(TilingOptions, NamedPipeline):
     """Takes a program at any level the rest of the way to `bir`.
 
-    It runs `convert-linalg-to-nki`, `convert-nki-to-penguin`, `convert-penguin-to-bir` and
-    `bir-allocate`. It has their options, and declines what they decline.
+    It runs `raise-gemm`, `convert-linalg-to-nki`, `convert-nki-to-penguin`,
+    `convert-penguin-to-bir` and `bir-allocate`, with their options, and declines what they decline.
 
     ```sh
     tilewright-opt examples/sparse_layer.mlir -p 'lower-to-bir{sparse-weights=any-float}'
@@ -34,7 +35,7 @@ class LowerToBir(TilingOptions, NamedPipeline):
     )
 
     def stages(self) -> Sequence[ModulePass]:
-        return (ConvertLinalgToNki(**self.tiling_options()), *self.kernel_stages())
+        return (RaiseGemm(), ConvertLinalgToNki(**self.tiling_options()), *self.kernel_stages())
 
     def kernel_stages(self) -> Sequence[ModulePass]:
         """Those for a program that is a Trainium kernel already."""

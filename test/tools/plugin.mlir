@@ -24,9 +24,9 @@ func.func @twice(%a: memref<4x3xf32>, %b: memref<4x3xf32>) {
 // WRONG: error: the pass 'drop-negations' changes the values: 12 of the 12 elements of arg0 differ
 
 // HELP:      Tilewright's passes:
-// HELP-NEXT:   lower-to-bir
+// HELP:        lower-to-bir
 // HELP-NEXT:     Takes a program at any level
-// HELP-NEXT:     sparse-weights=float32r|any-float (default: float32r)
+// HELP:          sparse-weights=float32r|any-float (default: float32r)
 // HELP:      Passes from plugins:
 // HELP-NEXT:   drop-negations
 // HELP-NEXT:     Erases the first negations.

@@ -62,6 +62,10 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=2e-6 * np.abs(expected).max())
 
 
+def example_of(op):
+    return re.search(r"(?s)```mlir(.*?)```", op.__doc__)[1]
+
+
 def line_of(text, marker):
     return text[: text.index(marker)].count("\n") + 1
 

@@ -5,9 +5,11 @@ import re
 from pathlib import Path
 
 import pytest
-from levels import ROOT
+from levels import ROOT, example_of
 
+import tilewright
 from tilewright.dialects import DIALECTS
+from tilewright.tools.formats.bir_json.writing import module_record
 
 LAYER = ROOT / "examples/sparse_layer.mlir"
 
@@ -64,8 +66,9 @@ def only(root, opcode):
 
 def test_every_instruction_comes_back(command):
     ops = [op for name in ("bir", "pe") for op in DIALECTS[name]().operations]
-    examples = [re.search(r"(?s)```mlir(.*?)```", op.__doc__)[1] for op in ops]
-    Path("a.mlir").write_text("".join(e.replace("@", f"@f{n}") for n, e in enumerate(examples)))
+    Path("a.mlir").write_text(
+        "".join(example_of(op).replace("@", f"@f{n}") for n, op in enumerate(ops))
+    )
     round_trip(command, "a.mlir")
 
 
@@ -115,9 +118,6 @@ SPARSE = r"functions\[0\]\.blocks\[0\](\.instructions\[\d+\]\.blocks\[0\]){3}\.i
 
 @pytest.fixture(scope="module")
 def layer_json():
-    import tilewright
-    from tilewright.tools.formats.bir_json.writing import module_record
-
     return json.dumps(module_record(tilewright.compile(LAYER, "lower-to-bir").module))
 
 

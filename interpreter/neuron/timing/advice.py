@@ -69,7 +69,7 @@ def _on_dma(line: Line, totals: Totals) -> Iterator[str]:
         moved = sum(found.hbm_read * count for found, count in line.usages.items())
         yield (
             f"this tile is loaded {times:.0f} times, which reads {format_bytes(moved)} for "
-            f"{format_bytes(moved / times)} of {line.works[0].operands[1].home.name}; keep it in "
+            f"{format_bytes(moved / times)} of {line.tensor}; keep it in "
             "SBUF, or do more with it each time"
         )
     if (efficiency := dma_efficiency(usage.run_bytes, totals.generation)) < _POOR:

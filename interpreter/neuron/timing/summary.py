@@ -73,6 +73,7 @@ def _figures(totals: Totals) -> Mapping[str, Any]:
                 "line": line.location and line.location.line,
                 "op": line.name,
                 "engine": line.engine.value,
+                "tensor": line.tensor or None,
                 "executions": line.usages.total(),
                 "busy_ns": line.busy_ns,
             }
@@ -120,7 +121,7 @@ def _costliest_lines(totals: Totals) -> Table:
     rows = [
         (
             f"{Path(at.file).name}:{at.line}" if (at := line.location) else "unknown",
-            line.name,
+            f"{line.name} {line.tensor}".rstrip(),
             ENGINE_TITLES[line.engine],
             f"{line.usages.total():,}",
             format_time(line.busy_ns),

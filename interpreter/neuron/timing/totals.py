@@ -21,11 +21,15 @@ from tilewright.support.diagnostics import Location
 
 @dataclass
 class Line:
-    """The executions of one kind of op that came from one place in the source."""
+    """The executions of one kind of op that came from one place in the source.
+
+    A helper function may load several tensors from one place, and each then has a line.
+    """
 
     name: str
     location: Location | None
     engine: Engine
+    tensor: str
     usages: Counter[Usage] = field(default_factory=Counter[Usage])
     works: list[Work] = field(default_factory=list[Work])
     busy_ns: float = 0
@@ -45,7 +49,7 @@ class Totals:
         line_of: dict[Usage, Line] = {}
         for work, count in counts.items():
             if (usage := schedule.plan.usages[work]) not in line_of:
-                key = (usage.site.op.name, usage.site.location, usage.site.engine)
+                key = (usage.site.op.name, usage.site.location, usage.site.engine, usage.tensor)
                 line_of[usage] = lines.setdefault(key, Line(*key))
             line_of[usage].works.append(work)
             self.usages[usage] += count

@@ -42,13 +42,17 @@ class Usage:
     hbm_written: int = 0
     run_bytes: int = 0
     """How much a DMA moves in one piece."""
+    tensor: str = ""
+    """The name of what a DMA reaches in HBM."""
 
 
 def usage_key(work: Work) -> object:
     """What `usage_of` depends on."""
     if work.site.engine is not Engine.DMA:
         return work.site, *[operand.steps for operand in work.operands]
-    return work.site, *[(o.steps, o.home.memory.is_on_chip and o.start[0]) for o in work.operands]
+    return work.site, *[
+        (o.steps, o.start[0] if o.home.memory.is_on_chip else o.home.name) for o in work.operands
+    ]
 
 
 def usage_of(work: Work) -> Usage:
@@ -83,7 +87,8 @@ def _dma_usage(work: Work, dma: DmaCopy) -> Usage:
     engines = Region(Engine.DMA, ((first // PARTITIONS_PER_DMA_ENGINE, last + 1),))
     written, read = (0 if s.home.memory.is_on_chip else elements * s.element_size for s in sides)
     queue = STORE_QUEUE if written else LOAD_QUEUE
-    return Usage(work.site, cost, queue, (engines,), read, written, run * size)
+    tensor = src.home.name if read else dst.home.name if written else ""
+    return Usage(work.site, cost, queue, (engines,), read, written, run * size, tensor)
 
 
 def _run(side: Operand, is_table: bool) -> int:

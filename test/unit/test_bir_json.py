@@ -17,8 +17,8 @@ UNUSUAL = """module @m attributes {my.note = "a\\0Ab", tilewright.arch = "trn3"}
   memref.global "private" constant @table : memref<2xf32> = dense<[1.0, 2.0]>
   func.func public @f(%x: memref<128x4x8xtf32, "sbuf"> {my.flag}, %w: memref<128x8xtf32, "sbuf">,
       %t: memref<128x2xui16, "sbuf">, %n: index, %open: memref<?xf32, strided<[2]>>) -> index {
-    %y = memref.alloca() {alignment = 16, tilewright.address = [2048, 4096], tilewright.partition = 32}
-      : memref<8x8xf32, "psum">
+    %y = memref.alloca() {alignment = 16, tilewright.address = [2048, 4096],
+      tilewright.partition = 32} : memref<8x8xf32, "psum">
     affine.for %i = 0 to 3 {
       bir.matmult_sparse {engine = "PE", is_fmap_onezero = true, is_transpose = true,
           is_weight_onezero = true, my.own = 1.5, psum_zero_region = 1 : i32,
@@ -26,13 +26,15 @@ UNUSUAL = """module @m attributes {my.note = "a\\0Ab", tilewright.arch = "trn3"}
           tile_position = [0, 0], tile_size = array<i64: 128, 128>}
         accumulation_flag(start: %i == 0 and %n >= 2 or %i mod 2 == 1, stop: always)
         compress_ratio(%i + 2)
-        weights(%w[0] [[32, 128], [1, 4], [4, 8]] tags_at[0]) ifmap(%x[0] [[32, 128], [8, 4], [1, 8]])
+        weights(%w[0] [[32, 128], [1, 4], [4, 8]] tags_at[0])
+        ifmap(%x[0] [[32, 128], [8, 4], [1, 8]])
         tags(%t[0] [[2, 128], [1, 2]]) dst(%y[0] [[8, 8], [1, 8]]) loc("name"("k.py":3:4))
     }
     %0 = arith.constant 1 : index
     %1 = scf.for %i_1_2 = %0 to %n step %0 iter_args(%sum = %0) -> index {
       affine.if affine_set<()[n] : (n - 2 >= 0)>()[%n] {
-        bir.memset {engine = "DVE", value = 0xFF800000 : f32} dst(%w[%i_1_2 floordiv 2] [[8, 128], [1, 1]] as f32)
+        bir.memset {engine = "DVE", value = 0xFF800000 : f32}
+          dst(%w[%i_1_2 floordiv 2] [[8, 128], [1, 1]] as f32)
       }
       %2 = arith.addi %sum, %i_1_2 : index
       scf.yield %2 : index

@@ -74,7 +74,8 @@ def test_a_multiply_needs_the_array_in_the_right_state(body, message):
 
 
 def test_the_array_keeps_its_own_copy_of_the_weights():
-    body = f"""pe.load_weights {{engine = "PE", is_transpose = true}} weights(%w[0] [[8, 8], [1, 8]])
+    body = f"""pe.load_weights {{engine = "PE", is_transpose = true}}
+        weights(%w[0] [[8, 8], [1, 8]])
         {CLEAR} pe.transpose {{engine = "PE", weights_type = f32}} dst(%y[0] [[8, 8], [1, 8]])"""
     y = np.zeros((8, 8), np.float32)
     compile_text(steps(body)).run(normal(8, 8), y)
@@ -145,7 +146,8 @@ def test_the_dense_stream_computes_the_product(command):
           bir.matmult {{engine = "PE", psum_zero_region = 0}}
             accumulation_flag(start: %k == 0, stop: %k == 2)
             ifmap(%x[%k * {2 * N} + %n * {N}] [[{6 * N}, {K}], [1, {N}]])
-            weights(%w[%k * {M}] [[{3 * M}, {K}], [1, {M}]]) dst(%y[%n * 512] [[1024, {M}], [1, {N}]])
+            weights(%w[%k * {M}] [[{3 * M}, {K}], [1, {M}]])
+            dst(%y[%n * 512] [[1024, {M}], [1, {N}]])
         }}
       }}
       return
@@ -183,11 +185,11 @@ def test_the_sparse_stream_and_the_interpreter_compute_the_product(command, rati
 
 
 def test_every_byte_of_a_sparse_float32_matmul(command):
-    header, blank = "10 0000 0000000000000000", "00" * 16
-    tags = f"06 {header} 00000000 00010000 010000000000 0a0001000100 05000000 0000 8028 000000 000f0f0000 {blank}"
-    load = f"01 {header} 00000000 9c000000 ffff01000100 280001000100 0a030000 0000 8028 000000 000f0f0000 {blank}"
+    header, sizes, rest = "10 0000 0000000000000000", "0000 8028 000000", "0f0f0000" + "00" * 16
+    tags = f"06 {header} 00000000 00010000 010000000000 0a0001000100 05000000 {sizes} 00{rest}"
+    load = f"01 {header} 00000000 9c000000 ffff01000100 280001000100 0a030000 {sizes} 00{rest}"
     first, second = (
-        f"07 {header} 00020000 0100010001004800 4800010001000300 0a030000 0000 8028 000000 "
+        f"07 {header} 00020000 0100010001004800 4800010001000300 0a030000 {sizes} "
         f"{flag}0f0f0000 00080002 010001000100 480001000100"
         for flag in ("01", "02")
     )

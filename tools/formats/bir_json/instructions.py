@@ -8,7 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DictionaryAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineSymExpr
-from xdsl.irdl import VerificationContext, OptPropertyDef
+from xdsl.irdl import OptPropertyDef, VerificationContext
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 

@@ -9,7 +9,7 @@ from levels import memref, rounded
 # The body that turns `%x` into `%r`, given `%s`, `%row`, `%column`, `%other` and `%old`.
 EPILOGUES = {
     "relu": (
-        "%b = arith.addf %x, %row\n%r = arith.maximumf %b, %zero",
+        "%p = arith.addf %x, %row\n%r = arith.maximumf %p, %zero",
         lambda x, v: np.maximum(x + v["row"], 0),
     ),
     "axpby": (
@@ -17,7 +17,7 @@ EPILOGUES = {
         lambda x, v: v["old"] / 2 - v["s"] * x,
     ),
     "tanh": (
-        "%p = math.fma %x, %half, %column\n%t = math.tanh %p\n%r = arith.addf %t, %other",
+        "%p = math.fma %x, %half, %column\n%q = math.tanh %p\n%r = arith.addf %q, %other",
         lambda x, v: np.tanh(x / 2 + v["column"]) + v["other"],
     ),
     "gelu": (
@@ -25,12 +25,12 @@ EPILOGUES = {
         lambda x, v: (np.vectorize(math.erf)(x) + 0.5) * x,
     ),
     "select": (
-        "%c = arith.cmpf ugt, %x, %zero\n%n = arith.negf %x\n%p = math.sqrt %n\n"
-        "%r = arith.select %c, %x, %p",
+        "%test = arith.cmpf ugt, %x, %zero\n%n = arith.negf %x\n%p = math.sqrt %n\n"
+        "%r = arith.select %test, %x, %p",
         lambda x, v: np.where(x > 0, x, np.sqrt(np.abs(x))),
     ),
     "clamp": (
-        "%c = arith.cmpf olt, %x, %column\n%r = arith.select %c, %x, %column",
+        "%test = arith.cmpf olt, %x, %column\n%r = arith.select %test, %x, %column",
         lambda x, v: np.minimum(x, v["column"]),
     ),
     "columns": (

@@ -25,7 +25,8 @@ class RandomProgram:
     def __init__(self, rng):
         self.rng, self.numbers, self.lines = rng, count(), []
         self.block([], ["%one"], 0)
-        self.text = f"""func.func @f(%a: {ARRAY}, %b: {ARRAY}, %c: {ARRAY}, %at: memref<{SIZE}xindex>) -> f32 {{
+        self.text = f"""func.func @f(%a: {ARRAY}, %b: {ARRAY}, %c: {ARRAY},
+                                     %at: memref<{SIZE}xindex>) -> f32 {{
           %one = arith.constant 1.25 : f32
           %fresh = memref.alloc() : {ARRAY}
           %cell = memref.alloca() : memref<f32>
@@ -114,7 +115,7 @@ def test_random_programs(seed):
     assert outcome(compile_text(text).run, arguments) == outcome(in_turn(text), arguments)
 
 
-@pytest.mark.parametrize("fault", [None, None, *FAULTS])
+@pytest.mark.parametrize("fault", [None, *FAULTS])
 def test_products_in_disguise(fault):
     nest = Nest.random(random.Random(str(fault)), fault)
     arguments = nest.arguments(np.random.default_rng(0))

@@ -70,12 +70,12 @@ def test_random_loop_nests(seed, command, tmp_path):
     np.savez("data.npz", *arguments[:5], expected=nest.expected(arguments))
     inputs = [*(f"data.npz:arr_{number}" for number in range(5)), *arguments[5:]]
     asked = "keep" if nest.element == "f32" else "f32"
-    status, out, err = command(
-        *("run", "nest.mlir", "-p", f"lower-to-pe{{operands={asked}}}", "--check-passes"),
-        *(f"--input={value}" for value in inputs),
-        *("--expect=arg2=data.npz:expected", "--profile"),
-    )
+    given = ["nest.mlir", "-p", f"lower-to-pe{{operands={asked}}}"]
+    given += (f"--input={value}" for value in inputs)
+    status, out, err = command("run", *given, "--check-passes", "--expect=arg2=data.npz:expected")
     assert status == 0, err
     assert "data.npz:expected exactly" in out
-    assert "pe.matmult" in out
-    assert ("runs on the host" in err) == (nest.element != "f32"), err
+    lowered = command("opt", *given)[1]
+    assert "pe.matmult" in lowered
+    assert "affine.load" not in lowered
+    assert ("linalg" in lowered) == (nest.element != "f32")

@@ -60,8 +60,10 @@ class Application:
     def __str__(self) -> str:
         if self.function == ">=0":
             return describe_inequality(self.arguments[0])
+        if self.function == "andi":
+            return " and ".join(map(str, self.arguments))
         if self.function == "floordiv":
-            return " floordiv ".join(side.as_factor() for side in self.arguments).join("()")
+            return f"({' floordiv '.join(side.as_factor() for side in self.arguments)})"
         return f"{self.function.rpartition('.')[2]}({', '.join(map(str, self.arguments))})"
 
 

@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     MemRefType,
 )
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineBinaryOpKind,
@@ -30,7 +30,7 @@ from xdsl.ir.affine import (
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import Bound, Loop, ancestors, counters_of
-from tilewright.analysis.idioms import apply_function, at_least_zero
+from tilewright.analysis.idioms import apply_function, at_least_zero, negation
 from tilewright.analysis.layouts import (
     Array,
     Layout,
@@ -177,8 +177,10 @@ class IndexAnalysis:
             ]
         return self._threads[kernel]
 
-    def condition(self, op: affine.IfOp | scf.IfOp) -> Polynomial:
-        """What must hold for a branch to take its first region."""
+    def condition(self, op: affine.IfOp | scf.IfOp, taken: Block | None = None) -> Polynomial:
+        """What must hold for a branch to take this block, by default its first."""
+        if taken is not None and taken.parent is not op.regions[0]:
+            return negation(self.condition(op))
         if isinstance(op, scf.IfOp):
             return self.index(op.cond)
         tests: list[Polynomial] = []

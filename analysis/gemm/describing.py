@@ -1,7 +1,8 @@
 """Writes the finding for a statement that has passed every check."""
 
-import itertools
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import prod
 
 from xdsl.ir import Operation
 
@@ -22,7 +23,6 @@ from tilewright.analysis.gemm.reasons import Caveat, Reason
 from tilewright.analysis.gemm.roles import Roles
 from tilewright.analysis.gemm.shapes import OUTPUT, Shape
 from tilewright.analysis.gemm.statements import Statement
-from tilewright.analysis.idioms import negation
 from tilewright.analysis.polynomials import ZERO
 from tilewright.analysis.symbolic import is_kernel
 from tilewright.dialects.memrefs import memref_type
@@ -87,7 +87,7 @@ def describe_gemm(shape: Shape, roles: Roles, company: Sequence[Caveat]) -> Gemm
         epilogue=statement.value,
         elements=shape.sweep.elements,
         caveats=caveats,
-        guards=tuple(_guards(function, statement, nest)),
+        guards=tuple(_guards(function, statement, nest[0])),
         enclosing_loops=tuple(loops),
         other_control_flow=tuple(
             op
@@ -111,22 +111,14 @@ def _nest(function: Function, statement: Statement) -> list[Operation]:
     return sorted(filter(None, found), key=function.effects.position)
 
 
-def _guards(function: Function, statement: Statement, nest: Sequence[Operation]) -> Iterator[Guard]:
-    assert statement.product is not None
-    found: dict[Operation, Guard] = {}
-    inside = set(nest)
-    for member in (*statement.product.loads[0], *statement.stores, *statement.product.branches):
-        path = [member, *function.around(member)]
-        depth = next((n for n, op in enumerate(path) if op in inside), -1)
-        for number, (inner, op) in enumerate(itertools.pairwise(path), 1):
-            if isinstance(op, BRANCHES) and op not in found:
-                test = function.indices.condition(op)
-                is_then = inner.parent_region() is op.regions[0]
-                found[op] = Guard(op, str(test if is_then else negation(test)), number <= depth)
-    for op in statement.product.branches:
-        if op not in found and isinstance(op, BRANCHES):
-            found[op] = Guard(op, str(function.indices.condition(op)), True)
-    return iter(sorted(found.values(), key=lambda guard: function.effects.position(guard.op)))
+def _guards(function: Function, statement: Statement, first: Operation) -> list[Guard]:
+    found = [
+        Guard(op, str(function.indices.condition(op, inner.parent)), False)
+        for inner, op in pairwise([first, *function.around(first)])
+        if isinstance(op, BRANCHES)
+    ]
+    found += (Guard(op, str(test), True) for op, test in dict(statement.guards).items())
+    return sorted(found, key=lambda guard: function.effects.position(guard.op))
 
 
 def _producers(
@@ -156,8 +148,9 @@ def _caveats_on_sum(shape: Shape, roles: Roles) -> Iterator[Caveat]:
         yield Caveat(Reason.NESTED_ACCUMULATION, f"the sum is tiled, over {names}")
     if axis.is_reversed:
         yield Caveat(Reason.DOWNTO_LOOP, f"summed in reverse: the subscripts fall as {axis} rises")
-    if (copies := len(product.loads[0])) > 1:
-        detail = f"the update is unrolled, in {copies} copies"
+    dimensions = (roles.row, roles.column, roles.reduction, *roles.batch)
+    if (copies := prod(dimension.axis.copies for dimension in dimensions)) > 1:
+        detail = f"the update is unrolled {copies} times"
         yield Caveat(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail)
     if product.is_scaled_inside:
         detail = "each product is scaled by alpha; a matrix unit would scale the finished sum"

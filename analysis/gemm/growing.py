@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from xdsl.dialects import affine, scf
 from xdsl.ir import Block, Operation
 
 from tilewright.analysis.gemm.dataflow import BRANCHES
 from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, size_of
 from tilewright.analysis.gemm.function import Function
-from tilewright.analysis.gemm.joining import join, overlay
+from tilewright.analysis.gemm.joining import is_special_case, join, overlay
 from tilewright.analysis.gemm.statements import (
     MAX_EXPRESSION_SIZE,
     Reader,
@@ -18,7 +19,6 @@ from tilewright.analysis.gemm.statements import (
 )
 from tilewright.analysis.gemm.sums import join_neighbours, joined_product
 from tilewright.analysis.gemm.sweeps import Constraint, Kind, Sweep
-from tilewright.analysis.idioms import negation
 from tilewright.analysis.polynomials import ONE
 from tilewright.analysis.symbolic import is_kernel
 
@@ -30,30 +30,67 @@ TRANSPARENT = ("memref.alloca_scope", "scf.execute_region")
 
 def grow(reader: Reader, op: Operation) -> Iterator[Statement]:
     """The statements inside `op`, as they look from the block that holds it."""
-    for region in op.regions:
-        for block in region.blocks:
-            found = [s for inner in block.ops for s in (*grow(reader, inner), *reader.at(inner))]
-            attempts = (
-                partial(_join, may_add_axis=False),
-                partial(_join, may_add_axis=True),
-                _absorb_earlier,
-                _absorb_later,
-            )
-            for statement in join_neighbours(found, lambda s: s.output.array, attempts):
-                yield _leave(reader.function, statement, block, op)
+    blocks = [block for region in op.regions for block in region.blocks]
+    grown = [_grown_in(reader, block) for block in blocks]
+    if isinstance(op, BRANCHES) and list(map(len, grown)) == [1, 1]:
+        (special,), (general,) = grown
+        if (both := _unbranched(reader.function, op, special, general)) is not None:
+            yield both
+            return
+    for block, statements in zip(blocks, grown, strict=True):
+        yield from (_leave(reader.function, statement, block, op) for statement in statements)
+
+
+def _grown_in(reader: Reader, block: Block) -> list[Statement]:
+    found = [s for inner in block.ops for s in (*grow(reader, inner), *reader.at(inner))]
+    attempts = (
+        partial(_join, may_add_axis=False),
+        partial(_join, may_add_axis=True),
+        _absorb_earlier,
+        _absorb_later,
+    )
+    return join_neighbours(found, lambda statement: statement.output.array, attempts)
+
+
+def _unbranched(
+    function: Function, op: affine.IfOp | scf.IfOp, special: Statement, general: Statement
+) -> Statement | None:
+    """A branch that only picks between a version for full tiles and one for any tile."""
+    if not _are_copies(special, general) or special.summation != general.summation:
+        return None
+    if not is_special_case(special.sweep, general.sweep, function.indices.condition(op)):
+        return None
+    both = _with_copy(general, special, general.sweep)
+    span = function.effects.span(op)
+    return replace(both, block=op.parent, span=span, around=general.block, parts=(special, general))
+
+
+def _are_copies(first: Statement, second: Statement) -> bool:
+    return first.value == second.value and (first.sealed is None) == (second.sealed is None)
+
+
+def _with_copy(first: Statement, second: Statement, sweep: Sweep) -> Statement:
+    return replace(
+        _side_by_side(first, second, is_run=True),
+        sweep=sweep,
+        loads=tuple((*a, *b) for a, b in zip(first.loads, second.loads, strict=True)),
+        product=first.product and second.product and joined_product(first.product, second.product),
+        sealed=None if first.sealed is None else first.sealed | (second.sealed or set()),
+    )
 
 
 def _leave(function: Function, statement: Statement, block: Block, op: Operation) -> Statement:
     indices, sweep = function.indices, statement.sweep
     span, is_threaded = function.effects.span(op), statement.is_threaded
+    guards = statement.guards
     is_structured = block.parent is not None and len(block.parent.blocks) == 1
     if is_kernel(op):
         used = {atom for element in sweep.elements for atom in element.address.atoms}
         threads = [variable for variable in indices.thread_variables(op) if variable in used]
         sweep, is_threaded = sweep.repeated(threads), is_threaded or bool(threads)
     elif isinstance(op, BRANCHES):
-        test = indices.condition(op)
-        sweep = sweep.guarded(test if block.parent is op.regions[0] else negation(test), op)
+        test = indices.condition(op, block)
+        sweep, guards = sweep.guarded(test, op), (*guards, (op, test))
     elif variables := indices.variables(op):
         sweep = sweep.repeated(variables)
     elif op.name not in TRANSPARENT or not is_structured:
@@ -66,6 +103,7 @@ def _leave(function: Function, statement: Statement, block: Block, op: Operation
         parts=(statement,),
         around=block,
         is_threaded=is_threaded,
+        guards=guards,
     )
 
 
@@ -80,6 +118,7 @@ def _side_by_side(first: Statement, second: Statement, is_run: bool = False) -> 
         ),
         absorbed=(*first.absorbed, *second.absorbed),
         fault=first.fault or second.fault,
+        guards=(*first.guards, *second.guards),
         skips_empty_sums=first.skips_empty_sums or second.skips_empty_sums,
         parts=(*parts, second),
         around=None,
@@ -88,7 +127,7 @@ def _side_by_side(first: Statement, second: Statement, is_run: bool = False) -> 
 
 def _join(first: Statement, second: Statement, may_add_axis: bool) -> Statement | None:
     """Two copies of one statement, such as a loop and its remainder."""
-    if first.value != second.value or (first.sealed is None) != (second.sealed is None):
+    if not _are_copies(first, second):
         return None
     for other in (second, _swapped(second)) if second.summation else (second,):
         if first.summation != other.summation:
@@ -99,15 +138,7 @@ def _join(first: Statement, second: Statement, may_add_axis: bool) -> Statement 
         sweep, axis = found
         if first.sealed is not None and axis not in sweep.elements[0].address.atoms:
             return None
-        return replace(
-            _side_by_side(first, second, is_run=True),
-            sweep=sweep.merged(),
-            loads=tuple((*a, *b) for a, b in zip(first.loads, other.loads, strict=True)),
-            product=first.product
-            and other.product
-            and joined_product(first.product, other.product),
-            sealed=None if first.sealed is None else first.sealed | (second.sealed or set()),
-        )
+        return _with_copy(first, other, sweep.merged())
     return None
 
 

@@ -1,12 +1,13 @@
 """Puts two sweeps together: unrolled copies and remainders end to end, or one over another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
 
 from xdsl.ir import Operation
 
 from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind, Sweep, are_equal
+from tilewright.analysis.idioms import conjuncts, slack_of
 from tilewright.analysis.polynomials import (
     ONE,
     ZERO,
@@ -14,8 +15,37 @@ from tilewright.analysis.polynomials import (
     Polynomial,
     Variable,
     is_nonnegative,
+    minimum,
 )
 from tilewright.analysis.symbolic import Element
+
+
+def _aligned(first: Sweep, second: Sweep) -> tuple[Sweep, Sweep] | None:
+    """Both with one axis for each set of strides, if they differ in no more than one axis."""
+    if [e.array for e in first.elements] != [e.array for e in second.elements]:
+        return None
+    if not (first.is_linear and second.is_linear):
+        return None
+    own, others = ({s.strides(axis): axis for axis in s.axes} for s in (first, second))
+    if len(own) + len(others) != len(first.axes) + len(second.axes) or len(own.keys() ^ others) > 1:
+        return None
+    twins = {
+        strides: _twin(axis, others[strides]) for strides, axis in own.items() if strides in others
+    }
+    return _renamed(first, twins), _renamed(second, twins)
+
+
+def _twin(first: Axis, second: Axis) -> Axis:
+    first, second = (first, second) if first.variables else (second, first)
+    return replace(
+        first, remainders=tuple(dict.fromkeys((*first.remainders, *second.all_variables)))
+    )
+
+
+def _renamed(sweep: Sweep, by_strides: Mapping[tuple[Polynomial, ...], Axis]) -> Sweep:
+    axes = tuple(by_strides.get(sweep.strides(axis), axis) for axis in sweep.axes)
+    renaming = {old: new.value for old, new in zip(sweep.axes, axes, strict=True)}
+    return replace(sweep, axes=axes).substitute(renaming)
 
 
 def join(first: Sweep, second: Sweep, new_axis_at: Operation | None) -> tuple[Sweep, Axis] | None:
@@ -23,25 +53,40 @@ def join(first: Sweep, second: Sweep, new_axis_at: Operation | None) -> tuple[Sw
 
     Given `new_axis_at`, two of one shape at a fixed distance get a new axis of extent 2.
     """
-    if [e.array for e in first.elements] != [e.array for e in second.elements]:
+    if (aligned := _aligned(first, second)) is None:
         return None
-    if not (first.is_linear and second.is_linear):
+    first, second = aligned
+    if _conditions(first) != _conditions(second):
         return None
-    own = {first.strides(axis): axis for axis in first.axes}
-    others = {second.strides(axis): axis for axis in second.axes}
-    if len(own) + len(others) != len(first.axes) + len(second.axes) or len(own.keys() ^ others) > 1:
-        return None
-    twins = {others[strides]: own[strides] for strides in others if strides in own}
-    second = replace(second, axes=tuple(twins.get(axis, axis) for axis in second.axes)).substitute(
-        {axis: twin.value for axis, twin in twins.items()}
-    )
-    conditions = [{(c.slack, c.kind) for c in s.other_constraints} for s in (first, second)]
-    if conditions[0] != conditions[1]:
-        return None
+    found = _continue(first, second) or _continue(second, first)
+    return found or (_pair(first, second, new_axis_at) if new_axis_at else None)
+
+
+def _conditions(sweep: Sweep) -> set[tuple[Polynomial, Kind]]:
+    return {(constraint.slack, constraint.kind) for constraint in sweep.other_constraints}
+
+
+def is_special_case(special: Sweep, general: Sweep, test: Polynomial) -> bool:
+    """Whether the two are the same wherever `test` holds, as a full tile and a partial one are."""
+    if (aligned := _aligned(special, general)) is None:
+        return False
+    special, general = aligned
+    slacks = [ZERO, *filter(None, map(slack_of, conjuncts(test)))]
+
+    def is_full(axis: Axis) -> bool:
+        full, partial = special.extent(axis), general.extent(axis)
+        if full is None or partial is None or not is_nonnegative(full - partial):
+            return False
+        return all(
+            any(is_nonnegative(limit - full - slack) for slack in slacks)
+            for limit in general.limits[axis].values()
+        )
+
     return (
-        _continue(first, second)
-        or _continue(second, first)
-        or (_pair(first, second, new_axis_at) if new_axis_at and len(own) == len(others) else None)
+        {*special.axes} == {*general.axes}
+        and _conditions(special) == _conditions(general)
+        and not any(distance[0] for distance in _distances(special, general))
+        and all(map(is_full, special.axes))
     )
 
 
@@ -77,18 +122,20 @@ def _continue(first: Sweep, second: Sweep) -> tuple[Sweep, Axis] | None:
         if shift is None or distances != [stride * shift for stride in strides]:
             continue
         head, tail = (s.extent(axis) if axis in s.axes else ONE for s in (first, second))
-        if head is None or tail is None or not are_equal(head, shift):
+        if head is None or tail is None or not is_nonnegative(shift, of_sizes=True):
             continue
         if any(axis in constraint.slack.atoms for constraint in whole.other_constraints):
             continue
-        if is_nonnegative(head, of_sizes=True) and is_nonnegative(tail, of_sizes=True):
+        # The first may stop short, as a ragged tile does, but only where the second is empty.
+        stop = shift if is_nonnegative(tail, of_sizes=True) else minimum([shift, shift + tail])
+        if are_equal(head, stop):
             return _concatenate(first, second, axis, shift)
     return None
 
 
 def _concatenate(first: Sweep, second: Sweep, axis: Axis, shift: Polynomial) -> tuple[Sweep, Axis]:
     whole = first if axis in first.axes else second
-    longer = replace(axis, copies=axis.copies + (not axis.variables))
+    longer = replace(axis, copies=axis.copies + (not axis.all_variables))
     tail = second.limits.get(axis) or {next(iter(whole.limits[axis])): ONE}
     bounds = (replace(c, slack=shift + limit - 1 - longer.value) for c, limit in tail.items())
     kept = (c for c in whole.constraints if c not in whole.limits[axis])

@@ -51,7 +51,7 @@ def _findings(function: Function, statement: Statement) -> Sequence[Finding]:
     op = statement.around and statement.around.parent_op()
     inner: Sequence[Finding] | None = None
     if op is not None and not _indexes(function, statement, op):
-        inner = _findings(function, statement.parts[0])
+        inner = [found for part in statement.parts for found in _findings(function, part)]
         is_counted = function.indices.variables(op) or is_kernel(op)
         if inner and (is_counted or all(isinstance(finding, Gemm) for finding in inner)):
             return inner

@@ -69,7 +69,7 @@ def _check_repetition(shape: Shape) -> None:
     statement, output = shape.statement, shape.function.indices.element(shape.op(OUTPUT))
     if (loop := shape.repeating()) is None:
         return
-    name = next(v for axis in shape.summed for v in axis.variables if v.loop is loop)
+    name = next(v for axis in shape.summed for v in axis.all_variables if v.loop is loop)
     if statement.absorbed:
         detail = f"{output} is written again in every iteration of {name}"
         raise Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, statement.absorbed[0])
@@ -99,7 +99,7 @@ def _check_reduction(shape: Shape) -> None:
             raise Rejection(Reason.OPERAND_INDEPENDENT_OF_REDUCTION, detail, shape.op(slot))
     product = shape.statement.product
     reducing = {carried.op for carried in product.loops} if product else set[Operation]()
-    for variable in sums[0].variables:
+    for variable in sums[0].all_variables:
         is_shared = variable.is_parallel and variable.loop not in reducing
         if is_shared:
             detail = f"{variable} is parallel, yet all of it adds to {shape.shown(OUTPUT)}"

@@ -45,7 +45,7 @@ def _simplified(sweep: Sweep) -> Sweep:
                 sweep = sweep.reversed(axis)
                 break
         else:
-            if (found := sweep.split() or sweep.merged()) is sweep:
+            if (found := sweep.regrouped()) is sweep:
                 return sweep
             sweep = found
 
@@ -60,7 +60,8 @@ class Shape:
         for axis in self.sweep.axes:
             self.by_role[_signature(self.sweep, axis)].append(axis)
         self.summed = [axis for axis in self.sweep.axes if not _signature(self.sweep, axis)[OUTPUT]]
-        self.summing_loops = [variable.loop for axis in self.summed for variable in axis.variables]
+        summing = (variable.loop for axis in self.summed for variable in axis.all_variables)
+        self.summing_loops = list(dict.fromkeys(summing))
 
     @cached_property
     def has_overlap(self) -> bool:

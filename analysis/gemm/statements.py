@@ -27,7 +27,7 @@ from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.sums import Cast, Product, Sum, Term
 from tilewright.analysis.gemm.sweeps import Sweep
-from tilewright.analysis.polynomials import Variable
+from tilewright.analysis.polynomials import Polynomial, Variable
 from tilewright.analysis.symbolic import LOADS, STORES, Element
 
 MAX_EXPRESSION_SIZE = 400
@@ -69,6 +69,8 @@ class Statement:
     parts: tuple["Statement", ...] = ()
     """What it was made from: one statement inside `around`, or several side by side."""
     around: Block | None = None
+    guards: tuple[tuple[Operation, Polynomial], ...] = ()
+    """The branches inside it, and what each requires."""
     is_threaded: bool = False
     skips_empty_sums: bool = False
 
@@ -88,7 +90,7 @@ class Statement:
 
 
 def loops_of(sweep: Sweep) -> frozenset[Operation]:
-    return frozenset(variable.loop for axis in sweep.axes for variable in axis.variables)
+    return frozenset(variable.loop for axis in sweep.axes for variable in axis.all_variables)
 
 
 class Reader:
@@ -297,6 +299,7 @@ class _Builder:
             statement,
             summation=Summation(start, scale, product.is_negated, product.casts, total.type),
             product=product,
+            guards=product.guards,
             sealed=None if is_in_place else loops_of(product.sweep),
             fault=escape or statement.fault,
             skips_empty_sums=self._anchor is not self._store and not is_in_place,

@@ -16,7 +16,7 @@ from tilewright.analysis.gemm.joining import join
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.sweeps import Sweep
 from tilewright.analysis.idioms import negation
-from tilewright.analysis.polynomials import value_name
+from tilewright.analysis.polynomials import Polynomial, value_name
 from tilewright.analysis.symbolic import LOADS, IndexAnalysis
 
 _ADDS = (arith.AddfOp, arith.AddiOp)
@@ -56,7 +56,7 @@ class Product:
     """Where it enters the sum."""
     loops: tuple[Carried, ...] = ()
     """Innermost first."""
-    branches: tuple[Operation, ...] = ()
+    guards: tuple[tuple[Operation, Polynomial], ...] = ()
 
     def swapped(self) -> "Product":
         sweep = replace(self.sweep, elements=self.sweep.elements[::-1])
@@ -209,7 +209,7 @@ class Sums:
             start, new, test = new, start, negation(test)
             product, inner = self._update(new, start, op)
         sweep = product.sweep.guarded(test, op)
-        return replace(product, sweep=sweep, branches=(*product.branches, op)), inner, start
+        return replace(product, sweep=sweep, guards=(*product.guards, (op, test))), inner, start
 
     def _update(self, new: Value, old: Value | None, op: Operation) -> tuple[Product, list[Value]]:
         """The one product by which `new` exceeds `old`."""
@@ -368,7 +368,7 @@ def joined_product(first: Product, second: Product) -> Product:
         loads=tuple((*a, *b) for a, b in zip(first.loads, second.loads, strict=True)),
         terms=(*first.terms, *second.terms),
         loops=(*first.loops, *second.loops),
-        branches=(*first.branches, *second.branches),
+        guards=(*first.guards, *second.guards),
     )
 
 

@@ -33,11 +33,17 @@ class Axis(Variable):
 
     variables: tuple[Variable, ...] = ()
     """The loops that it stands for, outermost first."""
+    remainders: tuple[Variable, ...] = ()
+    """The loops that carry on where those stop."""
     copies: int = 1
     """How many times the body is written out along it."""
     digit: int | None = None
     """Its place among the parts of a coalesced loop; 0 is the most significant."""
     is_reversed: bool = False
+
+    @property
+    def all_variables(self) -> tuple[Variable, ...]:
+        return (*self.variables, *self.remainders)
 
     @property
     def value(self) -> Polynomial:
@@ -138,10 +144,34 @@ class Sweep:
             bounds = (Constraint(end - 1 - position, kind, axis.loop) for end in variable.uppers)
             inner = sweep.substitute({variable: position})
             sweep = Sweep(inner.elements, (axis, *inner.axes), (*inner.constraints, *bounds))
-            if variable.step != ONE and sweep.extent(axis) == ONE:
+            sweep = sweep.regrouped()
+            if variable.step != ONE and axis in sweep.axes and sweep._runs_once(axis):
                 sweep = sweep.without(axis)
-            sweep = sweep.merged()
         return sweep
+
+    def _runs_once(self, axis: Axis) -> bool:
+        """Whether it has one iteration, or at most one and the rest is empty when it has none."""
+        start = dict.fromkeys(self.axes, ZERO)
+        others = [
+            c.slack.substitute(start)
+            for c in self.other_constraints
+            if c.kind is Kind.BOUND and c.slack.is_linear_in(self.axes)
+            if all(is_nonnegative(-c.slack.coefficient(other)) for other in self.axes)
+        ]
+        extent = self.extent(axis)
+        return extent == ONE or (
+            extent is not None
+            and is_nonnegative(ONE - extent)
+            and all(
+                any(is_nonnegative(own.slack.substitute(start) - other) for other in others)
+                for own in self.limits[axis]
+            )
+        )
+
+    def regrouped(self) -> "Sweep":
+        """Merges and splits axes until nothing more can be."""
+        merged = self.merged()
+        return merged if (parts := merged.split()) is None else parts.regrouped()
 
     def merged(self) -> "Sweep":
         """Makes one axis of any two that are only ever used as `outer * extent + inner`."""
@@ -162,6 +192,7 @@ class Sweep:
         both = replace(
             inner,
             variables=(*outer.variables, *inner.variables),
+            remainders=(*outer.remainders, *inner.remainders),
             copies=outer.copies * inner.copies,
             digit=outer.digit,
             **({} if inner.variables else {"name": outer.name, "loop": outer.loop}),
@@ -174,12 +205,15 @@ class Sweep:
             return None
         if not any(both in element.address.atoms for element in found.elements):
             return None
+        axes = tuple(both if axis is inner else axis for axis in self.axes if axis is not outer)
+        merged = Sweep(found.elements, axes, found.constraints)
+        tighter = [limit for c, limit in merged.limits[both].items() if c.kind is Kind.BOUND]
         bounds = (
             replace(constraint, slack=limit * size - 1 - both.value)
             for constraint, limit in self.limits[outer].items()
+            if not any(is_nonnegative(limit * size - other) for other in tighter)
         )
-        axes = tuple(both if axis is inner else axis for axis in self.axes if axis is not outer)
-        merged = Sweep(found.elements, axes, (*found.constraints, *bounds))
+        merged = replace(merged, constraints=(*merged.constraints, *bounds))
         # Subscripts keep the two apart where they lie in different dimensions.
         return merged.substitute({outer: both.value // size})
 

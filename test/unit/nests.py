@@ -61,10 +61,12 @@ class Nest:
                 nest.tiles[index] = rng.randint(2, 5)
             elif choice < 0.45:
                 nest.unrolled[index] = rng.randint(2, 3)
+        if fault == "folded_rows":  # Unrolled by 2, it would be a true product with a broadcast.
+            nest.unrolled.pop("i", None)
         is_flat = not {"i", "j"} & {*nest.tiles, *nest.unrolled}
         nest.is_coalesced = is_flat and nest.order[1] != "k" and rng.random() < 0.4
         nest.is_reversed = rng.random() < 0.15
-        if rng.random() < 0.3:
+        if rng.random() < 0.3 and fault != "vector":  # A batch of vectors is a matrix.
             nest.sizes["b"], nest.broadcasts_b = 2, rng.random() < 0.5
         nest.element, nest.narrow = rng.choice(
             [("f32", None), ("f32", "f16"), ("f64", "f32"), ("i32", None), ("i32", "i8")]

@@ -1,5 +1,18 @@
-"""AMD XDNA2's compute core."""
+"""The `xdna` dialect: a GEMM kernel for one compute core of AMD's XDNA2, at two levels.
+
+In an `xdna.kernel`, operations work on SSA values and take effect in order. It has decided the
+tiles, conversions and addresses. An `xdna.program` has decided the rest: each operation's cycle,
+slot and registers. [XDNA2](../xdna.md) describes the core.
+
+Ops on values are written like the assembly, without the destination, whose kind follows a colon.
+An address is `[%p, offset]` or `[%p], step`. A step is a number or an `m` register, and gives the
+op a last result, the advanced pointer. Offsets and numeric steps are multiples of 64 from -512
+to 448.
+"""
 
 from xdsl.ir import Dialect
 
-XDNA = Dialect("xdna")
+from tilewright.dialects.xdna import arithmetic, kernels, moves, parts
+from tilewright.dialects.xdna.base import RegisterType
+
+XDNA = Dialect("xdna", [*kernels.OPS, *moves.OPS, *arithmetic.OPS, *parts.OPS], [RegisterType])

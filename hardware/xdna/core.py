@@ -1,5 +1,6 @@
 """The matrix unit, and where a product's three matrices lie in the core's memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright.hardware.element_types import BF16, F32, ElementType
@@ -50,7 +51,7 @@ class TiledMatrix:
 
 
 def lay_out(m: int, n: int, k: int, output: ElementType) -> tuple[TiledMatrix, ...]:
-    """in0 as prmk, in1 as rqkn and out as pqmn. They follow one another from address 0."""
+    """in0 as prmk, in1 as rqkn and out as pqmn."""
     matrices = (
         TiledMatrix(m, k, INPUT_TYPE),
         TiledMatrix(k, n, INPUT_TYPE),
@@ -64,3 +65,8 @@ def lay_out(m: int, n: int, k: int, output: ElementType) -> tuple[TiledMatrix, .
             f"expected at most {L1_BYTES:,}"
         )
     return matrices
+
+
+def addresses_of(matrices: Sequence[TiledMatrix]) -> list[int]:
+    """They follow one another from the start of L1."""
+    return [sum(matrix.size for matrix in matrices[:count]) for count in range(len(matrices))]

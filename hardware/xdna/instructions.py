@@ -86,7 +86,7 @@ def check_operands(instruction: Instruction[Kind]) -> None:
         if not isinstance(source, int) or opcode.immediates is None or not is_last:
             name = "its source" if len(opcode.sources) == 1 else f"source {number}"
             _check_kind(name, source, opcode.sources[number - 1])
-        elif source not in opcode.immediates:
+        elif not opcode.immediates.start <= source < opcode.immediates.stop:
             raise TilewrightError(
                 f"has the immediate {source} out of range, expected {opcode.immediates[0]} to "
                 f"{opcode.immediates[-1]}{'' if len(opcode.slots) > 1 else '; movxm takes 32 bits'}"
@@ -129,3 +129,13 @@ def _check_address(address: Address[Kind], opcode: Opcode) -> None:
             f"has the {name} {value} out of range, expected {ADDRESS_IMMEDIATES[0]} to "
             f"{ADDRESS_IMMEDIATES[-1]}; a step in an m register can go further"
         )
+
+
+def check_slots_differ(opcode: Opcode, earlier: Opcode) -> None:
+    """Checks two operations of one bundle."""
+    for slot in opcode.slots:
+        if slot in earlier.slots:
+            raise TilewrightError(
+                f"'{opcode.mnemonic}' needs slot {slot}, which '{earlier.mnemonic}' has taken; "
+                "a bundle holds one operation for each slot"
+            )

@@ -9,6 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.xdna.core import TILE
+from tilewright.hardware.xdna.opcodes import NEAREST_EVEN
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 _BIAS = 133
@@ -38,7 +40,7 @@ _ROUNDERS: dict[int, Callable[[Array], Array]] = {
     9: _nearest(np.ceil),
     10: _nearest(np.trunc),
     11: _nearest(_away),
-    12: np.rint,
+    NEAREST_EVEN: np.rint,
     13: _nearest(_to_odd),
 }
 
@@ -83,3 +85,11 @@ def quantise(rows: Array, mode: int) -> tuple[Array, Array]:
 def dequantise(mantissas: Array, exponents: Array) -> Array:
     """As float64, in which the dot product of two blocks is exact."""
     return np.ldexp(mantissas.astype(np.float64), exponents.astype(np.int32) - _BIAS)
+
+
+def round_to_blocks(values: Array) -> Array:
+    """What generated kernels make of an operand whose last axis is the sum's."""
+    depth = values.shape[-1]
+    padded = np.pad(values.astype(np.float32), [(0, 0)] * (values.ndim - 1) + [(0, -depth % TILE)])
+    blocks = quantise(np.ascontiguousarray(padded).reshape(-1, TILE), NEAREST_EVEN)
+    return dequantise(*blocks).reshape(padded.shape)[..., :depth]

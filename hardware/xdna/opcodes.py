@@ -47,7 +47,10 @@ LATENCIES = {
 The simulator and the scheduler both read this table whenever they run.
 """
 
-POST_INCREMENT_LATENCY = 1
+NEAREST_EVEN = 12
+"""A value of `crrnd`. At entry it is 0, toward minus infinity."""
+
+_POST_INCREMENT_LATENCY = 1
 _ACCUMULATOR_READ_DELAY = 3
 
 
@@ -87,6 +90,11 @@ class Opcode:
     @property
     def latency(self) -> int:
         return LATENCIES[self.mnemonic]
+
+    @property
+    def step_latency(self) -> int:
+        """That of the pointer which it advances."""
+        return self.latency if self.access is Access.STEP else _POST_INCREMENT_LATENCY
 
     def latency_to(self, reader: "Opcode") -> int:
         """The M slot hands a vector to its own next operation a cycle early."""

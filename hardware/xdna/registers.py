@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -71,7 +72,7 @@ class Register:
     kind: Kind
     number: int
 
-    @property
+    @cached_property
     def cells(self) -> tuple[Cell, ...]:
         """In the order of the register's bytes. `exN` is `xN` and then eight exponents."""
         first = self.number * self.kind.width

@@ -1,3 +1,7 @@
 """From linalg to XDNA2 bundles."""
 
-PASS_HOMES: dict[str, str] = {}
+PASS_HOMES = {
+    "lower-to-xdna": "pipelines:LowerToXdna",
+    "convert-linalg-to-xdna": "linalg_to_xdna:ConvertLinalgToXdna",
+    "xdna-schedule": "schedule:XdnaSchedule",
+}

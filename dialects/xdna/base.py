@@ -1,0 +1,226 @@
+"""The type of a value in a register, and the base classes of the ops."""
+
+from abc import ABC
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Self, cast
+
+from xdsl.dialects.builtin import I64, IntegerAttr, i64
+from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    irdl_attr_definition,
+    opt_prop_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+
+from tilewright.dialects.checked_op import CheckedOp, resolve
+from tilewright.hardware.xdna.instructions import Address, Instruction, check_operands
+from tilewright.hardware.xdna.opcodes import OPCODES, Opcode
+from tilewright.hardware.xdna.registers import KINDS, LR, Kind, P, W
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+_KINDS = {kind.name: kind for kind in KINDS if kind not in (W, LR)}
+
+
+def parse_kind(parser: AttrParser) -> Kind:
+    position = parser.pos
+    if (kind := _KINDS.get(parser.parse_optional_identifier() or "")) is None:
+        parser.raise_error(f"expected a kind of register: {one_of(_KINDS)}", position)
+    return kind
+
+
+@irdl_attr_definition
+class RegisterType(Data[Kind], TypeAttribute):
+    """The type of a value that needs a register of some kind, as in `!xdna.reg<dm>`.
+
+    The kinds are `x`, `y`, `ex`, `bm`, `cm`, `dm`, `r`, `p`, `m` and `crrnd`.
+    """
+
+    name = "xdna.reg"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Kind:
+        with parser.in_angle_brackets():
+            return parse_kind(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def kind_of(value: SSAValue) -> Kind:
+    return cast(RegisterType, value.type).data
+
+
+def parse_value(parser: Parser) -> SSAValue:
+    return resolve(parser, parser.parse_unresolved_operand(), None)
+
+
+class ValueOp(CheckedOp, ABC):
+    """An op of an `xdna.kernel`."""
+
+    inputs = var_operand_def(RegisterType)
+    outputs = var_result_def(RegisterType)
+
+
+class InstructionOp(ValueOp, ABC):
+    """An op that takes a slot.
+
+    Its operands are the sources, the pointer, the step and the rounding mode, so far as it has
+    them. Its results are the destination and the advanced pointer.
+    """
+
+    MNEMONICS: ClassVar[tuple[str, ...]] = ()
+    """Those that the scheduler chooses from, the most general last. By default, the op's name."""
+
+    immediate = opt_prop_def(IntegerAttr[I64])
+    offset = opt_prop_def(IntegerAttr[I64])
+    step = opt_prop_def(IntegerAttr[I64])
+
+    @classmethod
+    def opcodes(cls) -> list[Opcode]:
+        return [OPCODES[name] for name in cls.MNEMONICS or [cls.name.removeprefix("xdna.")]]
+
+    @classmethod
+    def of(
+        cls,
+        destination: Kind | None,
+        *sources: SSAValue | int,
+        address: Address[SSAValue] | None = None,
+        rounding: SSAValue | None = None,
+    ) -> Self:
+        named = [("immediate", source) for source in sources]
+        kinds = [destination] if destination else []
+        if address is not None:
+            named += [("", address.pointer), ("offset", address.offset or None)]
+            named += [("step", address.step)]
+            kinds += [P] * (address.step is not None)
+        return cls.create(
+            operands=[v for _, v in (*named, ("", rounding)) if isinstance(v, SSAValue)],
+            result_types=[RegisterType(kind) for kind in kinds],
+            properties={name: IntegerAttr(int(v), i64) for name, v in named if isinstance(v, int)},
+        )
+
+    @property
+    def advanced(self) -> SSAValue | None:
+        """The pointer after its step."""
+        has_step = len(self.results) > bool(self.opcodes()[-1].destination)
+        return self.results[-1] if has_step else None
+
+    def instruction(self) -> Instruction[SSAValue]:
+        """With the most general of its opcodes."""
+        opcode, operands = self.opcodes()[-1], list[SSAValue | int](self.operands)
+        if self.immediate is not None:
+            operands.insert(len(opcode.sources) - 1, self.immediate.value.data)
+        rounding = cast(SSAValue, operands.pop()) if opcode.rounds else None
+        sources, rest = operands[: len(opcode.sources)], operands[len(opcode.sources) :]
+        address = None
+        if rest:
+            step = self.step.value.data if self.step is not None else None
+            offset = self.offset.value.data if self.offset is not None else 0
+            address = Address(cast(SSAValue, rest[0]), offset, rest[1] if rest[1:] else step)
+        destination = self.results[0] if opcode.destination else None
+        return Instruction[SSAValue](opcode, destination, tuple(sources), address, rounding)
+
+    def choices(self) -> list[Opcode]:
+        """The opcodes that can take its operands."""
+        kinds = self.instruction().map(kind_of)
+        return [opcode for opcode in self.opcodes() if _is_legal(replace(kinds, opcode=opcode))]
+
+    def check(self) -> None:
+        opcode, advanced = self.opcodes()[-1], self.advanced
+        least = int(bool(opcode.destination))
+        counts = [least, least + 1] if opcode.access else [least]
+        if len(self.results) not in counts:
+            raise TilewrightError(f"has {len(self.results)} results, expected {one_of(counts)}")
+        if advanced is not None and kind_of(advanced) is not P:
+            raise TilewrightError(f"has a last result of {advanced.type}, expected a pointer")
+        allowed = {
+            "immediate": opcode.immediates,
+            "offset": opcode.access and advanced is None,
+            "step": advanced is not None,
+        }
+        if unused := [name for name in self.properties if not allowed[name]]:
+            raise TilewrightError(f"has an unexpected {unused[0]}")
+        count = len(opcode.sources) + opcode.rounds + bool(opcode.access) + (advanced is not None)
+        count -= len(self.properties.keys() - {"offset"})
+        if len(self.operands) != count:
+            raise TilewrightError(f"has {len(self.operands)} operands, expected {count}")
+        check_operands(self.instruction().map(kind_of))
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        opcode, sources, address, rounding = cls.opcodes()[-1], list[SSAValue | int](), None, None
+        for number in range(len(opcode.sources)):
+            if number:
+                parser.parse_punctuation(",")
+            sources.append(_parse_operand(parser) if opcode.immediates else parse_value(parser))
+        if opcode.access:
+            if sources:
+                parser.parse_punctuation(",")
+            address = _parse_address(parser)
+        if opcode.rounds:
+            parser.parse_keyword("round")
+            rounding = parse_value(parser)
+        attributes = parser.parse_optional_attr_dict()
+        if opcode.destination:
+            parser.parse_punctuation(":")
+        destination = parse_kind(parser) if opcode.destination else None
+        op = cls.of(destination, *sources, address=address, rounding=rounding)
+        op.attributes |= attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        found = self.instruction()
+        printer.print_string(" ")
+        _print_operands(printer, found.sources)
+        if (address := found.address) is not None:
+            printer.print_string(", " if found.sources else "")
+            with printer.in_square_brackets():
+                _print_operands(printer, [address.pointer, *filter(None, [address.offset])])
+            if address.step is not None:
+                printer.print_string(", ")
+                _print_operands(printer, [address.step])
+        if found.rounding is not None:
+            printer.print_string(" round ")
+            printer.print_ssa_value(found.rounding)
+        print_ending(printer, self.attributes, found.destination)
+
+
+def print_ending(
+    printer: Printer, attributes: dict[str, Attribute], destination: SSAValue | None
+) -> None:
+    printer.print_op_attributes(attributes)
+    if destination is not None:
+        printer.print_string(f" : {kind_of(destination)}")
+
+
+def _is_legal(instruction: Instruction[Kind]) -> bool:
+    try:
+        check_operands(instruction)
+    except TilewrightError:
+        return False
+    return True
+
+
+def _parse_operand(parser: Parser) -> SSAValue | int:
+    number = parser.parse_optional_integer(allow_boolean=False)
+    return parse_value(parser) if number is None else number
+
+
+def _parse_address(parser: Parser) -> Address[SSAValue]:
+    with parser.in_square_brackets():
+        pointer = parse_value(parser)
+        if parser.parse_optional_punctuation(","):
+            return Address(pointer, parser.parse_integer(allow_boolean=False))
+    has_step = parser.parse_optional_punctuation(",")
+    return Address(pointer, 0, _parse_operand(parser) if has_step else None)
+
+
+def _print_operands(printer: Printer, operands: Sequence[SSAValue | int]) -> None:
+    printer.print_list(
+        operands,
+        lambda o: printer.print_string(str(o)) if isinstance(o, int) else printer.print_operand(o),
+    )

@@ -1,0 +1,122 @@
+"""The ops that only say how values share registers, and so take no slot."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tilewright.dialects.xdna.base import (
+    RegisterType,
+    ValueOp,
+    kind_of,
+    parse_kind,
+    parse_value,
+    print_ending,
+)
+from tilewright.hardware.xdna.registers import BM, CM, DM, Kind, X, Y
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+_DIVISIONS = ((Y, (X, X)), (DM, (CM, CM)), (DM, (BM, BM, BM, BM)))
+
+
+class PartsOp(ValueOp, ABC):
+    @classmethod
+    def of(cls, kind: Kind, *operands: SSAValue) -> Self:
+        return cls.create(operands=operands, result_types=[RegisterType(kind)])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_operand, lambda: parse_value(parser)
+        )
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        op = cls.of(parse_kind(parser), *operands or ())
+        op.attributes |= attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" " if self.operands else "")
+        printer.print_list(self.operands, printer.print_operand)
+        print_ending(printer, self.attributes, self.results[0])
+
+
+def _check_division(whole: Sequence[SSAValue], parts: Sequence[SSAValue]) -> None:
+    found = (*map(kind_of, whole), tuple(map(kind_of, parts)))
+    if found not in _DIVISIONS:
+        expected = (f"{len(kinds)} {kinds[0]} in a {kind}" for kind, kinds in _DIVISIONS)
+        listed = (", ".join(str(kind_of(value)) for value in side) for side in (parts, whole))
+        raise TilewrightError("has ({}) in ({}), expected {}".format(*listed, one_of(expected)))
+
+
+@irdl_op_definition
+class JoinOp(PartsOp):
+    """Takes two `x` as a `y`, or two `cm` or four `bm` as a `dm`, the lowest part first.
+
+    ```mlir
+    func.func @f(%low: !xdna.reg<cm>, %high: !xdna.reg<cm>) {
+      %tile = xdna.join %low, %high : dm
+      return
+    }
+    ```
+    """
+
+    name = "xdna.join"
+
+    def check(self) -> None:
+        _check_division(self.results, self.operands)
+
+
+@irdl_op_definition
+class SplitOp(PartsOp):
+    """The inverse of `xdna.join`.
+
+    ```mlir
+    func.func @f(%tile: !xdna.reg<dm>) {
+      %low, %high = xdna.split %tile : cm
+      return
+    }
+    ```
+    """
+
+    name = "xdna.split"
+
+    @classmethod
+    def of(cls, kind: Kind, *operands: SSAValue) -> Self:
+        whole = [value.type.data for value in operands if isinstance(value.type, RegisterType)]
+        count = max(sum(found.width for found in whole) // kind.width, 1)
+        return cls.create(operands=operands, result_types=[RegisterType(kind)] * count)
+
+    def check(self) -> None:
+        _check_division(self.operands, self.results)
+
+
+@irdl_op_definition
+class UndefinedOp(PartsOp):
+    """A `dm` with nothing in it, for the `xdna.vmac.f` that starts a sum. It is an error to read.
+
+    ```mlir
+    func.func @f(%a: !xdna.reg<ex>, %b: !xdna.reg<ex>) {
+      %start = xdna.mov 781 : r
+      %nothing = xdna.undef : dm
+      %sums = xdna.vmac.f %nothing, %a, %b, %start : dm
+      return
+    }
+    ```
+    """
+
+    name = "xdna.undef"
+
+    def check(self) -> None:
+        if self.operands or [kind_of(result) for result in self.results] != [DM]:
+            raise TilewrightError("expected no operands and one dm")
+        for use in self.results[0].uses:
+            if use.operation.name != "xdna.vmac.f":
+                raise TilewrightError(f"is used by {use.operation.name}, expected xdna.vmac.f")
+
+
+OPS = (JoinOp, SplitOp, UndefinedOp)

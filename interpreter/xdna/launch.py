@@ -1,0 +1,93 @@
+"""The meaning of `xdna.kernel` and `xdna.program`."""
+
+import numpy as np
+
+from tilewright.dialects.memrefs import name_of
+from tilewright.dialects.xdna.kernels import KernelOp, LaunchOp, ProgramOp, product_sizes
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.numerics import Array
+from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.memory import View
+from tilewright.interpreter.xdna.faults import find_faults
+from tilewright.interpreter.xdna.in_order import run_in_order
+from tilewright.interpreter.xdna.memory import L1
+from tilewright.interpreter.xdna.profile import XdnaProfiler
+from tilewright.interpreter.xdna.simulator import Simulation
+from tilewright.support.diagnostics import Severity, TilewrightError, emit
+
+_PLAUSIBLE_ERROR = 0.05
+"""Rounding to bfp16ebs8 costs 1% to 2% on normal data."""
+
+
+@semantics(KernelOp, ProgramOp)
+def compile_launch(op: LaunchOp, compiler: Compiler) -> Step:
+    operands, results = compiler.slots(op.operands), compiler.slots(op.results)
+
+    def step(frame: Frame) -> None:
+        machine = frame.machine
+        views: list[View] = [frame[slot] for slot in operands]
+        shapes = [view.shape for view in views] + [
+            t.get_shape() for t in op.matrix_types[len(views) :]
+        ]
+        m, n, k = product_sizes(*shapes)
+        memory = L1(m, n, k, op.output_type)
+        names = ("in0", "in1") if op.starts_at_zero else ("in0", "in1", "out")
+        matrices = list(map(View.read, views, names)) if machine.computes_values else []
+        for number, values in enumerate(matrices):
+            memory.move_in(number, values)
+        run = _run(op, memory, frame)
+        output = memory.move_out()
+        is_wrong = False
+        if matrices:
+            line, is_wrong = _describe_error(output, matrices, memory)
+            machine.report.append(line)
+        if run is not None:
+            _report_faults(run, is_wrong)
+        if results:
+            name = name_of(op.results[0])
+            frame[results[0]] = frame.core.allocate(
+                name, Memory.HBM, op.output_type, (m, n), output
+            )
+        elif matrices:
+            views[2].write(output, "out")
+
+    return step
+
+
+def _run(op: LaunchOp, memory: L1, frame: Frame) -> Simulation | None:
+    machine = frame.machine
+    if isinstance(op, KernelOp):
+        if machine.is_timed:
+            raise TilewrightError("has no cycles to count, expected xdna-schedule to have run")
+        run_in_order(op, memory)
+        return None
+    assert isinstance(op, ProgramOp)
+    run = Simulation(op, memory, machine.computes_values)
+    run.run()
+    if machine.is_timed:
+        machine.profiler(XdnaProfiler).add(run, memory, not op.starts_at_zero)
+    return run
+
+
+def _report_faults(run: Simulation, is_wrong: bool) -> None:
+    faults = find_faults(run, is_wrong)
+    if faults and faults[0].severity is Severity.ERROR:
+        raise TilewrightError.of(faults)
+    for fault in faults:
+        emit(fault)
+
+
+def _describe_error(output: Array, matrices: list[Array], memory: L1) -> tuple[str, bool]:
+    """A line on the error against the exact product, and whether it is too large for rounding."""
+    in0, in1, *start = (values.astype(np.float64) for values in matrices)
+    exact = sum(start, in0 @ in1)
+    error = np.abs(output - exact)
+    relative = np.linalg.norm(error) / np.linalg.norm(exact) if error.any() else 0.0
+    worst = [int(index) for index in np.unravel_index(error.argmax(), error.shape)]
+    line = (
+        f"error against the exact product: {relative:.2%} in the Frobenius norm, "
+        f"at most {error.max():.3g}, at {worst}"
+    )
+    if (stored := memory.output_bytes_stored) < (size := memory.matrices[2].size):
+        line += f"; the kernel stores only {stored:,} of the {size:,} bytes of out"
+    return line, bool(relative > _PLAUSIBLE_ERROR)

@@ -1,0 +1,73 @@
+"""The cycles, the FLOP and each slot's use, over the programs of one run."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tilewright.hardware.xdna.core import CLOCK_GHZ, PEAK_FLOP_PER_CYCLE
+from tilewright.hardware.xdna.opcodes import Slot
+from tilewright.interpreter.profile import Event, Profile, Profiler, Table
+from tilewright.interpreter.xdna.memory import L1
+from tilewright.interpreter.xdna.registers import Issued
+from tilewright.interpreter.xdna.simulator import Simulation
+
+
+class XdnaProfiler(Profiler):
+    """Takes programs to run back to back. The moves into L1 and out take no time."""
+
+    def __init__(self) -> None:
+        self._issued: list[Issued] = []
+        self._cycles = self._flop = self._bytes = 0
+
+    def add(self, run: Simulation, memory: L1, moves_output_in: bool) -> None:
+        self._issued += (item._replace(cycle=item.cycle + self._cycles) for item in run.issued)
+        self._cycles += run.cycles
+        in0, in1, out = memory.matrices
+        # Neither padding nor a part of the product that the kernel leaves out is work done.
+        macs = sum(item.instruction.opcode.accumulates for item in run.issued)
+        self._flop += min(2 * in0.rows * in0.columns * in1.columns, macs * PEAK_FLOP_PER_CYCLE)
+        self._bytes += in0.size + in1.size + out.size * (1 + moves_output_in)
+
+    def profile(self) -> Profile:
+        cycles, work = self._cycles, {slot: Counter[str]() for slot in Slot}
+        for item in self._issued:
+            for slot in item.instruction.opcode.slots:
+                work[slot][item.instruction.opcode.mnemonic] += 1
+        used = {slot.value: counts.total() for slot, counts in work.items()}
+        busiest, rate = max(used, key=used.__getitem__), self._flop / cycles
+        share, time_ns = rate / PEAK_FLOP_PER_CYCLE, cycles / CLOCK_GHZ
+        summary = [
+            ("cycles", f"{cycles:,}"),
+            ("modelled time", f"{time_ns:,.1f} ns at {CLOCK_GHZ} GHz"),
+            ("FLOP per cycle", f"{rate:,.1f} ({rate * CLOCK_GHZ:,.0f} GFLOPS)"),
+            ("share of peak", f"{share:.1%}"),
+            ("busiest slot", busiest),
+        ]
+        slots = [
+            (
+                slot.value,
+                f"{used[slot]:,}",
+                f"{used[slot] / cycles:.0%}",
+                ", ".join(f"{count:,} {mnemonic}" for mnemonic, count in counts.most_common()),
+            )
+            for slot, counts in work.items()
+        ]
+        return Profile(
+            time_ns,
+            self._bytes,
+            f"slot {busiest}",
+            {
+                "cycles": cycles,
+                "flop": self._flop,
+                "flop_per_cycle": rate,
+                "share_of_peak": share,
+                "slots": {s: {"cycles": n, "share": n / cycles} for s, n in used.items()},
+            },
+            [Table((), summary), Table(("slot", "cycles", "use", "operations"), slots)],
+            events=self._events,
+        )
+
+    def _events(self) -> Iterator[Event]:
+        for instruction, cycle, location in self._issued:
+            for slot in instruction.opcode.slots:
+                start, end = cycle / CLOCK_GHZ, (cycle + 1) / CLOCK_GHZ
+                yield Event(f"slot {slot}", str(instruction), start, end, location)

@@ -1,0 +1,109 @@
+"""The register files in time, with a record of who wrote and who read what."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tilewright.hardware.xdna.instructions import Instruction
+from tilewright.hardware.xdna.registers import CELL_BYTES, Cell, Register
+from tilewright.support.diagnostics import Location
+
+
+class Issued(NamedTuple):
+    instruction: Instruction[Register]
+    cycle: int
+    location: Location | None
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    by: Issued
+    register: Register
+    cycle: int
+
+
+class Value(NamedTuple):
+    data: bytes = b""
+    """Empty if it is unknown: made from nothing, or not computed."""
+    blanks: frozenset[Read] = frozenset()
+    """The reads of empty registers that it derives from."""
+
+    @staticmethod
+    def derived(operands: Iterable["Value"]) -> "Value":
+        return Value(b"", frozenset[Read]().union(*(operand.blanks for operand in operands)))
+
+
+@dataclass(eq=False)
+class Write:
+    by: Issued | None
+    """None for what the caller left in a register."""
+    register: Register
+    lands: int
+    value: Value = field(default_factory=Value)
+    read_cells: set[Cell] = field(default_factory=set[Cell])
+    early_reads: dict[Cell, Read] = field(default_factory=dict[Cell, Read])
+    """The last read of each cell while this was on its way."""
+    successors: dict[Cell, "Write"] = field(default_factory=dict[Cell, "Write"])
+    first_read: Read | None = None
+
+    def lands_for(self, read: Read) -> int:
+        """When that reader can see it, which the M slot's bypass may make earlier."""
+        if self.by is None or not self.register.kind.is_vector:
+            return self.lands
+        return self.by.cycle + self.by.instruction.opcode.latency_to(read.by.instruction.opcode)
+
+    def piece(self, cell: Cell) -> bytes:
+        start = self.register.cells.index(cell) * CELL_BYTES[self.register.kind.file]
+        return self.value.data[start : start + CELL_BYTES[cell.file]]
+
+
+class RegisterFiles:
+    def __init__(self) -> None:
+        self.writes: list[Write] = []
+        self.blank_reads: dict[Read, list[Cell]] = {}
+        """The reads that found some cells empty."""
+        self._landed: dict[Cell, Write] = {}
+        self._in_flight = defaultdict[Cell, list[Write]](list)
+        """In the order of landing."""
+        self._first_blank: dict[tuple[Location | None, Register], Read] = {}
+
+    def start(self, write: Write) -> Write:
+        self.writes.append(write)
+        for cell in write.register.cells:
+            self._in_flight[cell].append(write)
+            self._in_flight[cell].sort(key=lambda found: found.lands)
+        return write
+
+    def land(self, cycle: int) -> None:
+        for cell, writes in self._in_flight.items():
+            while writes and writes[0].lands <= cycle:
+                if (old := self._landed.get(cell)) is not None:
+                    old.successors[cell] = writes[0]
+                self._landed[cell] = writes.pop(0)
+
+    def read(self, read: Read) -> Value:
+        pieces, blanks, empty = list[bytes](), frozenset[Read](), list[Cell]()
+        for cell in read.register.cells:
+            if (write := self._visible(cell, read)) is None:
+                empty.append(cell)
+                continue
+            write.read_cells.add(cell)
+            write.first_read = write.first_read or read
+            pieces.append(write.piece(cell))
+            blanks |= write.value.blanks
+        if empty:
+            # A line that `.rept` repeats is one fault.
+            first = self._first_blank.setdefault((read.by.location, read.register), read)
+            self.blank_reads.setdefault(first, empty)
+            blanks |= {first}
+        return Value(b"".join(pieces) if all(pieces) and not empty else b"", blanks)
+
+    def _visible(self, cell: Cell, read: Read) -> Write | None:
+        found = self._landed.get(cell)
+        for write in self._in_flight[cell]:
+            if write.lands_for(read) <= read.cycle:
+                found = write
+            else:
+                write.early_reads[cell] = read
+        return found

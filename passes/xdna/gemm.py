@@ -1,0 +1,165 @@
+"""Writes the straight-line body of a GEMM kernel, on values."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise, product
+from typing import TypeAlias
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tilewright.dialects.xdna.arithmetic import MacOp, MultiplyOp, QuantiseOp, ShuffleOp, WidenOp
+from tilewright.dialects.xdna.base import InstructionOp
+from tilewright.dialects.xdna.kernels import ARGUMENT_TYPES
+from tilewright.dialects.xdna.moves import (
+    BroadcastOp,
+    LoadOp,
+    MoveOp,
+    NarrowingStoreOp,
+    StoreOp,
+    WideningLoadOp,
+)
+from tilewright.dialects.xdna.parts import JoinOp, SplitOp, UndefinedOp
+from tilewright.hardware.element_types import BF16
+from tilewright.hardware.xdna.core import ACCESS_BYTES, TiledMatrix, tile_count
+from tilewright.hardware.xdna.instructions import ADDRESS_IMMEDIATES, Address
+from tilewright.hardware.xdna.opcodes import NEAREST_EVEN, Mode
+from tilewright.hardware.xdna.registers import BM, CM, CRRND, DM, EX, Kind, M, P, R, X, Y
+
+_BLOCK = 2
+"""2x2 tiles of sums leave one of the five accumulators to stage the conversions."""
+
+_BF16_ONE = 0x3F80
+
+_Tile: TypeAlias = tuple[int, int]
+
+
+def gemm_body(matrices: Sequence[TiledMatrix], starts_at_zero: bool) -> Block:
+    """`out += in0 @ in1` or, without reading out, `out = in0 @ in1`."""
+    return _Writer(matrices, starts_at_zero).write()
+
+
+class _Walk:
+    """A pointer that visits tiles in a given order, and steps on with a tile's last access."""
+
+    def __init__(self, pointer: SSAValue, matrix: TiledMatrix, tiles: Sequence[_Tile]) -> None:
+        self.pointer, self.matrix = pointer, matrix
+        offsets = (matrix.offset(*tile) for tile in tiles)
+        self.steps = [after - before for before, after in pairwise(offsets)][::-1]
+        """Those still to be taken, the next one last."""
+
+
+def _groups(size: int) -> list[range]:
+    count = tile_count(size)
+    return [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
+
+
+class _Writer:
+    def __init__(self, matrices: Sequence[TiledMatrix], starts_at_zero: bool) -> None:
+        in0, in1, out = matrices
+        self._body = Block(arg_types=ARGUMENT_TYPES)
+        p0, p1, p2 = self._body.args
+        p0.name_hint, p1.name_hint, p2.name_hint = "in0", "in1", "out"
+        self._work: list[Operation] = []
+        """The ops of the block of sums in hand. They follow the constants that they need."""
+        self._constants: dict[tuple[Kind, int], SSAValue] = {}
+        self._ones: SSAValue | None = None
+        self._depth = range(tile_count(in0.columns))
+        self._blocks = list(product(_groups(out.rows), _groups(out.columns)))
+        steps = list(product(self._blocks, self._depth))
+        sums = [tile for block in self._blocks for tile in product(*block)]
+        self._in0 = _Walk(p0, in0, [(p, r) for (rows, _), r in steps for p in rows])
+        self._in1 = _Walk(p1, in1, [(r, q) for (_, columns), r in steps for q in columns])
+        self._stores = _Walk(p2, out, sums)
+        self._loads = None if starts_at_zero else _Walk(self._set_up(MoveOp.of(P, p2)), out, sums)
+        # The way through M is five cycles shorter, but holds the staging accumulator for longer.
+        # That pays where nothing comes after a tile, and in a kernel that is all latency.
+        self._last_tiles_through_m = _BLOCK if len(steps) == 1 else 1
+
+    def write(self) -> Block:
+        for block in self._blocks:
+            sums: dict[_Tile, SSAValue] = {}
+            for _ in self._depth:
+                a, b = dict[int, SSAValue](), dict[int, SSAValue]()
+                for p, q in product(*block):
+                    if q not in b:
+                        b[q] = self._quantise(self._load_transposed())
+                    if p not in a:
+                        a[p] = self._quantise(self._load(self._in0))
+                    sums[p, q] = self._accumulate(sums.get((p, q)), a[p], b[q])
+            for tile in sums.values():
+                self._store(tile)
+            self._body.add_ops(self._work)
+            self._work.clear()
+        return self._body
+
+    def _add(self, op: Operation) -> SSAValue:
+        self._work.append(op)
+        return op.results[0]
+
+    def _set_up(self, op: Operation) -> SSAValue:
+        self._body.add_op(op)
+        return op.results[0]
+
+    def _constant(self, kind: Kind, value: int) -> SSAValue:
+        if (kind, value) not in self._constants:
+            self._constants[kind, value] = self._set_up(MoveOp.of(kind, value))
+        return self._constants[kind, value]
+
+    def _visit(
+        self, walk: _Walk, access: Callable[[int, Address[SSAValue]], InstructionOp]
+    ) -> list[InstructionOp]:
+        """Accesses each 64 bytes of the next tile, and returns the ops by address."""
+        step = walk.steps.pop() if walk.steps else None
+        if step is not None and step not in ADDRESS_IMMEDIATES:
+            step = self._constant(M, step)
+        ops = [
+            access(part, Address(walk.pointer, part * ACCESS_BYTES, None if part else step))
+            for part in range(walk.matrix.tile_bytes // ACCESS_BYTES)
+        ]
+        self._work += reversed(ops)
+        walk.pointer = ops[0].advanced or walk.pointer
+        return ops
+
+    def _load_parts(self, walk: _Walk, load: type[InstructionOp], kind: Kind) -> list[SSAValue]:
+        ops = self._visit(walk, lambda _, address: load.of(kind, address=address))
+        return [op.results[0] for op in ops]
+
+    def _load(self, walk: _Walk) -> SSAValue:
+        """A tile, as float32."""
+        load = (WideningLoadOp, CM) if walk.matrix.element_type is BF16 else (LoadOp, BM)
+        return self._add(JoinOp.of(DM, *self._load_parts(walk, *load)))
+
+    def _load_transposed(self) -> SSAValue:
+        """`vmac.f` wants in1 as [n, k], so that each shared exponent spans k."""
+        goes_through_m = len(self._in1.steps) < self._last_tiles_through_m
+        modes = [self._constant(R, mode) for mode in (Mode.TRANSPOSE_LOW, Mode.TRANSPOSE_HIGH)]
+        loaded = self._load_parts(self._in1, LoadOp, X)
+        halves = [self._add(ShuffleOp.of(X, *loaded, mode)) for mode in modes]
+        if goes_through_m:
+            return self._add(JoinOp.of(DM, *(self._add(WidenOp.of(CM, half)) for half in halves)))
+        if self._ones is None:
+            one = self._constant(R, _BF16_ONE)
+            ones = [self._set_up(BroadcastOp.of(X, one)) for _ in halves]
+            self._ones = self._set_up(JoinOp.of(Y, *ones))
+        tile, mode = self._add(JoinOp.of(Y, *halves)), self._constant(R, Mode.LANEWISE_BF16)
+        return self._add(MultiplyOp.of(DM, tile, self._ones, mode))
+
+    def _quantise(self, tile: SSAValue) -> SSAValue:
+        return self._add(QuantiseOp.of(EX, tile, rounding=self._constant(CRRND, NEAREST_EVEN)))
+
+    def _accumulate(self, sums: SSAValue | None, a: SSAValue, b: SSAValue) -> SSAValue:
+        mode = Mode.ADD_PRODUCT
+        if sums is None and self._loads is not None:
+            sums = self._load(self._loads)
+        elif sums is None:
+            sums, mode = self._add(UndefinedOp.of(DM)), Mode.START_SUM
+        return self._add(MacOp.of(DM, sums, a, b, self._constant(R, mode)))
+
+    def _store(self, sums: SSAValue) -> None:
+        store, kind, rounding = StoreOp, BM, None
+        if self._stores.matrix.element_type is BF16:
+            store, kind, rounding = NarrowingStoreOp, CM, self._constant(CRRND, NEAREST_EVEN)
+        self._add(split := SplitOp.of(kind, sums))
+        self._visit(
+            self._stores,
+            lambda part, at: store.of(None, split.results[part], address=at, rounding=rounding),
+        )

@@ -1,0 +1,130 @@
+"""Finds the products that become kernels, each with the fill and the rounding around it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
+
+from tilewright.analysis.structured import StructuredOp, loops_of_operands, summed_loop
+from tilewright.analysis.symbolic import IndexAnalysis
+from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.upstream.linalg import Contraction
+from tilewright.dialects.xdna.kernels import check_architecture
+from tilewright.hardware.xdna.core import INPUT_TYPE, OUTPUT_TYPES, TiledMatrix, lay_out
+from tilewright.passes.linalg.expressions import Apply, Expression, Sum
+from tilewright.passes.linalg.kernels import Kernel, fused, read_kernel
+from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.support.locations import blaming, location_of
+
+
+@dataclass(frozen=True)
+class Product:
+    op: Contraction
+    kernel: Kernel
+    """All the ops that it stands for."""
+    extents: dict[int, int]
+    """Of each of the op's loops."""
+    m: int
+    n: int
+    k: int
+    """Which loops these are. Any other is a batch."""
+
+    @property
+    def starts_at_zero(self) -> bool:
+        return _rounded_once(self.kernel.value, self.kernel) == Sum()
+
+    @property
+    def operands(self) -> tuple[SSAValue, ...]:
+        return (*self.op.inputs, self.kernel.output.view)
+
+    def lay_out(self) -> tuple[TiledMatrix, ...]:
+        m, n, k = (self.extents[loop] for loop in (self.m, self.n, self.k))
+        return lay_out(m, n, k, self.kernel.output.element_type)
+
+
+def find_products(module: Operation) -> Iterator[Product]:
+    """Raises an error at a product that the core cannot compute."""
+    analysis, claimed = IndexAnalysis(), set[Operation]()
+    ops = [op for op in module.walk() if isinstance(op, StructuredOp)]
+    for position, op in enumerate(ops):
+        if not isinstance(op, Contraction):
+            continue
+        with blaming(op):
+            check_architecture(op)
+            m, n, k = _roles(op)
+        with located(location_of(op), f"'{op.name}' op cannot become a kernel: "):
+            alone = read_kernel(op, analysis)
+        before = _neighbour(ops[position - 1 : position], claimed, analysis)
+        after = _neighbour(ops[position + 1 : position + 2], claimed, analysis)
+        after = [kernel for kernel in after if _finishes(kernel.ops[0], op)]
+        groups = ([*before, alone, *after], [*before, alone], [alone, *after], [alone])
+        kernel = next(filter(None, map(_joined, groups)))
+        claimed.update(kernel.ops)
+        extents = {
+            loop: size.constant or 0
+            for value, loops in zip(op.operands, loops_of_operands(op), strict=True)
+            for loop, size in zip(loops, analysis.layout(value).sizes, strict=True)
+        }
+        product = Product(op, kernel, extents, m, n, k)
+        with blaming(op):
+            _check_types(product)
+            product.lay_out()
+        yield product
+
+
+def _roles(op: Contraction) -> tuple[int, int, int]:
+    a, b, out = loops_of_operands(op)
+    rows, columns = ([loop for loop in out if loop not in other] for other in (b, a))
+    if (k := summed_loop(op)) is None or not rows or not columns:
+        raise TilewrightError("is no product of two matrices, expected one such as linalg.matmul")
+    return rows[-1], columns[-1], k
+
+
+def _neighbour(
+    ops: Sequence[StructuredOp], claimed: set[Operation], analysis: IndexAnalysis
+) -> list[Kernel]:
+    with suppress(TilewrightError):
+        free = (op for op in ops if op not in claimed and not isinstance(op, Contraction))
+        return [read_kernel(op, analysis) for op in free]
+    return []
+
+
+def _finishes(op: Operation, product: Contraction) -> bool:
+    """Whether it reads the product's output, and indexes its own in the same way."""
+    assert isinstance(op, StructuredOp)
+    operands = zip(op.operands, loops_of_operands(op), strict=True)
+    subscripts = {tuple(loops) for value, loops in operands if isa(value.type, MemRefType)}
+    return product.operands[-1] in op.operands and len(subscripts) == 1
+
+
+def _joined(group: Sequence[Kernel]) -> Kernel | None:
+    """One kernel for all, if it only stores the sum or adds it to the output."""
+    kernel, *others = fused(group)
+    value = _rounded_once(kernel.value, kernel)
+    is_plain = value == Sum() or (
+        isinstance(value, Apply)
+        and value.function == "add"
+        and {_rounded_once(term, kernel) for term in value.operands if term != Sum()}
+        == {kernel.output}
+        and Sum() in value.operands
+    )
+    is_stored = len(group) == 1 or kernel.output.element_type in OUTPUT_TYPES
+    return kernel if is_plain and is_stored and not others else None
+
+
+def _rounded_once(value: Expression, kernel: Kernel) -> Expression:
+    """Without the rounding to the output's type, which a store does anyway."""
+    while isinstance(value, Apply) and value.function is kernel.output.element_type:
+        (value,) = value.operands
+    return value
+
+
+def _check_types(product: Product) -> None:
+    *inputs, output = (str(memref_type(value).element_type) for value in product.operands)
+    if set(inputs) != {INPUT_TYPE.name}:
+        raise TilewrightError(f"multiplies {' by '.join(inputs)}, expected {INPUT_TYPE} for XDNA2")
+    if output not in map(str, OUTPUT_TYPES):
+        raise TilewrightError(f"writes {output}, expected {one_of(OUTPUT_TYPES)} for XDNA2")

@@ -1,0 +1,95 @@
+"""Which values of a kernel must share registers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tilewright.dialects.xdna.base import InstructionOp, kind_of
+from tilewright.dialects.xdna.moves import MoveOp, VectorMoveOp
+from tilewright.dialects.xdna.parts import JoinOp, SplitOp
+from tilewright.hardware.xdna.opcodes import Access
+from tilewright.hardware.xdna.registers import ARGUMENTS, Kind, Register
+
+
+@dataclass(frozen=True, eq=False)
+class Web:
+    """Values that are given one register: the parts of a tile, or a pointer as it advances."""
+
+    kind: Kind
+    fixed: Register | None = None
+
+
+class Home(NamedTuple):
+    web: Web
+    first_cell: int
+    """Within the web's register."""
+
+
+def find_homes(block: Block) -> dict[SSAValue, Home]:
+    """Erases the ops that no store needs, and copies values that must be in two places."""
+    _erase_unused(block)
+    _copy_pointers(block)
+    _copy_parts(block)
+    homes: dict[SSAValue, Home] = {
+        argument: Home(Web(register.kind, register), 0)
+        for argument, register in zip(block.args, ARGUMENTS, strict=True)
+    }
+    for op in block.ops:
+        homes |= {result: Home(Web(kind_of(result)), 0) for result in op.results}
+        if isinstance(op, JoinOp):
+            homes |= _divide(homes[op.results[0]], op.operands)
+        elif isinstance(op, SplitOp):
+            homes |= _divide(homes[op.operands[0]], op.results)
+        elif isinstance(op, InstructionOp) and op.advanced is not None:
+            homes[op.advanced] = homes[pointer_of(op)]
+    return homes
+
+
+def pointer_of(op: InstructionOp) -> SSAValue:
+    address = op.instruction().address
+    assert address is not None
+    return address.pointer
+
+
+def _divide(whole: Home, parts: Sequence[SSAValue]) -> dict[SSAValue, Home]:
+    return {
+        part: Home(whole.web, whole.first_cell + number * kind_of(part).width)
+        for number, part in enumerate(parts)
+    }
+
+
+def _erase_unused(block: Block) -> None:
+    for op in reversed(list(block.ops)):
+        is_store = isinstance(op, InstructionOp) and op.opcodes()[0].access is Access.STORE
+        if not is_store and not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
+
+
+def _copy_pointers(block: Block) -> None:
+    """A step overwrites its pointer, so it gets a copy of one that is needed later."""
+    needed: set[SSAValue] = set()
+    for op in reversed(list(block.ops)):
+        operands = list(op.operands)
+        if isinstance(op, InstructionOp) and op.advanced and (pointer := pointer_of(op)) in needed:
+            _copy_operand(op, operands.index(pointer), MoveOp)
+        needed.update(operands)
+
+
+def _copy_parts(block: Block) -> None:
+    """A part is made in place if an instruction makes it, and no other join has claimed it."""
+    claimed: set[SSAValue] = set()
+    for op in list(block.ops):
+        for number, part in enumerate(op.operands) if isinstance(op, JoinOp) else ():
+            if part in claimed or not isinstance(part.owner, InstructionOp):
+                _copy_operand(op, number, VectorMoveOp)
+            claimed.add(part)
+
+
+def _copy_operand(op: Operation, number: int, move: type[InstructionOp]) -> None:
+    copy = move.of(kind_of(op.operands[number]), op.operands[number])
+    copy.location = op.location
+    Rewriter.insert_op(copy, InsertPoint.before(op))
+    op.operands[number] = copy.results[0]

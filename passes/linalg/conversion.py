@@ -12,7 +12,7 @@ from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.upstream.linalg import Contraction
 from tilewright.hardware.element_types import F64, ElementType
-from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS
+from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, Schedule
 from tilewright.hardware.neuron.blocking.search import Overrides, find_schedule
 from tilewright.hardware.neuron.tiles import PARTITIONS
 from tilewright.passes.linalg.builder import Builder
@@ -46,7 +46,9 @@ def _round(target: ElementType, values: Any) -> Any:
     return cast(values, F64, target)
 
 
-def convert_function(function: Operation, asked: Precision, overrides: Overrides) -> None:
+def convert_function(
+    function: Operation, asked: Precision, overrides: Overrides, reports: bool
+) -> None:
     plan = plan_function(function, asked, analysis := IndexAnalysis())
     for op, reason in plan.declined.items():
         _remark(op, f"this {op.name} stays on the host: {reason}")
@@ -58,7 +60,7 @@ def convert_function(function: Operation, asked: Precision, overrides: Overrides
             assert isinstance(op, Contraction)
             stage_in_f32(op, analysis)
         plan = plan_function(function, asked, analysis := IndexAnalysis())
-    written = [_write(kernel, plan, analysis, overrides) for kernel in plan.kernels]
+    written = [_write(kernel, plan, analysis, overrides, reports) for kernel in plan.kernels]
     for kernel, builder in zip(plan.kernels, written, strict=True):
         _replace(kernel, builder)
 
@@ -78,7 +80,19 @@ def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
         )
 
 
-def _write(kernel: Kernel, plan: Plan, analysis: IndexAnalysis, overrides: Overrides) -> Builder:
+def _describe(schedule: Schedule) -> str:
+    blocking, is_transposed = schedule.blocking, schedule.is_transposed
+    m, n = (blocking.n, blocking.m) if is_transposed else (blocking.m, blocking.n)
+    order = "mkn" if blocking.holds_stationary != is_transposed else "nkm"
+    return (
+        f"this product has block-m={m} block-n={n} block-k={blocking.k} order={order}, "
+        f"with {'B' if is_transposed else 'A'} stationary and strips of {blocking.strip}"
+    )
+
+
+def _write(
+    kernel: Kernel, plan: Plan, analysis: IndexAnalysis, overrides: Overrides, reports: bool
+) -> Builder:
     builder, (m, n, batches) = Builder(), split_axes(kernel)
     hbm = Hbm(builder, analysis, [*kernel.operands, *tensors_of(kernel.value), kernel.output])
     if kernel.factors is None:
@@ -90,6 +104,8 @@ def _write(kernel: Kernel, plan: Plan, analysis: IndexAnalysis, overrides: Overr
     product = describe_product(kernel, m, n, batches, plan.rounded.get(kernel.factors.op))
     with blaming(kernel.factors.op):
         schedule = find_schedule(product, overrides)
+    if reports:
+        _remark(kernel.factors.op, _describe(schedule))
     writer = ProductWriter(builder, hbm, kernel, m, n, schedule)
     for _ in hbm.batches(batches):
         writer.write()

@@ -73,8 +73,11 @@ class Finisher:
                 self._load(tensor, Span.whole(self._height), columns)
 
     @contextmanager
-    def row(self, rows: Span, columns: Span) -> Generator[FinishTile]:
-        """A row of tiles is stored at once, since a DMA needs long runs."""
+    def row(self, rows: Span, columns: Span, is_shared: bool = False) -> Generator[FinishTile]:
+        """A row of tiles is stored at once, since a DMA needs long runs.
+
+        `is_shared` has two engines copy the sums, which must be the result as they are.
+        """
         builder, output = self._builder, self._kernel.output
         for tensor in self._inputs:
             if self._m in tensor.steps:
@@ -91,11 +94,27 @@ class Finisher:
                     tiles[leaf] = builder.part(tile, [height, part])
                 else:
                     narrow[leaf] = builder.part(tile, [height, Span.whole(1)])
-            value = substituted(self._kernel.value, lambda leaf: total if leaf == Sum() else leaf)
+            value = substituted(
+                self._kernel.unrounded, lambda leaf: total if leaf == Sum() else leaf
+            )
             writer = TileWriter(builder, self._generation, tiles, narrow)
             writer.write(value, builder.part(staged, [height, part]))
 
-        yield finish
+        def share(part: Span, sums: Sequence[SSAValue]) -> None:
+            half = part.size // 2
+            for engine, some in (
+                ("vector", Span.whole(half)),
+                ("scalar", Span(Index(half), part.size - half)),
+            ):
+                dst, src = (
+                    builder.part(staged, [height, some.within(part)]),
+                    builder.part(sums[0], [height, some]),
+                )
+                builder.instruction(nki.TensorCopyOp, dst=dst, src=src, engine=engine)
+
+        yield lambda part, sums: (share if is_shared and len(sums) == 1 < part.size else finish)(
+            part, sums
+        )
         target = self._hbm.block(output, {self._m: rows, self._n: columns})
         builder.instruction(nki.DmaCopyOp, dst=target, src=staged)
 

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from tilewright.analysis.indices import Index
 from tilewright.dialects import nki
-from tilewright.dialects.memrefs import element_type_of, memory_of, memref_type
+from tilewright.dialects.memrefs import memory_of, memref_type
 from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.operators import BINARY_OPERATORS
@@ -43,7 +43,7 @@ class _Step(NamedTuple):
 def instruction_count(expression: Expression) -> int:
     """About how many instructions it takes, since most do the work of two functions."""
     functions = [node.function for node in nodes_of(expression) if isinstance(node, Apply)]
-    return max(1, (len(functions) + 1) // 2 + _SELECT_STEPS * functions.count("select"))
+    return (len(functions) + 1) // 2 + _SELECT_STEPS * functions.count("select")
 
 
 class TileWriter:
@@ -73,9 +73,6 @@ class TileWriter:
             # An instruction reads PSUM through one operand only.
             if self._uses[leaf] > 1 and memory_of(memref_type(tile)) is Memory.PSUM:
                 self._values[leaf] = self._spread(leaf)
-        stored = element_type_of(memref_type(dst).element_type)
-        while isinstance(expression, Apply) and expression.function is stored:
-            expression = expression.operands[0]
         self._fill(dst, expression)
 
     def _reach(self, node: Expression) -> _Reach:

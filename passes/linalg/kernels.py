@@ -27,6 +27,7 @@ from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memory_of, name_of
 from tilewright.hardware.element_types import F64
 from tilewright.passes.linalg.expressions import (
+    Apply,
     Expression,
     Sum,
     applied,
@@ -64,6 +65,14 @@ class Kernel:
     @property
     def operands(self) -> tuple[Tensor, ...]:
         return (self.factors.a, self.factors.b) if self.factors else ()
+
+    @property
+    def unrounded(self) -> Expression:
+        """The value, less a last rounding to the output's type, which any write does."""
+        value = self.value
+        while isinstance(value, Apply) and value.function is self.output.element_type:
+            (value,) = value.operands
+        return value
 
     @property
     def is_real(self) -> bool:

@@ -32,6 +32,9 @@ class TilingOptions(NeedsSizes):
         default="search",
         metadata={"help": "nkm holds a block of B while A streams past, and mkn one of A"},
     )
+    report_blocking: bool = field(
+        default=False, metadata={"help": "give each product's block sizes and order in a remark"}
+    )
 
     def tiling_options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(TilingOptions)}
@@ -75,7 +78,9 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
             from tilewright.passes.linalg.conversion import convert_function
 
             holds_a = None if self.order == "search" else self.order == "mkn"
-            convert_function(function, self.operands, Overrides(*sizes.values(), holds_a))
+            convert_function(
+                function, self.operands, Overrides(*sizes.values(), holds_a), self.report_blocking
+            )
 
     def roundings(self, module: ModuleOp) -> Sequence[Rounding]:
         found: list[Rounding] = []

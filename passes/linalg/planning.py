@@ -97,6 +97,6 @@ def describe_product(
         Operand(matrix(b, k, n), n.extent, types[1]),
         matrix(kernel.output, m, n),
         [matrix(tensor, m, n) for tensor in tensors_of(kernel.value)],
-        instruction_count(kernel.value),
+        instruction_count(kernel.unrounded),
         prod(axis.extent for axis in batches),
     )

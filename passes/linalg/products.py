@@ -162,7 +162,9 @@ class ProductWriter:
 
     def _finish(self, stationary: _Panel, moving: _Panel, partials: SSAValue | None) -> None:
         for rows in self._row_tiles(stationary):
-            with self._finisher.row(rows.within(stationary.span), moving.span) as finish:
+            with self._finisher.row(
+                rows.within(stationary.span), moving.span, self._product.shares_readout
+            ) as finish:
                 for columns in self._column_tiles(moving):
                     sums = [self._multiply(stationary, moving, rows, columns, self._last_depth)]
                     if partials is not None:

@@ -93,7 +93,7 @@ class Estimator:
             ceil_divide(blocking.k, product.tile_k),
             self._by_role(held, blocking.strip)[1],
         )
-        total = 2 * (product.finishing_steps - 1) * product.tile_n * F32.size
+        total = 2 * max(product.finishing_steps - 1, 0) * product.tile_n * F32.size
         for operand, width in (
             (self._held, held_buffers * held),
             (self._streamed, 2 * blocking.strip),
@@ -181,11 +181,13 @@ class Estimator:
         work = self._load(self._streamed, width, depth)
         whole, rest = divmod(depth, product.tile_k)
         matmuls = ceil_divide(whole, product.tiles_per_matmul) + bool(rest)
-        steps = max(product.finishing_steps, 1 + has_partials) if is_last else 1
+        steps = max(product.finishing_steps + has_partials, 1) if is_last else 1
         for row_count, rows in pieces(m, product.tile_m):
             for column_count, columns in pieces(n, product.tile_n):
                 tensor = matmuls * self._matmul_ns(rows, columns, product.moving.tile_type)
-                tile = Work(0, tensor, steps * self._vector_ns(columns))
+                tile = Work(
+                    0, tensor, steps * self._vector_ns(columns / (1 + product.shares_readout))
+                )
                 work = work.plus(tile, row_count * column_count)
             for matrix in (product.output, *product.extras) if is_last else ():
                 if matrix.row_step:

@@ -65,8 +65,8 @@ class Product:
     moving: Operand
     output: Matrix
     extras: Sequence[Matrix] = ()
-    finishing_steps: int = 1
-    """The instructions that a tile of sums goes through on its way out."""
+    finishing_steps: int = 0
+    """The instructions that a tile of sums goes through on its way out, if more than a copy."""
     batches: int = 1
 
     @property
@@ -100,6 +100,20 @@ class Product:
     @cached_property
     def tile_k(self) -> int:
         return _tile_size(self.k, PE_ROWS, 0)
+
+    @cached_property
+    def shares_readout(self) -> bool:
+        """Whether sums come so fast that Vector and Scalar should each copy out half a tile."""
+        is_plain = (
+            not (self.finishing_steps or self.extras) and self.generation.has_scalar_engine_copy
+        )
+        is_quick = self.k <= PE_ROWS * self.tiles_per_matmul and self.moving.tile_type is not F32
+        return (
+            is_plain
+            and is_quick
+            and self.output.element_type.size < F32.size
+            and self.n >= BANK_COLUMNS
+        )
 
     @property
     def tiles_per_matmul(self) -> int:
@@ -151,6 +165,3 @@ class Schedule(NamedTuple):
     is_transposed: bool
     """Whether that is the transpose of the product that was asked for."""
     blocking: Blocking
-    time_ns: float
-    """Estimated, for the search alone. The interpreter's timeline is the model."""
-    hbm_bytes: int

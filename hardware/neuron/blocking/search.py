@@ -1,7 +1,8 @@
 """Finds the blocking with the least estimated time."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import product as combinations
 from math import inf
 from typing import NamedTuple
@@ -23,6 +24,10 @@ _TRAFFIC_WEIGHT = 0.125
 _COPY_WEIGHT = 0.004
 """What another copy of the loops, for a ragged edge, must gain."""
 _WIDEST_BLOCK = PATTERN_STEPS.stop // 4
+_STARTS = ((2048, 512, 512), (1024, inf, 256))
+"""A held block, a block of K and a strip: one start with partial sums, and one without."""
+_MOVES = [moves for moves in combinations((-1, 0, 1), repeat=3) if moves.count(0) == 1]
+_MOVES += [moves for moves in combinations(range(-2, 3), repeat=3) if moves.count(0) == 2]
 
 
 class Overrides(NamedTuple):
@@ -117,9 +122,16 @@ class _Search:
         self._scored = cache(self._score)
 
     def best(self) -> tuple[float, Schedule | None]:
-        held, depths, _ = (len(sizes) - 1 for sizes in self._choices)
-        starts = dict.fromkeys([(0, 0, 0), (0, depths, 0), (held // 2, depths // 2, 0)])
-        return min(map(self._climb, starts), key=lambda found: found[0])
+        starts = dict.fromkeys(map(self._nearest, _STARTS))
+        best = min(map(self._climb, starts), key=lambda found: found[0])
+        return best if best[1] else self._climb((0, 0, 0))
+
+    def _nearest(self, wanted: Sequence[float]) -> _Point:
+        held, depth, strip = (
+            max(bisect_right(sizes, size) - 1, 0)
+            for sizes, size in zip(self._choices, wanted, strict=True)
+        )
+        return held, depth, strip
 
     def _climb(self, point: _Point) -> tuple[float, Schedule | None]:
         while (best := min(self._around(point), key=lambda p: self._scored(p)[0])) != point:
@@ -139,30 +151,24 @@ class _Search:
         best: tuple[float, Schedule | None] = (inf, None)
         for blocking in self._fitting(held, k, strip):
             time, traffic, copies = self._estimator.estimate(blocking)
+            # A permuted K is harder to read, like another copy.
+            copies += self._loading is Loading.INTERLEAVED
             score = (time + _TRAFFIC_WEIGHT * traffic / bandwidth) * (1 + _COPY_WEIGHT * copies)
             if score < best[0]:
-                best = score, Schedule(self._product, self._is_transposed, blocking, time, traffic)
+                best = score, Schedule(self._product, self._is_transposed, blocking)
         return best
 
     def _fitting(self, held: int, k: int, strip: int) -> Iterator[Blocking]:
         """With the largest streamed block that fits, and the largest that leaves a spare buffer."""
-        buffers = 1
-        for block in reversed(self._blocks):
+
+        def blocking(block: int) -> Blocking:
             m, n = (held, block) if self._holds_stationary else (block, held)
-            blocking = Blocking(m, n, k, min(strip, block), self._holds_stationary, self._loading)
-            self.least_bytes = min(self.least_bytes, needed := self._estimator.sbuf_bytes(blocking))
-            if self._estimator.sbuf_bytes(blocking, 2) <= self.room:
-                yield blocking
-                return
-            if buffers == 1 and needed <= self.room:
-                yield blocking
-                buffers = 2
-            if k == self._product.k:
-                return
+            return Blocking(m, n, k, min(strip, block), self._holds_stationary, self._loading)
 
+        def needed(buffers: int, block: int) -> int:
+            return self._estimator.sbuf_bytes(blocking(block), buffers)
 
-_MOVES = [
-    moves
-    for moves in combinations(range(-2, 3), repeat=3)
-    if moves.count(0) == 2 or (moves.count(0) == 1 and set(moves) <= {-1, 0, 1})
-]
+        counts = {bisect_right(self._blocks, self.room, key=partial(needed, n)) for n in (1, 2)}
+        if counts == {0}:
+            self.least_bytes = min(self.least_bytes, needed(1, self._blocks[0]))
+        return (blocking(self._blocks[count - 1]) for count in sorted(counts) if count)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from xdsl.dialects import arith
@@ -30,6 +31,10 @@ WIDEST_LANE_BITS = 64
 _INDEX_BITS = 64
 
 
+def _floor_divide(a: int, b: int) -> int:
+    return a // b
+
+
 def _ceil_divide(a: int, b: int) -> int:
     return -(-a // b)
 
@@ -42,7 +47,7 @@ _AFFINE: dict[AffineBinaryOpKind, Binary] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
     AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: lambda a, b: a // b,
+    AffineBinaryOpKind.FloorDiv: _floor_divide,
     AffineBinaryOpKind.CeilDiv: _ceil_divide,
 }
 _RELATIONS: dict[AffineConstraintKind, Binary] = {
@@ -198,12 +203,16 @@ def integer_function(op: Operation) -> Callable[..., int] | None:
     if name in _UNSIGNED_CASTS:
         return modulus.__rmod__
     if count := _COUNTS.get(name):
-        return lambda a: count(a % modulus, bits)
+        return partial(_counted, count, bits)
     function, is_unsigned = _SIGNED.get(name) or _UNSIGNED.get(name), name in _UNSIGNED
     if name == "arith.cmpi":
         predicate = integer_predicate(op)
         function, is_unsigned = getattr(operator, predicate[-2:]), predicate.startswith("u")
     return _on_unsigned(function, modulus) if function and is_unsigned else function
+
+
+def _counted(count: Binary, bits: int, value: int) -> int:
+    return count(value % (1 << bits), bits)
 
 
 def _select(condition: int, a: int, b: int) -> int:

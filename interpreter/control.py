@@ -42,8 +42,8 @@ def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
 
 
 @semantics(affine.ParallelOp)
-def compile_affine_parallel(op: ParallelOp, compiler: Compiler) -> Step:
-    kinds = [ATOMIC_KINDS[kind] for kind in op.kinds]
+def compile_affine_parallel(op: affine.ParallelOp, compiler: Compiler) -> Step:
+    kinds = [ATOMIC_KINDS[kind] for kind in op.kinds] if isinstance(op, ParallelOp) else []
     identities = list(map(reduction_identity, kinds, op.result_types))
     combiners = list(map(_of_kind, kinds, op.result_types))
     return _reducing(op, compiler, lambda _: identities, combiners)

@@ -8,6 +8,7 @@ narrowest NumPy type that has room.
 import operator
 from collections.abc import Callable, Sequence
 from ctypes import c_float
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -140,23 +141,21 @@ def _unrounded(op: Operation) -> ArrayFunction | None:
         return np.where
     source, target = op.operands[0].type, op.results[0].type
     if name == "arith.bitcast":
-        return lambda values: _from_bits(_to_bits(values, source), target)
+        return partial(_bitcast, source, target)
     if isinstance(op, arith.CmpfOp):
         return floats.comparison(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data])
     if name == "arith.cmpi":
         predicate = integer_predicate(op)
         compare = getattr(operator, predicate[-2:])
-        if predicate.startswith("u"):
-            return lambda a, b: compare(_unsigned(a, source), _unsigned(b, source))
-        return compare
+        return _on_unsigned(compare, source) if predicate.startswith("u") else compare
     if name in ("arith.extui", "arith.index_castui"):
-        return lambda values: _unsigned(values, source)
+        return _on_unsigned(np.asarray, source)
     if name in ("arith.sitofp", "arith.uitofp"):
         # Through float64, a 64-bit integer would be rounded twice on its way to f32.
-        wide = np.float32 if _float_type(target) is F32 else np.float64
-        if name == "arith.sitofp":
-            return lambda values: values.astype(wide)
-        return lambda values: _unsigned(values, source).astype(wide)
+        convert = partial(
+            np.asarray, dtype=np.float32 if _float_type(target) is F32 else np.float64
+        )
+        return convert if name == "arith.sitofp" else _on_unsigned(convert, source)
     if _float_type(source):
         _check_rounding_mode(op)
         return floats.FUNCTIONS.get(name)
@@ -187,21 +186,19 @@ def _on_each_integer(op: Operation) -> ArrayFunction | None:
     return lambda *operands: np.asarray(on_objects(*operands), np.uint64)
 
 
-def _unsigned(values: Array, value_type: Attribute) -> Array:
-    return values.astype(np.uint64) & np.uint64(2 ** bit_width(value_type) - 1)
+def _on_unsigned(function: ArrayFunction, value_type: Attribute) -> ArrayFunction:
+    mask = np.uint64(2 ** bit_width(value_type) - 1)
+
+    def apply(*operands: Array) -> Array:
+        return function(*(values.astype(np.uint64) & mask for values in operands))
+
+    return apply
 
 
-def _to_bits(values: Array, value_type: Attribute) -> Array:
-    if float_type := _float_type(value_type):
-        return (
-            encode(np.atleast_1d(values), float_type)
-            .view(f"i{float_type.size}")
-            .reshape(values.shape)
-        )
-    return values
-
-
-def _from_bits(bits: Array, value_type: Attribute) -> Array:
-    if float_type := _float_type(value_type):
-        return decode(np.atleast_1d(bits).view(float_type.storage), float_type).reshape(bits.shape)
-    return bits
+def _bitcast(source: Attribute, target: Attribute, values: Array) -> Array:
+    bits = np.atleast_1d(values)
+    if found := _float_type(source):
+        bits = encode(bits, found).view(f"i{found.size}")
+    if found := _float_type(target):
+        bits = decode(bits.view(found.storage), found)
+    return bits.reshape(values.shape)

@@ -42,6 +42,10 @@ def _ordering_zeros(choose: Callable[..., Array], sign: float) -> Callable[[Arra
     )
 
 
+def _reciprocal_root(values: Array) -> Array:
+    return 1 / np.sqrt(values)
+
+
 def _round_half_away(values: Array) -> Array:
     whole = np.trunc(values)
     return np.where(np.abs(values - whole) >= 0.5, whole + np.sign(values), whole)
@@ -107,7 +111,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "math.erf": _in_float64(np.vectorize(math.erf, [np.float64])),
     "math.fpowi": _in_float64(np.power),
     "math.powf": _in_float64(np.power),
-    "math.rsqrt": _in_float64(lambda values: 1 / np.sqrt(values)),
+    "math.rsqrt": _in_float64(_reciprocal_root),
     **{
         f"math.{name}": _in_float64(getattr(np, name.replace("a", "arc", name[0] == "a")))
         for name in _SAME_NAME

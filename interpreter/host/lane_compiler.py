@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from tilewright.analysis.control import compile_condition
 from tilewright.analysis.host_nests import BranchOp, LoadOp, StoreOp, is_cell
 from tilewright.analysis.scalars import arith_name, bit_width, compile_map
+from tilewright.hardware.numerics import Array
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign
 from tilewright.interpreter.host.arithmetic import array_function, narrowing, value_dtype
 from tilewright.interpreter.host.elements import Element, unsigned_modulus
@@ -23,7 +24,7 @@ _LINEAR: dict[str, Callable[..., Any]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
-    **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), lambda value: value),
+    **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), operator.pos),
 }
 _OF_RESULTS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "affine.apply": operator.itemgetter(0),
@@ -31,6 +32,10 @@ _OF_RESULTS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "affine.max": lambda results: reduce(np.maximum, map(dense, results)),
 }
 _NUMBERS = frozenset((int, float))
+
+
+def _chosen(mask: Array, a: Any, b: Any) -> Array:
+    return np.where(mask, dense(a), dense(b))
 
 
 class LaneCompiler(Compiler):
@@ -143,7 +148,7 @@ class LaneCompiler(Compiler):
             if lanes.mask is not None:
                 if isinstance(old := lanes.cells[op.memref], Conflict):
                     raise old
-                value = np.where(lanes.mask, dense(value), dense(old))
+                value = _chosen(lanes.mask, value, old)
             lanes.cells[op.memref] = value
 
         return step
@@ -166,7 +171,7 @@ class LaneCompiler(Compiler):
             lanes.mask = outer
             if len(yielded) == 2:
                 pairs = zip(*yielded, strict=True)
-                yielded = [[np.where(is_taken, dense(a), dense(b)) for a, b in pairs]]
+                yielded = [[_chosen(is_taken, a, b) for a, b in pairs]]
             if results:
                 assign(frame, results, yielded[0])
 

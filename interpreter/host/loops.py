@@ -114,12 +114,10 @@ class _Axis:
         self._loop.body(frame)
         lanes.leave()
         for cell in self._cells:
-            value = dense(lanes.cells[cell])
-            if value is unset:
-                value = before.get(cell)
-            elif isinstance(value, np.ndarray):
-                value = value.take([-1], lanes.depth)
-            lanes.cells[cell] = value
+            if (value := dense(lanes.cells[cell])) is unset:
+                lanes.cells[cell] = before.get(cell)
+            elif np.ndim(value):
+                lanes.cells[cell] = np.take(value, [-1], lanes.depth)
 
 
 def _axis(

@@ -58,6 +58,9 @@ class Ramp:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __pos__(self) -> "Ramp":
+        return self
+
     def __neg__(self) -> Any:
         return self * -1
 

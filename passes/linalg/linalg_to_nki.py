@@ -78,9 +78,8 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
             from tilewright.passes.linalg.conversion import convert_function
 
             holds_a = None if self.order == "search" else self.order == "mkn"
-            convert_function(
-                function, self.operands, Overrides(*sizes.values(), holds_a), self.report_blocking
-            )
+            overrides = Overrides(self.block_m, self.block_n, self.block_k, holds_a)
+            convert_function(function, self.operands, overrides, self.report_blocking)
 
     def roundings(self, module: ModuleOp) -> Sequence[Rounding]:
         found: list[Rounding] = []

@@ -46,8 +46,9 @@ def stack_part(
 ) -> SSAValue:
     if memref_type(stack).get_num_dims() == 2:
         return builder.part(stack, [Span.whole(height), columns])
-    is_one = isinstance(tiles, Span) and tiles.size == 1
-    return builder.part(stack, [Span.whole(height), tiles.start if is_one else tiles, columns])
+    if isinstance(tiles, Span) and tiles.size == 1:
+        tiles = tiles.start
+    return builder.part(stack, [Span.whole(height), tiles, columns])
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,10 @@ class Hbm:
             subscripts[dim] = (
                 spans[axis].within(Span(start, 0)) if axis in spans else start + self._batch[axis]
             )
-        if subscripts and not any(isinstance(subscript, Span) for subscript in subscripts):
-            subscripts[-1] = Span(Index() + subscripts[-1], 1)
+        if not spans.keys() & tensor.dimensions.keys() and isinstance(
+            last := subscripts[-1], Index
+        ):
+            subscripts[-1] = Span(last, 1)
         return self._builder.part(place.whole, subscripts)
 
     def pattern(

@@ -26,8 +26,10 @@ _COPY_WEIGHT = 0.004
 _WIDEST_BLOCK = PATTERN_STEPS.stop // 4
 _STARTS = ((2048, 512, 512), (1024, inf, 256))
 """A held block, a block of K and a strip: one start with partial sums, and one without."""
-_MOVES = [moves for moves in combinations((-1, 0, 1), repeat=3) if moves.count(0) == 1]
-_MOVES += [moves for moves in combinations(range(-2, 3), repeat=3) if moves.count(0) == 2]
+_MOVES = (
+    *(moves for moves in combinations((-1, 0, 1), repeat=3) if moves.count(0) == 1),
+    *(moves for moves in combinations(range(-2, 3), repeat=3) if moves.count(0) == 2),
+)
 
 
 class Overrides(NamedTuple):

@@ -3,24 +3,29 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tilewright.hardware.numerics import Array, decode, encode
-from tilewright.hardware.strides import coalesce, pairs_of, reach
+from tilewright.hardware.strides import coalesce, is_contiguous, pairs_of, reach
 from tilewright.interpreter.memory import State, View
 from tilewright.support.diagnostics import TilewrightError
 
 
 class Footprint:
-    __slots__ = ("_extent", "name", "rows", "view")
+    __slots__ = ("buffer", "end", "is_dense", "name", "rows", "start", "view")
 
     def __init__(self, view: View, name: str, rows: Array | None = None) -> None:
         """`rows` index the first dimension, and are within bounds."""
-        self.view = view
-        self.name = name
-        self.rows = rows
-        self._extent: tuple[int, int] | None = None
+        buffer, size = view.buffer, view.element_type.size
+        if view.fault or buffer.is_freed or view.element_type is not buffer.element_type:
+            view.prepare(name)
+        self.view, self.buffer, self.name, self.rows = view, buffer, name, rows
+        lowest, span, self.is_dense = _geometry(view.shape, view.steps)
+        self.start = (view.offset + lowest) * size
+        self.end = self.start + span * size
+        """The bytes that the whole view spans. It has them all if it is dense."""
 
     @staticmethod
     def of_elements(view: View, name: str, indices: Sequence[Array]) -> "Footprint":
@@ -39,49 +44,54 @@ class Footprint:
 
     def pick(self, whole: Array) -> Array:
         """This part of an array whose leading dimensions are the view's."""
-        return whole if self.rows is None else whole[self.rows]
+        if self.rows is None:
+            return whole
+        # `take` is quicker, but would first copy an array that has gaps.
+        return whole.take(self.rows, 0) if whole.flags.c_contiguous else whole[self.rows]
+
+    def _stored(self) -> Array:
+        view = self.view
+        if not self.is_dense or self.buffer.is_raw:
+            return view.elements()
+        end = self.end // view.element_type.size
+        return self.buffer.data[view.offset : end].reshape(view.shape)
 
     def read(self) -> Array:
         """The decoded elements, which must all have been written. Do not write to the array."""
-        view = self.view
-        if self.rows is None:
-            return view.read(self.name)
-        values = self.load()
-        if not view.buffer.is_fully_written and not (states := self.pick(view.states())).all():
+        if not self.buffer.is_fully_written and not (states := self.pick(self.view.states())).all():
             raise TilewrightError(
                 f"reads what was never written: {self.first(states == State.UNWRITTEN.value)}, "
                 "expected every element to be written first"
             )
-        return values
+        return self.load()
 
     def load(self) -> Array:
         """As `read`, whether or not they have been written."""
-        view = self.view
-        view.prepare(self.name)
-        stored = self.pick(view.elements())
-        return decode(stored, view.element_type) if view.buffer.is_raw else stored
+        stored = self._stored() if self.rows is None else self.pick(self._stored())
+        return decode(stored, self.view.element_type) if self.buffer.is_raw else stored
 
     def write(self, values: Array) -> None:
-        view, buffer = self.view, self.view.buffer
-        if self.rows is None:
-            view.write(values, self.name)
-            return
-        view.prepare(self.name)
+        view, buffer, rows = self.view, self.buffer, self.rows
         buffer.prepare_write()
-        view.elements()[self.rows] = encode(values, view.element_type) if buffer.is_raw else values
-        if not buffer.is_fully_written:
-            view.states()[self.rows] = State.FILLED.value
+        stored = encode(values, view.element_type) if buffer.is_raw else values
+        self._stored()[... if rows is None else rows] = stored
+        if buffer.is_fully_written:
+            return
+        if rows is None:
+            buffer.set_states(view, State.FILLED)
+        else:
+            view.states()[rows] = State.FILLED.value
 
     def add(self, values: Array) -> None:
         """Adds row by row, so that a repeated row gets each of its values. For 32-bit elements."""
         assert self.rows is not None
         self.read()
-        self.view.buffer.prepare_write()
-        np.add.at(self.view.elements(), self.rows, values)
+        self.buffer.prepare_write()
+        np.add.at(self._stored(), self.rows, values)
 
     def first(self, chosen: Array) -> str:
         """Names the first element in a mask, whose leading dimensions are this part's."""
-        view, buffer = self.view, self.view.buffer
+        view, buffer = self.view, self.buffer
         index = np.argwhere(chosen)[0][: len(view.shape)].tolist()
         if self.rows is not None:
             index[0] = int(self.rows[index[0]])
@@ -96,11 +106,8 @@ class Footprint:
         return count * (1 if self.rows is None else len(self.rows)), length * view.element_type.size
 
     def overlap(self, other: "Footprint") -> Array | None:
-        """A mask of the elements that share a byte with `other`, or None if none does."""
-        if self.view.buffer is not other.view.buffer:
-            return None
-        (low, high), (other_low, other_high) = self._bytes(), other._bytes()
-        if high <= other_low or other_high <= low or 0 in self.shape or 0 in other.shape:
+        """A mask of the elements that share a byte with a part of the same buffer, if any does."""
+        if self.end <= other.start or other.end <= self.start or 0 in self.shape + other.shape:
             return None
         length = other.runs()[1]
         starts = np.sort(other._addresses().reshape(-1)[:: length // other.view.element_type.size])
@@ -108,15 +115,6 @@ class Footprint:
         before = np.searchsorted(starts, own + self.view.element_type.size) - 1
         shared = (before >= 0) & (starts[before] + length > own)
         return shared if shared.any() else None
-
-    def _bytes(self) -> tuple[int, int]:
-        """A range of bytes that it does not go beyond."""
-        if self._extent is None:
-            view = self.view
-            lowest, span = _reach(view.shape, view.steps)
-            start = (view.offset + lowest) * view.element_type.size
-            self._extent = start, start + span * view.element_type.size
-        return self._extent
 
     def _addresses(self) -> Array:
         view = self.view
@@ -134,11 +132,26 @@ def differ(a: Array, b: Array) -> Array:
 
 
 def check_indices(indices: Array, extent: int, what: str) -> None:
-    if indices.size and not 0 <= indices.min() <= indices.max() < extent:
+    # Without its sign, a negative index is a huge one.
+    if indices.size and int(np.maximum.reduce(indices.view(f"u{indices.itemsize}"))) >= extent:
         wrong = indices[(indices < 0) | (indices >= extent)][0]
         raise TilewrightError(
             f"has the index {wrong} for {what}, expected one within [0, {extent})"
         )
+
+
+class _Geometry(NamedTuple):
+    lowest: int
+    span: int
+    is_dense: bool
+
+
+@lru_cache(maxsize=1024)
+def _geometry(shape: tuple[int, ...], steps: tuple[int, ...]) -> _Geometry:
+    if 0 in shape:
+        return _Geometry(0, 0, False)
+    lowest, span = reach(pairs_of(steps, shape))
+    return _Geometry(lowest, span, is_contiguous(steps, shape))
 
 
 @lru_cache(maxsize=1024)
@@ -146,8 +159,3 @@ def _runs(shape: tuple[int, ...], steps: tuple[int, ...]) -> tuple[int, int]:
     step, length = coalesce(pairs_of(steps, shape))[-1]
     length = length if step == 1 and length else 1
     return prod(shape) // length, length
-
-
-@lru_cache(maxsize=1024)
-def _reach(shape: tuple[int, ...], steps: tuple[int, ...]) -> tuple[int, int]:
-    return reach(pairs_of(steps, shape))

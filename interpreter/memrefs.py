@@ -101,17 +101,17 @@ def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
 
     def step(frame: Frame) -> None:
         parent: View = frame[source]
-        offset, fault, pairs = parent.offset, parent.fault, list[Pair]()
+        offset, fault, shape, steps = parent.offset, parent.fault, (), ()
         for dim, (first, size, stride) in enumerate(dims):
-            start, pair = first(frame), Pair(stride(frame), size(frame))
-            if pair.length < 0:
-                raise TilewrightError(f"has the size {pair.length}, expected at least 0")
-            if pair.length:
-                fault = fault or bounds_fault(op, names[dim], start, [pair], parent.shape[dim])
+            start, length, pace = first(frame), size(frame), stride(frame)
+            if length < 0:
+                raise TilewrightError(f"has the size {length}, expected at least 0")
+            extent = parent.shape[dim]
+            if length and not (0 <= start < extent and 0 <= start + (length - 1) * pace < extent):
+                fault = fault or bounds_fault(op, names[dim], start, [Pair(pace, length)], extent)
             offset += start * parent.steps[dim]
-            pairs.append(pair)
-        shape = tuple(pairs[dim].length for dim in kept)
-        steps = tuple(pairs[dim].step * parent.steps[dim] for dim in kept)
+            if dim in kept:
+                shape, steps = (*shape, length), (*steps, pace * parent.steps[dim])
         frame[result] = View(parent.buffer, parent.element_type, offset, shape, steps, fault=fault)
 
     return step

@@ -34,17 +34,18 @@ class Clock:
         self.bars.append(("compute", op, start, self.now_ns))
 
     def wait_until(self, time_ns: float) -> None:
-        self.now_ns = max(self.now_ns, time_ns)
+        if time_ns > self.now_ns:
+            self.now_ns = time_ns
 
     def copy(self, op: Operation, src: Footprint, dst: Footprint, adds: bool) -> float:
         """Queues a copy, and returns when it will signal."""
         read, written = (costs.bytes_moved(*part.runs(), self._generation) for part in (src, dst))
-        is_inward = is_private(dst.view.buffer)
+        is_inward = is_private(dst.buffer)
         moved = read if is_inward else written
         self.totals["bytes_moved"] += moved
-        if not src.view.buffer.memory.is_on_chip:
+        if not src.buffer.memory.is_on_chip:
             self.totals["hbm_bytes"] += read
-        if not dst.view.buffer.memory.is_on_chip:
+        if not dst.buffer.memory.is_on_chip:
             self.totals["hbm_bytes"] += 2 * written if adds else written
             self._note_output(op, dst)
         for part, total in ((src, "rows_gathered"), (dst, "rows_scattered")):

@@ -73,7 +73,7 @@ def _compile_indirect(op: CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]
     sides = (op.src, op.dst) if is_gather else (op.dst, op.src)
     (far, near), (far_name, near_name) = compiler.slots(sides), map(name_of, sides)
     here, listed, list_name = compiler.slot(Subcore), compiler.slot(op.indices), name_of(op.indices)
-    element_type = elements_of(op.src)
+    element_type, what = elements_of(op.src), f"the rows of {far_name}"
 
     def describe(frame: Frame) -> Copy:
         if not (is_gather and frame.machine.is_intermediate):
@@ -88,7 +88,7 @@ def _compile_indirect(op: CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]
         kept = None
         if ignored is not None and not (is_kept := indices != ignored).all():
             kept, indices = np.flatnonzero(is_kept), indices[is_kept]
-        check_indices(indices, table.shape[0], f"the rows of {far_name}")
+        check_indices(indices, table.shape[0], what)
         indexed, plain = Footprint(table, far_name, indices), Footprint(rows, near_name, kept)
         if is_gather:
             return Copy(op, indexed, plain, stored)
@@ -114,7 +114,8 @@ def _compile_semaphore(op: SemaphoreOp, compiler: Compiler) -> Callable[[Frame],
     (slot,), name = compiler.getters([op.slot or 0]), name_of(op.semaphores)
 
     def pick(frame: Frame) -> Semaphore:
-        check_bounds(name, index := slot(frame), 1, count)
+        if not 0 <= (index := slot(frame)) < count:
+            check_bounds(name, index, 1, count)
         return frame[semaphores][index]
 
     return pick

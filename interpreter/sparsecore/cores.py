@@ -51,6 +51,7 @@ class SparseCore:
         finally:
             for coroutine in self._coroutines.values():
                 coroutine.cancel()
+            self._coroutines = {}
 
     def pause(self, subcore: Subcore) -> None:
         """Lets the other subcores run."""

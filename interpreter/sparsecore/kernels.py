@@ -65,14 +65,17 @@ def compile_kernel(op: KernelOp, compiler: Compiler) -> Step:
                 private[slot] = scratch
             subcore.exposed = {private[slot].buffer for slot in exposed}
         core.run(body, may_pause)
-        return {subcore.place: subcore.clock for subcore in core.frames}
+        clocks = {subcore.place: subcore.clock for subcore in core.frames}
+        # The frames and the core refer to each other, which would keep every array alive.
+        core.frames.clear()
+        return clocks
 
     def step(frame: Frame) -> None:
         ledger, clocks = Ledger(), dict[Place, Clock]()
         for number in range(mesh.cores):
             clocks |= run_core(frame, number, ledger)
         if frame.machine.is_timed:
-            frame.machine.profiler(TpuProfiler).kernel(op, clocks, ledger.only_read, ledger.written)
+            frame.machine.profiler(TpuProfiler).kernel(op, clocks, ledger.touched, ledger.written)
 
     return step
 

@@ -4,8 +4,8 @@ Subcores run one after another, so such a kernel would otherwise get one of its 
 Each element of a buffer that is written gets a stamp for each kind of access, saying whose it was.
 """
 
-from collections import defaultdict
-from enum import Enum, auto
+from bisect import bisect_right
+from enum import IntEnum, auto
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Author(NamedTuple):
         return self.place != other.place and (not is_same_core or self.barriers == other.barriers)
 
 
-class Access(Enum):
+class Access(IntEnum):
     READ = auto()
     WRITE = auto()
     ADD = auto()
@@ -72,6 +72,31 @@ class _Stamps:
         )
 
 
+class _Log:
+    """The accesses to a buffer while it is only read, or only written in separate dense pieces.
+
+    Most buffers stay that way, and never need stamps.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[Footprint, Access, Author]] = []
+        self.writes: list[int] = []
+        """The first byte and the end of each piece, in order."""
+
+    def admits(self, part: Footprint, access: Access) -> bool:
+        edges = self.writes
+        if access is Access.READ:
+            return not edges
+        is_piece = access is Access.WRITE and part.is_dense and part.rows is None
+        if not is_piece or (self.entries and not edges):
+            return False
+        at = bisect_right(edges, part.start)
+        if at % 2 or (at < len(edges) and edges[at] < part.end):
+            return False
+        edges[at:at] = part.start, part.end
+        return True
+
+
 class Ledger:
     """The accesses of one run of a kernel to memory that several subcores reach."""
 
@@ -80,29 +105,30 @@ class Ledger:
         """Stamp n is the author at n - 1."""
         self._numbers: dict[Author, int] = {}
         self._stamps: dict[Buffer, dict[Access, _Stamps]] = {}
-        self._unstamped = defaultdict[Buffer, list[tuple[Footprint, Author]]](list)
-        """The reads of each buffer that nobody has written yet. Most stay that way."""
+        self._logs: dict[Buffer, _Log] = {}
 
     @property
     def written(self) -> set[Buffer]:
-        return set(self._stamps)
+        return {*self._stamps, *(buffer for buffer, log in self._logs.items() if log.writes)}
 
     @property
-    def only_read(self) -> set[Buffer]:
-        return set(self._unstamped)
+    def touched(self) -> set[Buffer]:
+        return {*self._stamps, *self._logs}
 
     def record(
         self, part: Footprint, access: Access, author: Author, values: Array | None = None
     ) -> None:
         """Checks and notes an access before it is made. A write's `values` may excuse it."""
-        buffer = part.view.buffer
+        buffer = part.buffer
         if buffer not in self._stamps:
-            if access is Access.READ:
-                self._unstamped[buffer].append((part, author))
+            if (log := self._logs.get(buffer)) is None:
+                log = self._logs[buffer] = _Log()
+            if log.admits(part, access):
+                log.entries.append((part, access, author))
                 return
             self._stamps[buffer] = {}
-            for earlier, reader in self._unstamped.pop(buffer, ()):
-                self._stamp(earlier, Access.READ, reader)
+            for entry in self._logs.pop(buffer).entries:
+                self._stamp(*entry)
         for other in _CONFLICTS[access]:
             if (rivals := self._rivals(part, other, author)) is None:
                 continue
@@ -117,7 +143,7 @@ class Ledger:
         self._stamp(part, access, author)
 
     def _cells(self, part: Footprint, access: Access) -> Array | None:
-        stamps = self._stamps[part.view.buffer].get(access)
+        stamps = self._stamps[part.buffer].get(access)
         return None if stamps is None else part.pick(stamps.of(part.view))
 
     def _rivals(self, part: Footprint, access: Access, author: Author) -> Array | None:
@@ -129,7 +155,9 @@ class Ledger:
         racing = [
             number for number in present if number and self._authors[number - 1].races(author)
         ]
-        return np.isin(cells, racing) if racing else None
+        if not racing:
+            return None
+        return cells == racing[0] if len(racing) == 1 else np.isin(cells, racing)
 
     def _is_echoed(self, part: Footprint, author: Author) -> Array:
         """Where a write that `author` can rely on has the value of those that it cannot."""
@@ -143,7 +171,7 @@ class Ledger:
         if (number := self._numbers.get(author)) is None:
             self._authors.append(author)
             number = self._numbers[author] = len(self._authors)
-        view, kinds = part.view, self._stamps[part.view.buffer]
+        view, kinds = part.view, self._stamps[part.buffer]
         if access not in kinds:
             kinds[access] = _Stamps(view.buffer, view.element_type.size)
         cells = kinds[access].of(view, number)

@@ -36,7 +36,6 @@ class Copy:
     end_ns: float = 0
     semaphore: Semaphore | None = None
 
-    @property
     def accesses(self) -> list[tuple[Footprint, Access]]:
         found = [(self.src, Access.READ), (self.dst, Access.ADD if self.adds else Access.WRITE)]
         return found if self.indices is None else [(self.indices, Access.READ), *found]
@@ -50,8 +49,8 @@ class Subcore:
         """Its own buffers that other subcores add to."""
         self._ledger = ledger
         self._barriers = 0
-        self._in_flight: list[Copy] = []
-        self._busy: dict[Buffer, list[tuple[Copy, Footprint, Access]]] = {}
+        self._in_flight: dict[Copy, list[tuple[Footprint, Access]]] = {}
+        self._busy: dict[Buffer, dict[Footprint, tuple[Copy, Access]]] = {}
         """What the copies in flight do to each buffer."""
 
     def watches(self, buffer: Buffer) -> bool:
@@ -62,15 +61,15 @@ class Subcore:
         self, part: Footprint, access: Access, op: Operation, values: Array | None = None
     ) -> None:
         """Checks an access that is about to be made. `values` are what a copy writes."""
-        self.check_not_in_flight(part, access, values)
-        if part.view.buffer in self.exposed or not is_private(part.view.buffer):
+        if (buffer := part.buffer) in self._busy:
+            self.check_not_in_flight(part, access, values)
+        if not is_private(buffer) or buffer in self.exposed:
             self.record(part, access, op, values)
 
     def check_not_in_flight(
         self, part: Footprint, access: Access, values: Array | None = None
     ) -> None:
-        part.view.check_usable(part.name)
-        for copy, other, other_access in self._busy.get(part.view.buffer, ()):
+        for other, (copy, other_access) in self._busy.get(part.buffer, {}).items():
             if access is other_access and access is not Access.WRITE:
                 continue
             if (shared := part.overlap(other)) is None:
@@ -88,19 +87,20 @@ class Subcore:
 
     def start(self, copy: Copy, semaphore: Semaphore | None = None) -> None:
         """Holds the buffers of a copy whose data has moved, until `finish`."""
-        self._in_flight.append(copy)
-        for part, access in copy.accesses:
-            self._busy.setdefault(part.view.buffer, []).append((copy, part, access))
+        accesses = self._in_flight[copy] = copy.accesses()
+        for part, access in accesses:
+            self._busy.setdefault(part.buffer, {})[part] = copy, access
         if semaphore is not None:
             copy.semaphore = semaphore
             semaphore.copies.append(copy)
 
     def finish(self, copy: Copy) -> None:
         self.clock.wait_until(copy.end_ns)
-        self._in_flight.remove(copy)
-        for buffer in {part.view.buffer for part, _ in copy.accesses}:
-            if remaining := [use for use in self._busy.pop(buffer) if use[0] is not copy]:
-                self._busy[buffer] = remaining
+        for part, _ in self._in_flight.pop(copy):
+            uses = self._busy[part.buffer]
+            del uses[part]
+            if not uses:
+                del self._busy[part.buffer]
 
     def wait(self, semaphore: Semaphore, name: str) -> None:
         if not semaphore.copies:
@@ -116,17 +116,17 @@ class Subcore:
     def pass_barrier(self) -> None:
         self._barriers += 1
         # A barrier does not order a copy that is still in flight.
-        for copy in self._in_flight:
-            for part, access in copy.accesses:
-                if not is_private(part.view.buffer):
+        for copy, accesses in self._in_flight.items():
+            for part, access in accesses:
+                if not is_private(part.buffer):
                     self.record(
                         part, access, copy.op, part.load() if access is Access.WRITE else None
                     )
 
     def check_finished(self, end: str, held: Collection[object] | None = None) -> None:
         """Checks that no copy is in flight, or none that uses these buffers or semaphores."""
-        for copy in self._in_flight:
-            used = (copy.semaphore, *(part.view.buffer for part, _ in copy.accesses))
+        for copy, accesses in self._in_flight.items():
+            used = (copy.semaphore, *(part.buffer for part, _ in accesses))
             if held is None or any(item in held for item in used):
                 raise op_error(copy.op, f"is still in flight when {end}, expected a wait for it")
 

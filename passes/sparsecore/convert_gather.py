@@ -32,8 +32,8 @@ from tilewright.passes.sparsecore.pack_gather import narrow_gathers, pack_gather
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
 from tilewright.support.locations import blaming, location_of
 
-_MOST_ROWS, _MOST_BAGS = 128, 8
-"""In a window that the pass chooses."""
+_USUAL_ROWS, _USUAL_BAGS = 128, 8
+"""In a window."""
 _LARGEST_WINDOW = 2**16
 
 
@@ -137,7 +137,7 @@ class ConvertGather(ModulePass):
         is_packed = lookup.kind is Kind.GATHER and element_type.size < WORD_BYTES
         make = b.strided if bag or is_packed else b.as_words
         table, rows = make(lookup.table), make(lookup.rows)
-        windows = Windows(b, generation, rows, self.window, _MOST_BAGS if bag else _MOST_ROWS)
+        windows = Windows(b, generation, rows, self.window, _USUAL_BAGS if bag else _USUAL_ROWS)
         if bag:
             lists = [indices, *map(b.strided, bag.weights.values())]
             operands = BagOperands(table, lists, list(map(b.indices, bag.limits)), rows)

@@ -18,6 +18,7 @@ from tilewright.passes.sparsecore.arithmetic import Int
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
 from tilewright.passes.sparsecore.last_positions import last_positions
 
+_STEPS_TO_OVERLAP = 8
 _WIDEST_BLOCK = 1024
 _BLOCK_OF_UNKNOWN_WIDTH = 256
 
@@ -37,9 +38,11 @@ class Windows:
     """Cuts `[count, width]` rows into windows for the subcores, and wide rows into blocks."""
 
     def __init__(
-        self, b: KernelBuilder, generation: Generation, rows: SSAValue, window: int, most: int
+        self, b: KernelBuilder, generation: Generation, rows: SSAValue, window: int, usual: int
     ) -> None:
-        """A `window` of 0 is chosen here: up to `most`, but so that every subcore has one."""
+        """A `window` of 0 is chosen here: the `usual` one, but smaller if some subcore would
+        have none, and larger, to wait for fewer copies, if each has many.
+        """
         self.b = b
         self.generation = generation
         self.count, self.width = b.dim(rows, 0), b.dim(rows, 1)
@@ -49,8 +52,9 @@ class Windows:
             self.block_width = max(self.width if is_packed else min(self.width, _WIDEST_BLOCK), 1)
         row_bytes = PIPELINE_BUFFERS * WORD_BYTES * (self.block_width + 2)
         if isinstance(self.count, int):
-            most = min(most, -(-self.count // generation.vector_subcores))
-        self.window = window or max(min(most, generation.vmem_bytes // row_bytes), 1)
+            share = -(-self.count // generation.vector_subcores)
+            usual = min(max(usual, share // _STEPS_TO_OVERLAP), 4 * usual, share)
+        self.window = window or max(min(usual, generation.vmem_bytes // row_bytes), 1)
 
     @contextmanager
     def tiles(

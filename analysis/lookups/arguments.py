@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import affine, func, memref
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineSymExpr
 
 from tilewright.analysis.layouts import viewed_by
-from tilewright.analysis.symbolic import LOADS
+from tilewright.analysis.symbolic import LOADS, STORES
 from tilewright.dialects.sparsecore.copies import CopyOp
 from tilewright.dialects.sparsecore.pipeline import PipelineOp
 from tilewright.dialects.sparsecore.types import shape_of
@@ -37,7 +38,15 @@ def _indexings(op: Operation) -> Iterator[tuple[SSAValue, int, bool]]:
         yield op.indices, shape_of(op.src if op.is_gather else op.dst)[0], not op.is_gather
     elif isinstance(op, memref.LoadOp | memref.StoreOp):
         for index, rows in zip(op.indices, shape_of(op.memref), strict=True):
-            yield index, rows, isinstance(op, memref.StoreOp)
+            yield index, rows, isinstance(op, STORES)
+    elif isinstance(op, affine.LoadOp | affine.StoreOp):
+        found = op.map.data
+        for subscript, rows in zip(found.results, shape_of(op.memref), strict=True):
+            if isinstance(subscript, AffineDimExpr | AffineSymExpr):
+                position = subscript.position + found.num_dims * isinstance(
+                    subscript, AffineSymExpr
+                )
+                yield op.indices[position], rows, isinstance(op, STORES)
 
 
 def _origins(value: SSAValue) -> set[SSAValue]:

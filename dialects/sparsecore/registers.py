@@ -126,7 +126,7 @@ class CummaxOp(ScanOp):
 class ScanCountOp(MaskedOp):
     """How often each lane's value has occurred so far, and a mask of each value's last lane.
 
-    Counts start at 1, which is assumed. A lane outside the mask counts 0, and is never last.
+    Counts start at 1, as in JAX's own tests. A lane outside the mask counts 0, and is never last.
 
     ```mlir
     sparsecore.kernel vector {

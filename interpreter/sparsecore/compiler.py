@@ -91,9 +91,8 @@ class TpuCompiler(Compiler):
 
 def _is_divided(op: Operation | None) -> bool:
     """Whether the ops inside are timed one by one, since a kernel may run between them."""
-    if op is None or isinstance(op, func.FuncOp):
-        return True
-    return any(isinstance(inner, KernelOp | func.CallOp) for inner in op.walk())
+    inside = op.walk() if op is not None else ()
+    return any(isinstance(inner, func.FuncOp | func.CallOp | KernelOp) for inner in inside)
 
 
 def _ends_run(op: Operation) -> bool:

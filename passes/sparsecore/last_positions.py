@@ -20,7 +20,7 @@ from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operan
 _ROWS_AT_ONCE = 32768
 """Their positions and a chunk of indices fit in the smallest VMEM."""
 _CHUNK = 1024
-_MERGED_AT_ONCE = 128
+_MERGED_AT_ONCE = 8192
 
 
 @contextmanager
@@ -101,8 +101,11 @@ def _merge(
     winners: SSAValue,
     sizes: tuple[Int, Int],
 ) -> None:
-    (parts, rows), width, i = sizes, _MERGED_AT_ONCE, AffineExpr.dimension(0)
+    (parts, rows), i = sizes, AffineExpr.dimension(0)
     height = parts if isinstance(parts, int) else generation.vector_subcores
+    width = _MERGED_AT_ONCE // height
+    if isinstance(rows, int):
+        width = max(min(width, -(-rows // generation.vector_subcores)), 1)
     grid = {"window": Dimension(b.ceildiv(rows, width), PARALLEL)}
     inputs = [Operand("candidates", found, (height, width), (AffineExpr.constant(0), i))]
     outputs = [Operand("greatest", winners, (width,), (i,))]

@@ -129,13 +129,12 @@ def test_gathers_with_other_subscripts():
     check(text, [table.ravel(), ids.ravel(), np.zeros(504, "f4"), 42, 12], 2, table[ids].ravel())
 
 
-def test_a_loop_that_indexes_nothing_stays_around_the_kernel():
-    body = "for t < 2 { for i < 9 { %id = load ids[%i] ROW %x = load table[%t, %row] store %x, out[%t, %i] } }"
-    body = body.replace("%x = load table", "%x = load table")
-    program, remarks = with_remarks(nest(body, table="2x5xf32", ids="9xi32", out="2x9xf32"), CONVERT)
-    table, ids, out = data("f32", 2, 5), rng.integers(5, size=9), data("f32", 2, 9)
+def test_a_loop_over_tables_stays_around_the_kernel():
+    body = "for t < 2 { for i < 9 { %id = load ids[%t, %i] ROW %x = load table[%t, %row] store %x, out[%t, %i] } }"
+    program, remarks = with_remarks(nest(body, table="2x5xf32", ids="2x9xi32", out="2x9xf32"), CONVERT)
+    table, ids, out = data("f32", 2, 5), rng.integers(5, size=(2, 9)), data("f32", 2, 9)
     program.run(table, ids, out)
-    np.testing.assert_array_equal(out, table[:, ids])
+    np.testing.assert_array_equal(out, np.take_along_axis(table, ids, axis=1))
     assert (remarks, str(program).count("affine.for")) == ([], 1)
 
 

@@ -24,7 +24,7 @@ MAX_BUFFERS = 64
 MAX_TIMED_INSTRUCTIONS = 10_000_000
 """Executed Trainium instructions that one run times or encodes."""
 
-MAX_TRACED_CALLS = 5_000_000
+MAX_TRACED_CALLS = 2_000_000
 """Instructions that a Python kernel calls."""
 
 MAX_TRACED_OPS = 200_000

@@ -24,7 +24,7 @@ def compile(
     arch: str | None = None,
     entry: str | None = None,
     plugins: Iterable[str | PathLike[str]] = (),
-) -> Any:
+) -> Program:
     """Reads a program, verifies it and applies `pipeline`, written as for `tilewright-opt -p`.
 
     `arch` overrides the module's own record of its architecture. `entry` names the function to
@@ -32,8 +32,7 @@ def compile(
     text in memory, pass `Source(name, text)`. Any failure raises a `TilewrightError`, which
     carries the diagnostics.
 
-    It returns a `Program`. For a Python kernel or a `.py` file, whose shapes are not known yet, it
-    returns a `KernelProgram`, which has the same `run` and `profile`.
+    A Python kernel or a `.py` file has no shapes yet, and is traced when the program is called.
     """
     registry = Registry(fspath(plugin) for plugin in plugins)
     passes, context = parse_passes(pipeline, registry.passes), registry.context()

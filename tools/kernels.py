@@ -7,6 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.verification import verify
@@ -90,8 +91,11 @@ def trace_kernel(
     return traced
 
 
-class KernelProgram:
-    """A Python kernel and a pipeline. It is traced anew for the arguments of each call."""
+class KernelProgram(Program):
+    """A Python kernel and a pipeline.
+
+    It is traced anew for the arguments of each call. `module` is that of the latest, or empty.
+    """
 
     def __init__(
         self,
@@ -102,8 +106,8 @@ class KernelProgram:
         file: KernelFile | None = None,
         source: Source = _NO_SOURCE,
     ) -> None:
-        self._kernel, self._context, self._passes = kernel, context, passes
-        self._arch, self._file, self._source = arch, file, source
+        super().__init__(ModuleOp([]), source, context=context)
+        self._kernel, self._passes, self._arch, self._file = kernel, passes, arch, file
 
     def trace(self, *arguments: Any, **parameters: Any) -> Program:
         """The program for arrays of these shapes and types. Its arguments are the arrays alone."""
@@ -116,8 +120,10 @@ class KernelProgram:
 
     def profile(self, *arguments: Any, **parameters: Any) -> Profile:
         """As `Program.profile`, with the kernel's own arguments."""
+        # A kernel may have a tensor of this name.
+        values = parameters.pop("values") if isinstance(parameters.get("values"), bool) else True
         program, arrays, _ = self.launch(arguments, parameters)
-        return program.profile(*arrays)
+        return program.profile(*arrays, values=values)
 
     def launch(
         self, arguments: Sequence[object], parameters: Mapping[str, object]
@@ -141,5 +147,6 @@ class KernelProgram:
             traced = trace_kernel(self._kernel, positional, keywords, self._arch, self._file)
             for step in self._passes:
                 apply_pass(self._context, traced.module, step)
+        self.module = traced.module
         program = Program(traced.module, self._source, context=self._context)
         return program, [arrays[each] for each in traced.arguments], traced

@@ -15,6 +15,7 @@ from xdsl.irdl import irdl_op_definition, operand_def
 
 from tilewright.dialects.bir.arithmetic import (
     ActivationOp,
+    AffineSelectOp,
     IotaOp,
     ReciprocalOp,
     ScalarTensorTensorOp,
@@ -148,6 +149,7 @@ BIR = Dialect(
         TensorCopyOp,
         MemsetOp,
         IotaOp,
+        AffineSelectOp,
         TensorTensorOp,
         TensorScalarOp,
         ScalarTensorTensorOp,

@@ -6,6 +6,7 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
 from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.neuron.arithmetic import (
     ActivationKind,
+    AffineSelectKind,
     IotaKind,
     ReciprocalKind,
     ScalarTensorTensorKind,
@@ -167,3 +168,23 @@ class IotaOp(IotaKind, BirOp):
     """
 
     name = "bir.iota"
+
+
+@irdl_op_definition
+class AffineSelectOp(AffineSelectKind, BirOp):
+    """Masks as `nki.affine_select` does, with its limits.
+
+    ```mlir
+    func.func @causal_mask(%x: memref<128x128xf32, "sbuf">) {
+      bir.affine_select {engine = "Pool", pattern = [[-1, 128]], channel_multiplier = 1,
+           cmp_op = "greater_equal", on_false_value = -3.0e38}
+          on_true_tile(%x[0] [[128, 128], [1, 128]]) dst(%x[0] [[128, 128], [1, 128]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.affine_select"
+
+    on_true_tile = operand_def(MemRefType)
+    dst = operand_def(MemRefType)

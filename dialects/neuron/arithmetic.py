@@ -22,6 +22,7 @@ from tilewright.dialects.neuron.properties import FALSE, ZERO, Integers, Number,
 from tilewright.hardware.neuron.arithmetic import (
     REDUCE_COMMANDS,
     Activation,
+    AffineSelect,
     Iota,
     Reciprocal,
     Scalar,
@@ -31,6 +32,7 @@ from tilewright.hardware.neuron.arithmetic import (
     TensorScalar,
     TensorTensorScan,
 )
+from tilewright.hardware.strides import Pair
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -163,12 +165,30 @@ class TensorReduceKind(TileOp, ABC):
         return TensorReduce(dst, data, self.op.data, self.reduced_rank(), bool(self.negate))
 
 
-class IotaKind(TileOp, ABC):
-    dst = operand_def(MemRefType)
+class CountingKind(TileOp, ABC):
+    """An op that works out an integer for each element."""
+
     value_pattern = prop_def(ArrayAttr[Integers], prop_name="pattern")
     offset = prop_def(IntegerAttr, default_value=ZERO)
     channel_multiplier = prop_def(IntegerAttr, default_value=ZERO)
 
+    def counting(self) -> tuple[tuple[Pair, ...], int, int]:
+        return pairs(self.value_pattern), self.offset.value.data, self.channel_multiplier.value.data
+
+
+class IotaKind(CountingKind, ABC):
+    dst = operand_def(MemRefType)
+
     def instruction(self) -> Iota:
-        offset, multiplier = self.offset.value.data, self.channel_multiplier.value.data
-        return Iota(self.tile("dst"), pairs(self.value_pattern), offset, multiplier)
+        return Iota(self.tile("dst"), *self.counting())
+
+
+class AffineSelectKind(CountingKind, ABC):
+    dst = operand_def(MemRefType)
+    on_true_tile = operand_def(MemRefType)
+    on_false_value = prop_def(Number)
+    cmp_op = prop_def(StringAttr, default_value=StringAttr("equal"))
+
+    def instruction(self) -> AffineSelect:
+        choices = (self.tile("on_true_tile"), self.on_false_value.value.data)
+        return AffineSelect(self.tile("dst"), *self.counting(), *choices, self.cmp_op.data)

@@ -13,6 +13,7 @@ from xdsl.ir import Dialect
 from tilewright.dialects.nki.ap import ApOp
 from tilewright.dialects.nki.arithmetic import (
     ActivationOp,
+    AffineSelectOp,
     IotaOp,
     ReciprocalOp,
     ScalarTensorTensorOp,
@@ -51,6 +52,7 @@ NKI = Dialect(
         TensorCopyOp,
         MemsetOp,
         IotaOp,
+        AffineSelectOp,
         TensorTensorOp,
         TensorScalarOp,
         ScalarTensorTensorOp,

@@ -7,6 +7,7 @@ from xdsl.irdl import (
 
 from tilewright.dialects.neuron.arithmetic import (
     ActivationKind,
+    AffineSelectKind,
     IotaKind,
     ReciprocalKind,
     ScalarTensorTensorKind,
@@ -203,3 +204,24 @@ class IotaOp(IotaKind, NkiOp):
     """
 
     name = "nki.iota"
+
+
+@irdl_op_definition
+class AffineSelectOp(AffineSelectKind, NkiOp):
+    """Masks an SBUF tile by the positions of its elements, on the GpSimd engine.
+
+    `dst = numpy.where(cmp_op(i, 0), on_true_tile, on_false_value)`, where `i` is what `nki.iota`
+    writes for the same `pattern`, `offset` and `channel_multiplier`. `cmp_op` is a comparison of
+    `nki.tensor_tensor`, by default `equal`.
+
+    ```mlir
+    func.func @causal_mask(%x: memref<128x128xf32, "sbuf">) {
+      nki.affine_select dst(%x) on_true_tile(%x)
+          {pattern = [[-1, 128]], channel_multiplier = 1,
+           cmp_op = "greater_equal", on_false_value = -3.0e38}
+      return
+    }
+    ```
+    """
+
+    name = "nki.affine_select"

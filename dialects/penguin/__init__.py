@@ -32,6 +32,7 @@ from tilewright.dialects.neuron.properties import FALSE, Integers
 from tilewright.dialects.nki import PERF_MODES
 from tilewright.dialects.penguin.arithmetic import (
     ActivationOp,
+    AffineSelectOp,
     IotaOp,
     ReciprocalOp,
     ScalarTensorTensorOp,
@@ -265,6 +266,7 @@ Penguin = Dialect(
         TensorCopyOp,
         MemsetOp,
         IotaOp,
+        AffineSelectOp,
         TensorTensorOp,
         TensorScalarOp,
         ScalarTensorTensorOp,

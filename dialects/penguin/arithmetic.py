@@ -7,6 +7,7 @@ from xdsl.irdl import irdl_op_definition, prop_def
 
 from tilewright.dialects.neuron.arithmetic import (
     ActivationKind,
+    AffineSelectKind,
     IotaKind,
     ReciprocalKind,
     ScalarTensorTensorKind,
@@ -147,3 +148,20 @@ class IotaOp(IotaKind, PenguinOp):
     """
 
     name = "penguin.iota"
+
+
+@irdl_op_definition
+class AffineSelectOp(AffineSelectKind, PenguinOp):
+    """Masks as `nki.affine_select` does, counting in the order of the indices.
+
+    ```mlir
+    func.func @causal_mask(%x: memref<128x128xf32, "sbuf">) {
+      penguin.affine_select {engine = "gpsimd", pattern = [[-1, 128]], channel_multiplier = 1,
+           cmp_op = "greater_equal", on_false_value = -3.0e38}
+          indices(p < 128, f < 128) dst(%x[p, f]) on_true_tile(%x[p, f])
+      return
+    }
+    ```
+    """
+
+    name = "penguin.affine_select"

@@ -28,23 +28,24 @@ from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.support.diagnostics import TilewrightError
 
 __all__ = [
-    "activation", "activation_reduce", "constants", "dge_mode", "dma_copy", "dma_engine",
-    "dma_transpose", "engine", "get_nc_version", "gpsimd_engine", "iota", "matmul_perf_mode",
-    "memset", "nc_matmul", "nc_matmul_sparse", "nc_stream_shuffle", "nc_transpose", "nc_version",
-    "oob_mode", "reciprocal", "reduce_cmd", "scalar_engine", "scalar_tensor_tensor", "tensor_copy",
-    "tensor_engine", "tensor_reduce", "tensor_scalar", "tensor_tensor", "tensor_tensor_scan",
-    "unknown_engine", "vector_engine",
+    "activation", "activation_reduce", "affine_select", "constants", "dge_mode", "dma_copy",
+    "dma_engine", "dma_transpose", "engine", "get_nc_version", "gpsimd_engine", "iota",
+    "matmul_perf_mode", "memset", "nc_matmul", "nc_matmul_sparse", "nc_stream_shuffle",
+    "nc_transpose", "nc_version", "oob_mode", "reciprocal", "reduce_cmd", "scalar_engine",
+    "scalar_tensor_tensor", "tensor_copy", "tensor_engine", "tensor_reduce", "tensor_scalar",
+    "tensor_scalar_reduce", "tensor_tensor", "tensor_tensor_scan", "unknown_engine",
+    "vector_engine",
 ]  # fmt: skip
 
 __getattr__ = module_getattr(
     "nki.isa",
     __all__,
-    lacking="""activate2 affine_select bn_aggr bn_stats core_barrier dma_compute dropout exponential
+    lacking="""activate2 bn_aggr bn_stats core_barrier dma_compute dropout exponential
     get_nc_sub_version local_gather max8 nc_find_index8 nc_match_replace8 nc_matmul_mx nc_n_gather
     nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
     register_load register_move register_store rng select_reduce sendrecv sequence_bounds
     set_rng_seed tensor_copy_predicated tensor_partition_reduce tensor_scalar_cumulative
-    tensor_scalar_reduce topk VirtualRegister""",
+    topk VirtualRegister""",
     older="tensor_copy_dynamic_dst tensor_copy_dynamic_src",
 )
 
@@ -209,6 +210,28 @@ def iota(
     )
 
 
+def affine_select(
+    dst: Tensor,
+    pattern: Sequence[Sequence[int]],
+    channel_multiplier: int,
+    on_true_tile: Tensor,
+    on_false_value: float,
+    cmp_op: Any = None,
+    offset: int = 0,
+    name: _Name = None,
+) -> None:
+    record(
+        nki.AffineSelectOp,
+        dst=dst,
+        on_true_tile=on_true_tile,
+        pattern=pattern,
+        offset=offset,
+        channel_multiplier=channel_multiplier,
+        on_false_value=on_false_value,
+        cmp_op=_operator(cmp_op),
+    )
+
+
 def tensor_tensor(
     dst: Tensor,
     data1: Tensor,
@@ -294,6 +317,21 @@ def tensor_reduce(
     listed = map(as_integer, axis if isinstance(axis, Sequence) else [axis])
     axes = [each + data.ndim if each < 0 else each for each in listed]
     record(nki.TensorReduceOp, dst=dst, data=data, op=_operator(op), axis=axes, negate=bool(negate))
+
+
+def tensor_scalar_reduce(
+    dst: Tensor,
+    data: Tensor,
+    op0: Any,
+    operand0: _Scalar,
+    reduce_op: Any,
+    reduce_res: Tensor,
+    reverse0: bool = False,
+    name: _Name = None,
+) -> None:
+    """Runs, and is timed, as two instructions. The hardware has one."""
+    tensor_scalar(dst, data, op0, operand0, reverse0)
+    tensor_reduce(reduce_res, reduce_op, dst, range(1, dst.ndim))
 
 
 def activation(

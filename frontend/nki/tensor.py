@@ -63,8 +63,10 @@ class Tensor(StridedView):
             is_on_chip = dst.memory.is_on_chip and value.memory.is_on_chip
             record(nki.TensorCopyOp if is_on_chip else nki.DmaCopyOp, dst=dst, src=value)
 
-    def __iadd__(self, other: "Tensor") -> Self:
+    def __iadd__(self, other: object) -> Self:
         """`total += nc_matmul_sparse(...)`, which has no other way to accumulate."""
+        if not isinstance(other, Tensor):
+            self._refuse_operator()
         if self.memory is other.memory is Memory.PSUM:
             staged = ndarray(other.shape, other.dtype)
             staged[...], other = other, staged

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, FloatAttr, IntegerAttr, StringAttr, i1
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, IntegerAttr, StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
@@ -16,6 +16,7 @@ from tilewright.analysis.views import view_access
 from tilewright.dialects import nki
 from tilewright.dialects.checked_op import SEGMENTS
 from tilewright.dialects.memrefs import element_type_of, memref_type
+from tilewright.dialects.neuron.properties import Integers, integers
 from tilewright.frontend.nki import isa as instructions
 from tilewright.frontend.nki.constants import DTYPE_NAMES, DTYPES
 from tilewright.frontend.printing.integers import index_text
@@ -77,8 +78,8 @@ def _constant(name: str, value: Attribute) -> str:
     if isa(value, ArrayAttr[Attribute]):
         items = [_constant(name, item) for item in value]
     else:
-        assert isa(value, DenseArrayBase)
-        items = [str(item) for item in value.get_values()]
+        assert isa(value, Integers)
+        items = [str(item) for item in integers(value)]
     if len(items) > 2 and len(set(items)) == 1 and name == "shuffle_mask":
         return f"[{items[0]}] * {len(items)}"
     return f"({', '.join(items)})" if name.startswith("tile_") else f"[{', '.join(items)}]"

@@ -14,6 +14,7 @@ from tilewright.frontend.tracing.steps import make_step
 from tilewright.frontend.tracing.storage import Family, Step, Storage
 from tilewright.frontend.tracing.views import StridedView
 from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.neuron import addresses
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.tiles import Memory, check_partition_count, check_start_partition
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, located
@@ -76,6 +77,10 @@ class Recording:
                 check_partition_count(name or "the tile", shape)
             family = Family(name or None, place.location, memory, element_type, shape, partition)
             self.families[key] = family
+        if address is not None:
+            taken = addresses.Place(memory, address[1], family.row_bytes, address[0], shape[0])
+            with located(None, "the allocation "):
+                taken.check(family.name or "the tile", element_type.size, self.generation)
         return Storage(family, byte)
 
     def add(self, kind: type[nki.NkiOp], arguments: dict[str, object], frame: FrameType) -> None:

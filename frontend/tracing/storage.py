@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StringAttr
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, StringAttr
 from xdsl.ir import Attribute
 from xdsl.parser import Parser
 
@@ -51,7 +51,10 @@ class Family:
         return prod(self.shape[self.memory.is_on_chip :]) * self.element_type.size
 
     def memref(
-        self, shape: tuple[int, ...], element_type: ElementType, layout: Attribute | None = None
+        self,
+        shape: tuple[int, ...],
+        element_type: ElementType,
+        layout: StridedLayoutAttr | None = None,
     ) -> MemRefType:
         """The type of a buffer or a view in this family's memory."""
         space = StringAttr(self.memory.lower()) if self.memory.is_on_chip else NoneAttr()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 from operator import index as as_integer
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from tilewright.frontend.tracing.storage import Storage
 from tilewright.hardware.element_types import ElementType
@@ -68,7 +68,7 @@ class StridedView:
         return type(self)(self.storage, self.element_type, offset, shape, strides)
 
     def __getitem__(self, key: Any) -> Self:
-        keys: tuple[Any, ...] = key if type(key) is tuple else (key,)
+        keys = cast("tuple[Any, ...]", key if type(key) is tuple else (key,))
         if len(keys) != len(self.shape) or ... in keys:
             keys = self._completed(keys)
         offset, dim = self.offset, -1
@@ -82,15 +82,11 @@ class StridedView:
                 if not dim and self.memory.is_on_chip:
                     shape, strides = (1,), (stride,)
                 continue
-            start, stop = key.start, key.stop
-            if start is None and stop is None:
-                start, stop = 0, extent
-            if (
-                type(start) is type(stop) is int
-                and key.step is None
-                and 0 <= start < stop <= extent
-            ):
-                shape, strides = shape + (stop - start,), strides + (stride,)  # noqa: RUF005
+            start: Any = 0 if key.start is None else key.start
+            stop: Any = extent if key.stop is None else key.stop
+            is_plain = type(start) is type(stop) is int and key.step is None
+            if is_plain and 0 <= start < stop <= extent:
+                shape, strides = (*shape, stop - start), (*strides, stride)
             else:
                 start, stop, step = self._range(key, dim)
                 shape, strides = (*shape, len(range(start, stop, step))), (*strides, stride * step)

@@ -18,6 +18,7 @@ from tilewright.hardware.neuron.operators import (
     ARITHMETIC_OPERATORS,
     BINARY_OPERATORS,
     BITWISE_OPERATORS,
+    COMPARISONS,
     REDUCTIONS,
     check_bitwise_types,
     check_operator,
@@ -262,3 +263,21 @@ class Iota(Elementwise):
                 f"{MAX_FREE_DIMENSIONS} pairs whose counts multiply to {self.dst.free_size}, "
                 "the free size of dst"
             )
+
+
+@dataclass(frozen=True)
+class AffineSelect(Iota):
+    """Keeps an element where the integer that an iota would write compares true with 0."""
+
+    on_true_tile: Tile
+    on_false_value: int | float
+    comparison: str
+
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.on_true_tile,)
+
+    def check(self, generation: Generation) -> None:
+        self.on_true_tile.check(Memory.SBUF)
+        super().check(generation)
+        check_operator(self.comparison, COMPARISONS)

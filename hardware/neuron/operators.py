@@ -6,9 +6,10 @@ from tilewright.hardware.neuron.tiles import Tile
 from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
 
 BITWISE_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 ARITHMETIC_OPERATORS = (
     *("add", "subtract", "multiply", "divide", "maximum", "minimum", "power", "abs_max", "abs_min"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+    *COMPARISONS,
     *("logical_and", "logical_or", "logical_xor"),
 )
 BINARY_OPERATORS = (*ARITHMETIC_OPERATORS, *BITWISE_OPERATORS)

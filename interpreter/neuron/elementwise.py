@@ -7,6 +7,7 @@ import numpy as np
 from tilewright.hardware.element_types import ELEMENT_TYPES, F32, ElementType
 from tilewright.hardware.neuron.arithmetic import (
     Activation,
+    AffineSelect,
     Iota,
     Reciprocal,
     Scalar,
@@ -137,12 +138,26 @@ def scan(instruction: TensorTensorScan, site: Site) -> Consumer:
     return apply
 
 
-def iota(instruction: Iota, site: Site) -> Consumer:
-    axes = [(instruction.channel_multiplier, instruction.dst.partitions), *instruction.pattern]
+def _integers(instruction: Iota) -> Array:
+    """As `[partitions, free]`, wrapped to 32 bits."""
+    partitions = instruction.dst.partitions
     values: Array = np.array(instruction.offset % 2**32)
-    for step, length in axes:
+    for step, length in [(instruction.channel_multiplier, partitions), *instruction.pattern]:
         values = np.add.outer(values, np.arange(length) * (step % 2**32))
-    wrapped, target = values.astype(np.int32), instruction.dst.element_type
+    return values.astype(np.int32).reshape(partitions, -1)
+
+
+def affine_select(instruction: AffineSelect, site: Site) -> Consumer:
+    is_kept = binary_operator(instruction.comparison)(_integers(instruction), np.zeros(1)) != 0
+    choices = (instruction.on_true_tile, instruction.on_false_value)
+    on_true, on_false = (_reader(instruction, choice) for choice in choices)
+    return lambda action: _write(
+        action.views[0], np.where(is_kept, on_true(action), on_false(action))
+    )
+
+
+def iota(instruction: Iota, site: Site) -> Consumer:
+    wrapped, target = _integers(instruction), instruction.dst.element_type
     if not target.is_float and target.size >= _I32.size:
         # These hold every value, which a cast through float32 would not keep.
         wrapped, source = wrapped.astype(decoded_dtype(target)), target

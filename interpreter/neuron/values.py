@@ -34,7 +34,12 @@ def _arithmetic(instruction: Instruction, site: Site) -> Consumer:
 
 for _meaning in (
     *(elementwise.tensor_tensor, elementwise.staged, elementwise.activation, elementwise.iota),
-    *(elementwise.reciprocal, elementwise.tensor_reduce, elementwise.scan),
+    *(
+        elementwise.reciprocal,
+        elementwise.tensor_reduce,
+        elementwise.affine_select,
+        elementwise.scan,
+    ),
     *(movement.transpose, movement.stream_shuffle, movement.indirect_dma),
 ):
     _arithmetic.register(_meaning)

@@ -18,6 +18,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("kernels", "nki"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

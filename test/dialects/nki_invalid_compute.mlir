@@ -113,6 +113,15 @@ func.func @iota_count(%x: memref<128x64xf32, "sbuf">) {
 
 // -----
 
+func.func @select_without_comparison(%x: memref<128x64xf32, "sbuf">) {
+  // expected-error @+1 {{does not take the operator 'add', expected equal}}
+  nki.affine_select dst(%x) on_true_tile(%x)
+      {pattern = [[1, 64]], cmp_op = "add", on_false_value = 0.0}
+  return
+}
+
+// -----
+
 func.func @large_transpose_to_sbuf(%x: memref<128x64xf32, "sbuf">, %y: memref<64x128xf32, "sbuf">) {
   // expected-error @+1 {{goes from SBUF to SBUF, expected SBUF to PSUM for a tile larger than [32, 32]}}
   nki.nc_transpose dst(%y) data(%x)

@@ -145,6 +145,12 @@ def test_iota_is_exact_beyond_float32():
     np.testing.assert_array_equal(run(body, (40, 30), "i32"), expected.reshape(40, 30))
 
 
+def test_affine_select():
+    body = """nki.affine_select dst(%out) on_true_tile(%x) {pattern = [[-1, 30]], offset = 2,
+        channel_multiplier = 1, cmp_op = "greater_equal", on_false_value = 0.0}"""
+    np.testing.assert_array_equal(run(body, (40, 30), x=X), np.tril(FLAT, 2))
+
+
 def test_transposes():
     on_tensor = run("nki.nc_transpose dst(%out) data(%x)", (30, 8, 5), space="psum", x=X)
     np.testing.assert_array_equal(on_tensor, FLAT.T.reshape(30, 8, 5))

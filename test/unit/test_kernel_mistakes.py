@@ -74,8 +74,8 @@ MISTAKES = {
     ),
     "returned tile": ("return wide  # here", "returns wide, which is in SBUF"),
     "address past the end": (
-        "t = nl.ndarray((128, 512), nl.float32, address=(0, 212000))  # here\nnisa.memset(t, 0)",
-        "212000",
+        "for i in range(200):\n  t = nl.ndarray((128, 512), x.dtype, address=(0, i * 2048))  # here",
+        "XX",
     ),
     "lacking call": ("nisa.max8(small, wide)  # here", "nki.isa.max8 is not supported"),
     "lacking operator": ("nisa.activation(wide, nl.prelu, wide)  # here", "nki.language.prelu is"),

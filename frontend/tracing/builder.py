@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tilewright.analysis.indices import Axis, Index, Quotient, Remainder, symbols_of, weighted_sum
 from tilewright.analysis.slices import Slice, as_slices
@@ -165,7 +165,10 @@ class _Builder:
         if index == Index.of(symbols[0]):
             return symbols[0]
         if index not in self.values:
-            found = AffineMapAttr(AffineMap(0, len(symbols), (index.to_affine(symbols),)))
+            # MLIR takes a loop's variable only as a dimension.
+            dims = [AffineExpr.dimension(position) for position in range(len(symbols))]
+            result = index.to_affine(symbols).replace_dims_and_symbols((), dims)
+            found = AffineMapAttr(AffineMap(len(dims), 0, (result,)))
             self.values[index] = self._add(affine.ApplyOp(symbols, found)).result
         return self.values[index]
 

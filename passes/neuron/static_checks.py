@@ -1,6 +1,7 @@
 """Checks at compile time what a lowering is about to make invisible."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
@@ -18,6 +19,12 @@ from tilewright.support.diagnostics import TilewrightError
 
 def check_every_execution(op: Operation, index: Index, check: Callable[[int], None]) -> bool:
     """Calls `check` with each value that `index` takes at `op`; false if they cannot be known."""
+    if not index.terms:
+        with suppress(
+            TilewrightError
+        ):  # A failure is left to the replay, which knows if `op` runs.
+            check(index.constant)
+            return True
     try:
         replay = Replay([op], index.values())
         if replay.open_loops:

@@ -74,8 +74,9 @@ MISTAKES = {
     ),
     "returned tile": ("return wide  # here", "returns wide, which is in SBUF"),
     "address past the end": (
-        "for i in range(200):\n  t = nl.ndarray((128, 512), x.dtype, address=(0, i * 2048))  # here",
-        "XX",
+        "for i in range(200):\n  nl.ndarray((128, 512), x.dtype, address=(0, i * 2048))  # here",
+        "address 210944 with 2048 bytes per partition, so it reaches [210944, 212992), expected a "
+        "range within [0, 212984) on trn2 (229376 less 16392 reserved) (at i = 103)",
     ),
     "lacking call": ("nisa.max8(small, wide)  # here", "nki.isa.max8 is not supported"),
     "lacking operator": ("nisa.activation(wide, nl.prelu, wide)  # here", "nki.language.prelu is"),

@@ -25,7 +25,9 @@ from xdsl.traits import SymbolTable
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import counters_of
+from tilewright.dialects.fixed_arguments import FIXED_VALUE
 from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.placement import attributes_of, set_attributes
 from tilewright.hardware.strides import filled_steps, is_contiguous
 
 Size: TypeAlias = int | tuple[int, ...] | None
@@ -40,7 +42,7 @@ class NeedsSizes(ModulePass, ABC):
 class Specialise(ModulePass):
     """Gives memref arguments static types, and makes constants of the integers that index them.
 
-    Those integers stay in the signature, unused.
+    Those integers stay in the signature, with a record of the value that they must be given.
     """
 
     name = "specialise-sizes"
@@ -67,6 +69,7 @@ def _fixed(argument: SSAValue, value: int) -> Operation:
     assert isa(argument.type, IntegerType | IndexType)
     constant = arith.ConstantOp(IntegerAttr(value, argument.type))
     argument.replace_all_uses_with(constant.result)
+    set_attributes(argument, {**attributes_of(argument), FIXED_VALUE: constant.value})
     return constant
 
 

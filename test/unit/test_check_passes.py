@@ -1,0 +1,128 @@
+"""`--check-passes` admits the rounding that a pass declares, and no more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from levels import compile_text, normal
+from nests import Nest
+from products import Product
+from xdsl.dialects import affine, arith
+from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.ir.affine import AffineMap
+from xdsl.passes import ModulePass
+
+from tilewright import TilewrightError
+from tilewright.dialects import nki
+from tilewright.passes.gemm.raising import RaiseGemm
+from tilewright.passes.linalg.linalg_to_nki import ConvertLinalgToNki
+from tilewright.tools.check_passes import check_passes
+from tilewright.tools.registry import Registry
+
+
+def check(text, step, arguments):
+    check_passes(
+        Registry().context(), compile_text(text).module, [step], None, arguments, None, None
+    )
+
+
+def drop_last_iteration(loop):
+    (upper,) = loop.upperBoundMap.data.eval((), ())
+    loop.upperBoundMap = AffineMapAttr(AffineMap.constant_map(upper - 1))
+
+
+@dataclass(frozen=True)
+class DropsATile(ConvertLinalgToNki):
+    """In the last block of K."""
+
+    def apply(self, ctx, op):
+        super().apply(ctx, op)
+        loops = (found.parent_op() for found in op.walk() if isinstance(found, nki.NcMatmulOp))
+        drop_last_iteration(next(loop for loop in loops if isinstance(loop, affine.ForOp)))
+
+
+@dataclass(frozen=True)
+class RoundsInSecret(ConvertLinalgToNki):
+    def apply(self, ctx, op):
+        ConvertLinalgToNki(operands="tf32").apply(ctx, op)
+
+
+@pytest.mark.parametrize(
+    ("stored", "operands", "result", "is_positive"),
+    [
+        ("f32", "keep", "f32", False),
+        ("f32", "keep", "f32", True),
+        ("f32", "tf32", "f32", True),
+        ("f32", "bf16", "f32", False),
+        ("f32", "fp8", "f32", True),
+        ("bf16", "keep", "bf16", False),
+        ("f16", "keep", "f16", False),
+        ("f8E5M2", "keep", "bf16", False),
+    ],
+)
+def test_a_dropped_tile_of_a_long_sum_is_found(stored, operands, result, is_positive, capsys):
+    product = Product(3, 5, 100_000, (), (stored, stored, result), ("transposed", "plain", "plain"))
+    arguments = product.arguments()
+    if is_positive:
+        arguments[:2] = map(np.abs, arguments[:2])
+    check(product.text(), ConvertLinalgToNki(operands=operands), arguments)
+    assert "values within" in capsys.readouterr().out
+    with pytest.raises(
+        TilewrightError, match=r"changes the values: .* of arg2 differ by more than"
+    ):
+        check(product.text(), DropsATile(operands=operands), arguments)
+
+
+def test_rounding_that_is_not_declared_is_found():
+    product = Product(3, 5, 1000)
+    with pytest.raises(TilewrightError, match="of a run with sums kept wide"):
+        check(product.text(), RoundsInSecret(), product.arguments())
+
+
+@pytest.mark.parametrize("operands", ["bf16", "fp8"])
+def test_a_sum_may_round_either_way_on_its_way_into_the_next_product(operands, capsys):
+    text = """!m = memref<300x300xf32>
+    func.func @chain(%a: !m, %b: !m, %t: !m, %c: !m) {
+      linalg.matmul ins(%a, %b : !m, !m) outs(%t : !m)
+      linalg.matmul ins(%t, %b : !m, !m) outs(%c : !m)
+      return
+    }"""
+    check(text, ConvertLinalgToNki(operands=operands), list(normal(4, 300, 300)))
+    assert "of a run with operands rounded to" in capsys.readouterr().out
+
+
+@dataclass(frozen=True)
+class RaisesTooLittle(RaiseGemm):
+    def apply(self, ctx, op):
+        drop_last_iteration([loop for loop in op.walk() if isinstance(loop, affine.ForOp)][-1])
+        super().apply(ctx, op)
+
+
+def test_a_reordered_sum_is_compared_in_f64(capsys):
+    nest = Nest({"i": 4, "j": 5, "k": 300}, has_alpha=True, is_reversed=True, init="beta")
+    arguments = nest.arguments(np.random.default_rng(0))
+    arguments[:3] = (normal(*given.shape) for given in arguments[:3])
+    check(nest.text(), RaiseGemm(), arguments)
+    assert "when both programs compute in f64" in capsys.readouterr().out
+    with pytest.raises(TilewrightError, match="20 of the 20 elements of arg2 differ"):
+        check(nest.text(), RaisesTooLittle(), arguments)
+
+
+@dataclass(frozen=True)
+class DropsAdditions(ModulePass):
+    name = "drop-additions"
+
+    def apply(self, ctx, op):
+        for addition in [found for found in op.walk() if isinstance(found, arith.AddfOp)]:
+            addition.result.replace_all_uses_with(addition.lhs)
+
+
+def test_a_pass_that_declares_nothing_must_keep_the_sign_of_zero():
+    text = """func.func @f(%x: f32) -> f32 {
+      %zero = arith.constant 0.0 : f32
+      %y = arith.addf %x, %zero : f32
+      return %y : f32
+    }"""
+    check(text, DropsAdditions(), [1.0])
+    with pytest.raises(TilewrightError, match=r"is -0\.0, expected 0\.0"):
+        check(text, DropsAdditions(), [-0.0])

@@ -119,7 +119,7 @@ def _write_elementwise(builder: Builder, finisher: Finisher, m: Axis, n: Axis, i
         for rows in builder.split("row", m.extent, PARTITIONS):
             with finisher.row(rows, columns) as finish:
                 for part in builder.split("part", columns.size, BANK_COLUMNS):
-                    finish(part, ())
+                    finish(part, (), True)
 
 
 def _replace(kernel: Kernel, builder: Builder) -> None:

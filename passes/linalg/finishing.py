@@ -29,8 +29,9 @@ from tilewright.passes.linalg.kernels import Kernel
 from tilewright.passes.linalg.tensors import Tensor
 from tilewright.passes.linalg.transfers import Hbm
 
-FinishTile: TypeAlias = Callable[[Span, Sequence[SSAValue]], None]
-"""Takes some of a row's columns, and the tiles that add up to the product there."""
+FinishTile: TypeAlias = Callable[[Span, Sequence[SSAValue], bool], None]
+"""Takes some of a row's columns, the tiles that add up to the product there, and whether Scalar
+may do the copies."""
 
 
 class Finisher:
@@ -73,11 +74,8 @@ class Finisher:
                 self._load(tensor, Span.whole(self._height), columns)
 
     @contextmanager
-    def row(self, rows: Span, columns: Span, is_shared: bool = False) -> Generator[FinishTile]:
-        """A row of tiles is stored at once, since a DMA needs long runs.
-
-        `is_shared` has two engines copy the sums, which must be the result as they are.
-        """
+    def row(self, rows: Span, columns: Span) -> Generator[FinishTile]:
+        """A row of tiles is stored at once, since a DMA needs long runs."""
         builder, output = self._builder, self._kernel.output
         for tensor in self._inputs:
             if self._m in tensor.steps:
@@ -85,7 +83,7 @@ class Finisher:
         staged = builder.tile(f"{output.name}_out", (rows.size, columns.size), output.element_type)
         height = Span.whole(rows.size)
 
-        def finish(part: Span, sums: Sequence[SSAValue]) -> None:
+        def finish(part: Span, sums: Sequence[SSAValue], on_scalar: bool) -> None:
             tiles: dict[Expression, SSAValue] = {Scalar(tile): tile for tile in sums}
             total = reduce(partial(applied, "add"), tiles) if tiles else Sum()
             narrow: dict[Expression, SSAValue] = {}
@@ -97,24 +95,10 @@ class Finisher:
             value = substituted(
                 self._kernel.unrounded, lambda leaf: total if leaf == Sum() else leaf
             )
-            writer = TileWriter(builder, self._generation, tiles, narrow)
+            writer = TileWriter(builder, tiles, narrow, self._generation, on_scalar)
             writer.write(value, builder.part(staged, [height, part]))
 
-        def share(part: Span, sums: Sequence[SSAValue]) -> None:
-            half = part.size // 2
-            for engine, some in (
-                ("vector", Span.whole(half)),
-                ("scalar", Span(Index(half), part.size - half)),
-            ):
-                dst, src = (
-                    builder.part(staged, [height, some.within(part)]),
-                    builder.part(sums[0], [height, some]),
-                )
-                builder.instruction(nki.TensorCopyOp, dst=dst, src=src, engine=engine)
-
-        yield lambda part, sums: (share if is_shared and len(sums) == 1 < part.size else finish)(
-            part, sums
-        )
+        yield finish
         target = self._hbm.block(output, {self._m: rows, self._n: columns})
         builder.instruction(nki.DmaCopyOp, dst=target, src=staged)
 

@@ -50,12 +50,15 @@ class TileWriter:
     def __init__(
         self,
         builder: Builder,
-        generation: Generation,
         tiles: Mapping[Expression, SSAValue],
         columns: Mapping[Expression, SSAValue],
+        generation: Generation,
+        on_scalar: bool,
     ) -> None:
         """The expression's leaves are in `tiles` or, as an f32 a partition, in `columns`."""
         self._builder, self._generation = builder, generation
+        # Scalar is no slower at copies, and leaves Vector free for sums and transposes.
+        self._copier = "scalar" if on_scalar and generation.has_scalar_engine_copy else None
         self._values = {**tiles, **columns}
         self._reaches = dict.fromkeys(tiles, _Reach.TILE) | dict.fromkeys(columns, _Reach.COLUMN)
         self._uses = Counter[Expression]()
@@ -100,9 +103,7 @@ class TileWriter:
             self._copy(dst, self._values[node])
 
     def _copy(self, dst: SSAValue, src: SSAValue) -> None:
-        # Scalar is no slower at this, and leaves Vector free for sums and transposes.
-        engine = "scalar" if self._generation.has_scalar_engine_copy else None
-        self._builder.instruction(nki.TensorCopyOp, dst=dst, src=src, engine=engine)
+        self._builder.instruction(nki.TensorCopyOp, dst=dst, src=src, engine=self._copier)
 
     def _tile(self, node: Expression) -> SSAValue:
         if isinstance(node, float):

@@ -161,16 +161,19 @@ class ProductWriter:
                         )
 
     def _finish(self, stationary: _Panel, moving: _Panel, partials: SSAValue | None) -> None:
+        product = self._product
         for rows in self._row_tiles(stationary):
-            with self._finisher.row(
-                rows.within(stationary.span), moving.span, self._product.shares_readout
-            ) as finish:
+            with self._finisher.row(rows.within(stationary.span), moving.span) as finish:
                 for columns in self._column_tiles(moving):
                     sums = [self._multiply(stationary, moving, rows, columns, self._last_depth)]
                     if partials is not None:
                         in_block = rows.within(stationary.part), columns.within(moving.part)
                         sums.append(self._partial(partials, *in_block))
-                    finish(columns, sums)
+                    turn = (
+                        columns.start // product.tile_n % 2 if product.shares_readout else Index()
+                    )
+                    for on_scalar in self._builder.is_equal(turn, 0):
+                        finish(columns, sums, on_scalar)
 
     def _partial(self, partials: SSAValue, rows: Span, columns: Span) -> SSAValue:
         number = rows.start // self._product.tile_m

@@ -182,12 +182,11 @@ class Estimator:
         whole, rest = divmod(depth, product.tile_k)
         matmuls = ceil_divide(whole, product.tiles_per_matmul) + bool(rest)
         steps = max(product.finishing_steps + has_partials, 1) if is_last else 1
+        engines = 1 + (product.shares_readout and n > product.tile_n)
         for row_count, rows in pieces(m, product.tile_m):
             for column_count, columns in pieces(n, product.tile_n):
                 tensor = matmuls * self._matmul_ns(rows, columns, product.moving.tile_type)
-                tile = Work(
-                    0, tensor, steps * self._vector_ns(columns / (1 + product.shares_readout))
-                )
+                tile = Work(0, tensor, steps * self._vector_ns(columns) / engines)
                 work = work.plus(tile, row_count * column_count)
             for matrix in (product.output, *product.extras) if is_last else ():
                 if matrix.row_step:

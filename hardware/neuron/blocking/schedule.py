@@ -103,7 +103,7 @@ class Product:
 
     @cached_property
     def shares_readout(self) -> bool:
-        """Whether sums come so fast that Vector and Scalar should each copy out half a tile."""
+        """Whether sums come so fast that Vector and Scalar should take turns to copy them out."""
         is_plain = (
             not (self.finishing_steps or self.extras) and self.generation.has_scalar_engine_copy
         )
@@ -112,7 +112,7 @@ class Product:
             is_plain
             and is_quick
             and self.output.element_type.size < F32.size
-            and self.n >= BANK_COLUMNS
+            and self.n > BANK_COLUMNS
         )
 
     @property

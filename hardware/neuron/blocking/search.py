@@ -74,7 +74,7 @@ def _loadings(product: Product) -> Iterator[Loading]:
     yield Loading.TILES
     if product.k >= 2 * product.tile_k and any(o.matrix.row_step == o.width for o in operands):
         yield Loading.INTERLEAVED
-    # On trn1, AWS documents a transposing DMA as far slower than a plain one.
+    # AWS documents hardware for it from trn2, where exact transposes also begin.
     if product.generation.has_exact_transpose and any(
         is_transposed_by_dma(operand, Loading.DMA_TRANSPOSE) for operand in operands
     ):

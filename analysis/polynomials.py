@@ -62,8 +62,8 @@ class Application:
             return describe_inequality(self.arguments[0])
         if self.function == "andi":
             return " and ".join(map(str, self.arguments))
-        if self.function == "floordiv":
-            return f"({' floordiv '.join(side.as_factor() for side in self.arguments)})"
+        if self.function in ("floordiv", "mod"):
+            return f"({f' {self.function} '.join(side.as_factor() for side in self.arguments)})"
         return f"{self.function.rpartition('.')[2]}({', '.join(map(str, self.arguments))})"
 
 
@@ -162,6 +162,8 @@ class Polynomial:
         whole, rest = self.multiples_of(divisor)
         if not rest or (is_nonnegative(rest) and is_nonnegative(divisor - rest - 1)):
             return whole
+        if is_nonnegative(rest + divisor) and is_nonnegative(-rest - 1):
+            return whole - 1
         if len(parts := alternatives(rest)) > 1:
             return whole + minimum(part // divisor for part in parts)
         return whole + Polynomial.of(Application("floordiv", (rest, divisor)))
@@ -227,14 +229,30 @@ class Polynomial:
         return Polynomial(terms)
 
     def __str__(self) -> str:
-        text = ""
-        for monomial, factor in sorted(self.terms.items(), key=lambda t: (not t[0], t[1] < 0)):
+        text, terms = "", self._with_remainders().terms
+        for monomial, factor in sorted(terms.items(), key=lambda t: (not t[0], t[1] < 0)):
             parts = sorted(atom_name(atom) for atom, power in monomial for _ in range(power))
             parts += [str(abs(factor))] if abs(factor) != 1 or not parts else []
             text += f" {'-' if factor < 0 else '+'} {' * '.join(parts)}"
         return ("-" * text.startswith(" -") + text[3:]) or "0"
 
     __repr__ = __str__
+
+    def _with_remainders(self) -> "Polynomial":
+        """For display: `a - (a floordiv b) * b` as `a mod b`."""
+        for atom in self.outer_atoms():
+            if isinstance(atom, Application) and atom.function == "floordiv":
+                dividend, divisor = atom.arguments
+                times = (-self.coefficient(atom)).over(divisor)
+                if times and (dividend * times).terms.items() <= self.terms.items():
+                    remainder = Polynomial.of(Application("mod", atom.arguments))
+                    return self + (remainder - dividend + Polynomial.of(atom) * divisor) * times
+        return self
+
+    def bare(self) -> str:
+        """As text, without parentheses around the whole."""
+        text = str(self)
+        return text[1:-1] if self._with_remainders().atom and text.startswith("(") else text
 
     def as_factor(self) -> str:
         return f"({self})" if self.constant is None and self.atom is None else str(self)

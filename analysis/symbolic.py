@@ -91,7 +91,7 @@ class Element:
     def __str__(self) -> str:
         if self.subscripts is None:
             return f"{self.array} at offset {self.address}"
-        return f"{self.array}[{', '.join(map(str, self.subscripts))}]"
+        return f"{self.array}[{', '.join(subscript.bare() for subscript in self.subscripts)}]"
 
 
 class IndexAnalysis:

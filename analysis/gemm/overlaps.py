@@ -50,6 +50,10 @@ def check_overlap(
             bounded_reach += (_bounded(inner, element, sizes) - 1) * step
             if is_nonnegative(-bounded_reach + stride - 1):
                 continue
+            if not all(s.is_linear_in([inner.axis]) for s in element.subscripts or ()):
+                # The inner axis has joined two dimensions, and the outer moves along one of them.
+                detail = f"{shown} is a sliding window along {outer.axis}, as in a convolution"
+                raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
             if is_nonnegative(reach - stride) or stride < _LIKELY_ROW * scale:
                 raise _too_close(shown, outer, strides[outer], inner, op)
             detail = (

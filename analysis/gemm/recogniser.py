@@ -57,7 +57,8 @@ def _findings(function: Function, statement: Statement) -> Sequence[Finding]:
             return inner
         if is_kernel(op):
             return inner
-    shape = Shape(function, statement)
+    if (shape := Shape(function, statement)).never_runs:
+        return []
     try:
         roles = assign_roles(shape)
         for rejection in interferences(shape):

@@ -112,11 +112,13 @@ def _check_split(shape: Shape) -> None:
         return
     if divided := next((axis for axis in shape.sweep.axes if axis.digit is not None), None):
         raise bad_division(shape, divided)
-    what = "a matrix-vector product" if rows or columns else "a dot product"
+    matrix, vector = (FIRST, SECOND) if rows else (SECOND, FIRST)
     if shape.has_overlap:
-        what = "a sliding window, as in a convolution"
-    vector = SECOND if rows else FIRST
-    detail = f"it is {what}: no index of {shape.shown(OUTPUT)} is in {shape.shown(vector)} alone"
+        detail = f"it is a convolution of {shape.shown(FIRST)} and {shape.shown(SECOND)}"
+    elif rows or columns:
+        detail = f"it is a matrix-vector product: {shape.shown(matrix)} times {shape.shown(vector)}"
+    else:
+        detail = f"it is a dot product of {shape.shown(FIRST)} and {shape.shown(SECOND)}"
     raise Rejection(Reason.NO_ROW_COLUMN_SPLIT, detail, shape.op(vector))
 
 

@@ -73,6 +73,12 @@ class Shape:
         return False
 
     @property
+    def never_runs(self) -> bool:
+        """As the remainder loop of an unrolling that divides evenly."""
+        extents = (self.sweep.extent(axis) for axis in self.sweep.axes if axis not in self.summed)
+        return any(extent is not None and is_nonnegative(-extent) for extent in extents)
+
+    @property
     def is_reduction(self) -> bool:
         """Whether more than one term goes to an element, or was evidently meant to."""
         output = self.sweep.elements[OUTPUT].address

@@ -1,6 +1,6 @@
 """`gemm-advice`: a remark for each reduction."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from xdsl.context import Context
@@ -9,9 +9,11 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tilewright.analysis.control import ancestors
-from tilewright.analysis.gemm import Gemm, Matrix, NearMiss, functions_in
+from tilewright.analysis.effects import Effects
+from tilewright.analysis.gemm import Finding, Gemm, Matrix, NearMiss, functions_in
 from tilewright.analysis.gemm.expressions import Read, Total, without_casts
 from tilewright.analysis.gemm.reasons import EXPLANATIONS
+from tilewright.analysis.lookups import Lookup, recognise_lookup
 from tilewright.dialects.architecture import architecture_of
 from tilewright.passes.gemm.findings import findings_of
 from tilewright.passes.gemm.units import comparisons, fit
@@ -20,10 +22,7 @@ from tilewright.support.locations import location_of
 
 SILENCER = "tilewright.no_gemm_advice"
 
-_GATHER_HINT = (
-    "a gather or a scatter suits the TPU's SparseCore, not a matrix unit: "
-    "see convert-gather-to-sparsecore"
-)
+_SPARSECORE = "look-ups suit the TPU's SparseCore; see convert-gather-to-sparsecore"
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,15 @@ class GemmAdvice(ModulePass):
 
     def _advise(self, function: Operation) -> Iterator[tuple[Diagnostic, bool]]:
         architecture = architecture_of(function)
-        for finding in findings_of(function):
+        findings = list(findings_of(function))
+        for finding in findings:
             if isinstance(finding, Gemm):
                 yield _on_gemm(finding, architecture), True
                 yield from ((remark, False) for remark in _on_producers(finding))
             elif self.near_misses:
                 yield _on_near_miss(finding), True
+        if self.near_misses:
+            yield from ((remark, False) for remark in _on_lookups(function, findings))
 
 
 def _on_gemm(gemm: Gemm, architecture: str) -> Diagnostic:
@@ -122,10 +124,20 @@ def _on_producers(gemm: Gemm) -> Iterator[Diagnostic]:
 
 
 def _on_near_miss(miss: NearMiss) -> Diagnostic:
-    hint = _GATHER_HINT if miss.is_gather else EXPLANATIONS[miss.reason].change
+    hint = _SPARSECORE if miss.is_gather else EXPLANATIONS[miss.reason].change
     notes = (
         note(f"the op at fault is this {miss.culprit.name}", location_of(miss.culprit)),
         note(f"hint: {hint}", miss.location),
     )
     message = f"not a GEMM ({miss.reason}): {miss.detail}"
     return Diagnostic(Severity.REMARK, message, miss.location, notes)
+
+
+def _on_lookups(function: Operation, findings: Sequence[Finding]) -> Iterator[Diagnostic]:
+    """A plain gather or scatter sums nothing, so it has no finding."""
+    reported = {op for finding in findings for op in (finding.loop, *ancestors(finding.loop))}
+    effects = Effects(function)
+    for op in (op for block in function.regions[0].blocks for op in block.ops):
+        if op not in reported and isinstance(found := recognise_lookup(op, effects), Lookup):
+            message = f"this {found.kind} is no product: {_SPARSECORE}"
+            yield Diagnostic(Severity.REMARK, message, location_of(op))

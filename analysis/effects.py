@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from xdsl.dialects import memref
@@ -30,6 +30,10 @@ class Effect(NamedTuple):
     is_write: bool
 
 
+def _position(effect: Effect) -> int:
+    return effect.position
+
+
 def is_pure(op: Operation) -> bool:
     """Whether an op without regions does nothing but compute its results."""
     return not op.regions and (
@@ -52,6 +56,7 @@ class Effects:
         self._spans: dict[Operation, range] = {}
         self._origins: dict[SSAValue, frozenset[Array]] = {}
         self._effects = defaultdict[Array | None, list[Effect]](list)
+        self._writes = defaultdict[Array, list[Effect]](list)
         self._number(function)
 
     def span(self, op: Operation) -> range:
@@ -79,26 +84,23 @@ class Effects:
     def on(self, value: SSAValue, span: range) -> list[Effect]:
         """What may touch the memory of `value` at these positions, in order."""
         found = (e for origin in self.origins(value) for e in self._within(origin, span))
-        return sorted(found, key=lambda effect: effect.position)
+        return sorted(found, key=_position)
 
     def unknown(self, span: range) -> list[Effect]:
         """Calls, and other ops that may do anything."""
         return self._within(None, span)
 
     def last_write(self, value: SSAValue, before: int) -> Effect | None:
-        def latest(effects: list[Effect]) -> Iterator[Effect]:
-            end = bisect_left(effects, before, key=lambda effect: effect.position)
-            return (effects[i] for i in reversed(range(end)) if effects[i].is_write)
-
-        found = (next(latest(self._effects[origin]), None) for origin in self.origins(value))
-        return max(filter(None, found), key=lambda effect: effect.position, default=None)
+        found = (
+            writes[end - 1]
+            for writes in map(self._writes.__getitem__, self.origins(value))
+            if (end := bisect_left(writes, before, key=_position))
+        )
+        return max(found, key=_position, default=None)
 
     def _within(self, origin: Array | None, span: range) -> list[Effect]:
         effects = self._effects[origin]
-        start, stop = (
-            bisect_left(effects, end, key=lambda effect: effect.position)
-            for end in (span.start, span.stop)
-        )
+        start, stop = (bisect_left(effects, end, key=_position) for end in (span.start, span.stop))
         return effects[start:stop]
 
     def _derived_from(self, value: SSAValue) -> Iterable[SSAValue]:
@@ -140,4 +142,6 @@ class Effects:
             self._effects[None].append(Effect(position, op, True))
         for number, reference in enumerate(references):
             for origin in self.origins(reference):
-                self._effects[origin].append(Effect(position, op, number >= read_only))
+                self._effects[origin].append(effect := Effect(position, op, number >= read_only))
+                if effect.is_write:
+                    self._writes[origin].append(effect)

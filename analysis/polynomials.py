@@ -7,8 +7,9 @@ needs more: in `i * lda + k`, the coefficient of `i` is known only at run time.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
+from operator import mul
 from typing import Any, Literal, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
@@ -219,13 +220,9 @@ class Polynomial:
             return self
         terms: dict[Monomial, int] = {}
         for monomial, factor in self.terms.items():
-            term = Polynomial({_UNIT: factor})
-            for atom, power in monomial:
-                replaced = _substitute(atom, replacements)
-                for _ in range(power):
-                    term *= replaced
-            for part, amount in term.terms.items():
-                terms[part] = terms.get(part, 0) + amount
+            factors = [_substitute(a, replacements) for a, power in monomial for _ in range(power)]
+            for part, amount in reduce(mul, factors or [ONE]).terms.items():
+                terms[part] = terms.get(part, 0) + amount * factor
         return Polynomial(terms)
 
     def __str__(self) -> str:

@@ -101,6 +101,7 @@ class IndexAnalysis:
         """`copies` names values known to equal others, such as a load of what was just stored."""
         self._copies = copies or {}
         self._indices: dict[SSAValue, Polynomial] = {}
+        self._elements: dict[Operation, Element] = {}
         self._layouts: dict[SSAValue, Layout] = {}
         self._variables: dict[Operation, Sequence[Variable]] = {}
         self._threads: dict[Operation, Sequence[Variable]] = {}
@@ -133,6 +134,11 @@ class IndexAnalysis:
 
     def element(self, op: Operation) -> Element:
         """What one of `LOADS` or `STORES` reaches."""
+        if op not in self._elements:
+            self._elements[op] = self._element(op)
+        return self._elements[op]
+
+    def _element(self, op: Operation) -> Element:
         reference, *operands = op.operands[isinstance(op, STORES) :]
         layout, subscript_map = self.layout(reference), op.properties.get("map")
         if isinstance(subscript_map, AffineMapAttr):

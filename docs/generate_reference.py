@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase
 from xdsl.ir import Dialect
 from xdsl.irdl import IRDLOperation, OptPropertyDef, VariadicDef
 
+from tilewright.analysis.gemm.reasons import EXPLANATIONS
 from tilewright.dialects import DIALECTS
 from tilewright.dialects.neuron.properties import integers
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
@@ -23,6 +24,7 @@ NOTICE = "<!-- Generated from docstrings by `make docs`. -->"
 def pages() -> dict[str, str]:
     found = {f"{name}.md": dialect_page(load()) for name, load in DIALECTS.items()}
     found |= {"upstream.md": upstream_page(), "passes.md": passes_page()}
+    found |= {"reasons.md": reasons_page()}
     return {name: "\n\n".join([NOTICE, *parts]) + "\n" for name, parts in found.items()}
 
 
@@ -76,6 +78,15 @@ def passes_page() -> Iterator[str]:
         yield from (f"## `{name}`", docstring(load()))
         for option in options_of(load()):
             yield f"- `{option.name}={option.form}` (default `{option.default}`): {option.help}."
+
+
+def reasons_page() -> Iterator[str]:
+    yield "# Reasons and caveats"
+    yield "What [GEMM advice](../gemm-advice.md) can say of a reduction."
+    rows = [("Name", "As a near miss", "As a caveat on a GEMM", "What to change"), ("---",) * 4]
+    for reason, (near_miss, caveat, change) in EXPLANATIONS.items():
+        rows.append((f"`{reason}`", near_miss or "", caveat or "", change[0].upper() + change[1:]))
+    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ from tilewright.analysis.gemm.reasons import Caveat, Reason
 from tilewright.analysis.gemm.roles import Roles
 from tilewright.analysis.gemm.shapes import OUTPUT, Shape
 from tilewright.analysis.gemm.statements import Statement
-from tilewright.analysis.polynomials import ZERO
 from tilewright.analysis.symbolic import is_kernel
 from tilewright.dialects.memrefs import memref_type
 
@@ -53,7 +52,7 @@ def describe_gemm(shape: Shape, roles: Roles, company: Sequence[Caveat]) -> Gemm
             address.coefficient(row.axis),
             address.coefficient(column.axis),
             tuple(address.coefficient(dimension.axis) for dimension in roles.batch),
-            address.substitute(dict.fromkeys(shape.sweep.axes, ZERO)),
+            shape.sweep.starts[slot],
             summation.casts[slot - 1] if slot else (),
         )
 

@@ -53,7 +53,7 @@ def join(first: Sweep, second: Sweep, new_axis_at: Operation | None) -> tuple[Sw
 
     Given `new_axis_at`, two of one shape at a fixed distance get a new axis of extent 2.
     """
-    if (aligned := _aligned(first, second)) is None:
+    if first.starts == second.starts or (aligned := _aligned(first, second)) is None:
         return None
     first, second = aligned
     if _conditions(first) != _conditions(second):
@@ -85,7 +85,7 @@ def is_special_case(special: Sweep, general: Sweep, test: Polynomial) -> bool:
     return (
         {*special.axes} == {*general.axes}
         and _conditions(special) == _conditions(general)
-        and not any(distance[0] for distance in _distances(special, general))
+        and special.starts == general.starts
         and all(map(is_full, special.axes))
     )
 
@@ -114,7 +114,7 @@ def _coordinates(element: Element) -> tuple[Polynomial, ...]:
 
 def _continue(first: Sweep, second: Sweep) -> tuple[Sweep, Axis] | None:
     differing = _differing_axes(first, second)
-    distances = [distance[0] for distance in _distances(first, second)]
+    distances = [end - begin for begin, end in zip(first.starts, second.starts, strict=True)]
     for axis in first.axes if not differing else differing if len(differing) == 1 else ():
         whole = first if axis in first.axes else second
         strides = whole.strides(axis)
@@ -158,8 +158,6 @@ def _pair(first: Sweep, second: Sweep, origin: Operation) -> tuple[Sweep, Axis] 
     distances = list(_distances(first, second))
     atoms = (atom for distance in distances for atom in distance[0].atoms)
     if _differing_axes(first, second) or any(isinstance(atom, Variable) for atom in atoms):
-        return None
-    if not any(distance[0] for distance in distances):
         return None
     axis = Axis("copy", origin, ZERO, (), ONE, copies=2)
     elements: list[Element] = []

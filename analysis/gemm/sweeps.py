@@ -86,6 +86,12 @@ class Sweep:
         return tuple(element.address.coefficient(axis) for element in self.elements)
 
     @cached_property
+    def starts(self) -> list[Polynomial]:
+        """The elements' addresses where every axis is 0."""
+        origin = dict.fromkeys(self.axes, ZERO)
+        return [element.address.substitute(origin) for element in self.elements]
+
+    @cached_property
     def is_linear(self) -> bool:
         return all(element.address.is_linear_in(self.axes) for element in self.elements)
 

@@ -73,14 +73,33 @@ def _choice(given: object, default: Enum) -> str | None:
     kind = type(default)
     if given not in list(kind):
         raise TilewrightError(
-            f"{describe(given)} is given for a {kind.__name__}, expected one such as "
-            f"nisa.{kind.__name__}.{default.name}"
+            f"the {kind.__name__} is {describe(given)}, expected a member of nisa.{kind.__name__}"
         )
     return kind(given).name
 
 
 def get_nc_version() -> int:
     return list(nc_version)[list(GENERATIONS.values()).index(recording().generation)]
+
+
+def _modes(
+    is_stationary_onezero: bool = False,
+    is_moving_onezero: bool = False,
+    is_transpose: bool = False,
+    accumulate: bool | None = None,
+    tile_position: Sequence[int] | None = (),
+    tile_size: Sequence[int] | None = (),
+    perf_mode: Enum | str | None = None,
+) -> dict[str, object]:
+    return {
+        "is_stationary_onezero": bool(is_stationary_onezero),
+        "is_moving_onezero": bool(is_moving_onezero),
+        "is_transpose": bool(is_transpose),
+        "accumulate": None if accumulate is None else bool(accumulate),
+        "tile_position": tile_position or None,
+        "tile_size": tile_size or None,
+        "perf_mode": _choice(perf_mode or None, matmul_perf_mode.none),
+    }
 
 
 def nc_matmul(
@@ -96,19 +115,9 @@ def nc_matmul(
     perf_mode: Enum | str = matmul_perf_mode.none,
     name: _Name = None,
 ) -> None:
-    record(
-        nki.NcMatmulOp,
-        dst=dst,
-        stationary=stationary,
-        moving=moving,
-        is_stationary_onezero=bool(is_stationary_onezero),
-        is_moving_onezero=bool(is_moving_onezero),
-        is_transpose=bool(is_transpose),
-        accumulate=None if accumulate is None else bool(accumulate),
-        tile_position=tile_position or None,
-        tile_size=tile_size or None,
-        perf_mode=_choice(perf_mode or None, matmul_perf_mode.none),
-    )
+    flags = (is_stationary_onezero, is_moving_onezero, is_transpose, accumulate)
+    modes = _modes(*flags, tile_position, tile_size, perf_mode)
+    record(nki.NcMatmulOp, dst=dst, stationary=stationary, moving=moving, **modes)
 
 
 def nc_matmul_sparse(
@@ -129,7 +138,7 @@ def nc_matmul_sparse(
         columns = stationary.size // stationary.shape[0]
         dst = ndarray((columns, moving[0, 0].size), "float32", constants.MemoryRegion.psum)
     operands = {"dst": dst, "moving": moving, "stationary": stationary, "tags": tags}
-    record(nki.NcMatmulSparseOp, **operands, compress_ratio=compress_ratio, **modes)
+    record(nki.NcMatmulSparseOp, **operands, compress_ratio=compress_ratio, **_modes(**modes))
     return dst
 
 
@@ -350,7 +359,7 @@ def activation(
         dst=dst,
         data=data,
         bias=bias,
-        scale=None if scale == 1 else scale,
+        scale=None if isinstance(scale, int | float) and scale == 1 else scale,
         reduce_res=reduce_res,
         op=_operator(op),
         reduce_op=_operator(reduce_op),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from operator import index as as_integer
 from typing import Any, NoReturn, Self, TypeAlias
 
@@ -82,6 +83,22 @@ class Tensor(StridedView):
     __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = _refuse_operator
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_operator
     __lt__ = __le__ = __gt__ = __ge__ = _refuse_operator
+
+    def _refuse_value(self, *_: object, **__: object) -> NoReturn:
+        raise TilewrightError(
+            f"Python asks for the values of {self.name}, which exist only once the kernel runs"
+        )
+
+    __array__ = __float__ = _refuse_value
+
+    def __bool__(self) -> bool:
+        """`if bias:` asks whether there is a tensor, but `if x[0, 0]:` asks for a value."""
+        return self.size > 1 or self._refuse_value()
+
+    def __eq__(self, other: object) -> bool:
+        return self._refuse_value() if isinstance(other, Real) else self is other
+
+    __hash__ = StridedView.__hash__
 
     def get_pattern(self) -> list[list[int]]:
         return [list(pair) for pair in self._pairs()]

@@ -79,7 +79,7 @@ class Recording:
             self.families[key] = family
         if address is not None:
             taken = addresses.Place(memory, address[1], family.row_bytes, address[0], shape[0])
-            with located(None, "the allocation "):
+            with located(None, "'memref.alloc' op "):
                 taken.check(family.name or "the tile", element_type.size, self.generation)
         return Storage(family, byte)
 

@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block
-from xdsl.utils.exceptions import VerifyException
+from xdsl.irdl import OptionalDef
 
 from tilewright.dialects import nki
 from tilewright.dialects.architecture import set_architecture
@@ -35,7 +35,7 @@ def make_step(
     with located(None, f"'{kind.name}' op "):
         _check_kinds(kind, arguments)
         given = {n: v for n, v in arguments.items() if n not in views and v is not None}
-        properties = {name: _attribute(name, value) for name, value in given.items()}
+        properties = {name: _property(kind, name, value) for name, value in given.items()}
         _verify(kind, layouts, properties, arch)
     overwrites = views["dst"].covers_storage() and not issubclass(kind, _PARTIAL_WRITERS)
     return Step(kind, layouts, properties, location, overwrites)
@@ -50,7 +50,12 @@ def _check_kinds(kind: type[nki.NkiOp], arguments: Mapping[str, object]) -> None
     for name, value in arguments.items():
         if isinstance(value, StridedView):
             expected = None if name in operands else "a constant"
-        elif name not in operands or (value is None and operands[name]):
+        elif name not in operands:
+            is_needed = properties[name].default_value is None and not isinstance(
+                properties[name], OptionalDef
+            )
+            expected = "a value" if value is None and is_needed else None
+        elif value is None and operands[name]:
             expected = None
         elif name in properties:
             expected = None if isinstance(value, Real) else "a tensor or a number"
@@ -58,6 +63,15 @@ def _check_kinds(kind: type[nki.NkiOp], arguments: Mapping[str, object]) -> None
             expected = "a tensor"
         if expected:
             raise TilewrightError(f"{name} is {describe(value)}, expected {expected}")
+
+
+def _property(kind: type[nki.NkiOp], name: str, value: object) -> Attribute:
+    allowed = kind.get_irdl_definition().properties[name].constr
+    # Where a number is wanted, True is 1. As an i1 it would be -1.
+    is_number = isinstance(value, bool) and allowed.verifies(IntegerAttr(1, i64))
+    if not allowed.verifies(found := _attribute(name, int(value is True) if is_number else value)):
+        raise TilewrightError(f"cannot take {value!r} as {name}")
+    return found
 
 
 def _attribute(name: str, value: object) -> Attribute:
@@ -85,11 +99,4 @@ def _verify(
     types = [each.family.memref(each.shape, each.element_type) for each in layouts.values()]
     op = kind.assemble(dict(zip(layouts, Block(arg_types=types).args, strict=True)), (), properties)
     set_architecture(ModuleOp([op]), arch)
-    for name, definition in kind.get_irdl_definition().properties.items():
-        if name in properties and not definition.constr.verifies(properties[name]):
-            raise TilewrightError(f"cannot take {properties[name]} as {name}")
-    try:
-        kind.get_irdl_definition().verify(op)
-    except VerifyException as error:
-        raise TilewrightError(" ".join(str(error).split())) from None
     op.check()

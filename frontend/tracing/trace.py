@@ -67,6 +67,8 @@ def trace(
     start, name = definition_of(function), getattr(function, "__name__", "kernel")
     with located(start, f"{name} "):
         generation = generation_named(arch or DEFAULT_ARCHITECTURE)
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise TilewrightError("has a yield or is async, expected a plain function")
         try:
             bound = inspect.signature(function).bind(*positional, **keywords)
         except TypeError as error:

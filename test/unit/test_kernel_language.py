@@ -79,6 +79,7 @@ FUNCTIONS = {
     "assignment": (assigned, Y, ASSIGNED),
     "column": (lambda t: nl.subtract(t[:, :1], t), Y, Y[:, :1] - Y),
     "row": (lambda t: nl.multiply(t, t[0]), X, X * X[0]),
+    "true": (lambda t: nl.multiply(t, True), Y, Y),
     "number": (lambda t: nl.divide(2, t), Y, 2 / Y),
     "broadcast": (lambda t: nl.broadcast_to(t[0, :1], (100, 3)), Y, np.full((100, 3), Y[0, 0])),
     "sum": (lambda t: nl.sum(t, axis=[1, 2]), X, X.sum(axis=(1, 2))[:, None]),

@@ -91,6 +91,8 @@ MISTAKES = {
         "import neuronxcc.nki.isa as old\nold.tensor_copy(wide)  # here",
         "neuronxcc.nki.isa.tensor_copy belongs to the older neuronxcc.nki API",
     ),
+    "branch on a value": ("if wide[0, 0] == 0: pass  # here", "asks for the values of wide"),
+    "no value": ("nisa.memset(p, None)  # here", "value is None, expected a value"),
     "operator": ("wide * 2  # here", "a Python operator is applied to wide"),
     "number for a tile": (
         "nisa.tensor_tensor(p, wide, 2, nl.add)  # here",

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, Integer
 from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
+from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.hardware.element_types import ELEMENT_TYPES, F32, I1, ElementType
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
@@ -57,6 +58,8 @@ def _arguments(
         with located(location_of(function), f"{describe_argument(function, position)} "):
             if position < len(inputs):
                 value = _parse(inputs[position], random)
+            elif (fixed := fixed_value(parameter)) is not None:
+                value = fixed
             elif (value := random_indices(function, parameter, random.generator)) is None:
                 value = random.value(parameter.type)
         yield value

@@ -18,6 +18,11 @@ def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
     return range(0, start, step) if stop is None else range(start, stop, step)
 
 
+def par_dim(size: int) -> int:
+    """Marks the partition dimension, which is always the first."""
+    return size
+
+
 def program_id(axis: int = 0) -> int:
     return 0
 

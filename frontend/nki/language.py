@@ -40,6 +40,7 @@ from tilewright.frontend.nki.grid import (
     is_psum,
     is_sbuf,
     num_programs,
+    par_dim,
     program_id,
     program_ndim,
 )
@@ -119,6 +120,7 @@ __all__ = [
     "not_equal",
     "num_programs",
     "ones",
+    "par_dim",
     "power",
     "private_hbm",
     "prod",
@@ -166,7 +168,7 @@ __getattr__ = module_getattr(
     lacking="""all average bypass ceil device_print dropout dynamic_range float4_e2m1fn_x4
     float8_e4m3fn_x4 float8_e5m2_x4 float8_e8m0fnu floor fmod fori_loop gather_flattened invert mod
     prelu rand random_seed shared_constant tan trunc where while_loop""",
-    older="arange atomic_rmw loop_reduce mgrid nc par_dim spmd_dim static_cast",
+    older="arange atomic_rmw loop_reduce mgrid nc spmd_dim static_cast",
 )
 
 float32 = "float32"

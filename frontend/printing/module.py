@@ -14,6 +14,7 @@ from tilewright.analysis.indices import Index, constant_range, index_of
 from tilewright.analysis.views import is_view, view_chain
 from tilewright.dialects import nki
 from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import (
     element_type_of,
     is_on_chip,
@@ -112,6 +113,9 @@ class _Printer:
             dtype = DTYPE_NAMES[element_type_of(declared.element_type)]
             if DYNAMIC_INDEX not in (shape := declared.get_shape()):
                 self._line(f"assert {name}.shape == {shape}  # of {dtype}")
+        for arg in self._function.args:
+            if (fixed := fixed_value(arg)) is not None:
+                self._line(f"assert {self._names[arg]} == {fixed}")
         if tensors:
             self._line("")
 

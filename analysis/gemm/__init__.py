@@ -1,6 +1,6 @@
 """Recognises GEMMs in loop nests.
 
-Each store is read as a sum of products (`sums`, `statements`) and grown outwards through its loops
+Each store is read as a sum of products (`sums`, `reading`) and grown outwards through its loops
 (`sweeps`, `growing`). Then its axes are given roles (`roles`), and the rest of its nest is checked
 (`interference`).
 """

@@ -11,12 +11,8 @@ from tilewright.analysis.gemm.dataflow import BRANCHES
 from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, size_of
 from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.joining import is_special_case, join, overlay
-from tilewright.analysis.gemm.statements import (
-    MAX_EXPRESSION_SIZE,
-    Reader,
-    Statement,
-    loops_of,
-)
+from tilewright.analysis.gemm.reading import Reader
+from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, loops_of
 from tilewright.analysis.gemm.sums import join_neighbours, joined_product
 from tilewright.analysis.gemm.sweeps import Constraint, Kind, Sweep
 from tilewright.analysis.polynomials import ONE

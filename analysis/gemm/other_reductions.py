@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.dialects import scf
+from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation
 
+from tilewright.analysis.gemm.building import explain_escape
 from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Value
 from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.reading import Reader
 from tilewright.analysis.gemm.reasons import Reason, Rejection
-from tilewright.analysis.gemm.statements import Reader, explain_escape
 from tilewright.analysis.polynomials import value_name
 from tilewright.analysis.symbolic import LOADS, STORES
 
@@ -34,6 +35,11 @@ def other_reductions(reader: Reader) -> Iterator[Missed]:
     for op in function.op.walk():
         if isinstance(op, scf.WhileOp):
             yield from _explain_while(function, op)
+        elif isinstance(op, memref.AtomicRMWOp) and flow.sources(op.value):
+            loop = next(filter(function.indices.variables, function.around(op)), op)
+            array = str(function.indices.layout(op.memref).array)
+            rejection = Rejection(Reason.ATOMIC_UPDATE, f"{array} is updated atomically", op)
+            yield Missed(loop, array, rejection)
 
 
 def _same_accumulator(function: Function, first: Carried) -> list[Carried]:
@@ -107,6 +113,10 @@ def _explain_store(function: Function, store: Operation) -> Missed | None:
         detail = f"it adds to {element}, whose index is read from memory"
         rejection = Rejection(Reason.INDEX_NOT_AFFINE, detail, store, is_gather=True)
         return Missed(loops[0], str(element.array), rejection)
+
+    if not any(map(loop.is_ancestor, olds)):
+        detail = f"{element} is read before the loop, so each iteration overwrites the last"
+        return Missed(loop, str(element.array), Rejection(Reason.NOT_A_PRODUCT, detail, olds[0]))
 
     def is_old(factor: Value) -> bool:
         found = function.sums.load_of(factor)

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     INT64_ARITHMETIC = auto()
     TRIANGULAR_OUTPUT = auto()
     RACING_UPDATE = auto()
+    ATOMIC_UPDATE = auto()
     UNCOUNTED_LOOP = auto()
 
 
@@ -54,9 +55,9 @@ class Explanation(NamedTuple):
 
 EXPLANATIONS: Mapping[Reason, Explanation] = {
     Reason.NESTED_ACCUMULATION: Explanation(
-        "The update is conditional, or sums over loops that make no one index, as a window does",
+        "The update is conditional, the accumulator is not reset, or the loops make no one index",
         "The sum is spread over tile loops",
-        "move the condition out of the reduction loop, or lower a convolution with im2col",
+        "reset the sum for each element, move conditions out of its loop, or use im2col",
     ),
     Reason.DOWNTO_LOOP: Explanation(
         None,
@@ -187,6 +188,11 @@ EXPLANATIONS: Mapping[Reason, Explanation] = {
         "Parallel iterations or threads add to one element in memory",
         None,
         "make the reduction loop sequential, or use its `reduce` clause",
+    ),
+    Reason.ATOMIC_UPDATE: Explanation(
+        "The update is a `memref.atomic_rmw`, whose other writers are unknown",
+        None,
+        "sum in a scalar and store once, or use a plain load and store",
     ),
     Reason.UNCOUNTED_LOOP: Explanation(
         "The reduction is, or has inside it, a `while` loop or other unstructured control flow",

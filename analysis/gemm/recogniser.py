@@ -11,10 +11,11 @@ from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.growing import grow
 from tilewright.analysis.gemm.interference import check_company, interferences
 from tilewright.analysis.gemm.other_reductions import Missed, other_reductions
+from tilewright.analysis.gemm.reading import Reader
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.roles import assign_roles
 from tilewright.analysis.gemm.shapes import Shape
-from tilewright.analysis.gemm.statements import Reader, Statement
+from tilewright.analysis.gemm.statements import Statement
 from tilewright.analysis.symbolic import is_kernel
 
 

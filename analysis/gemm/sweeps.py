@@ -181,7 +181,8 @@ class Sweep:
 
     def merged(self) -> "Sweep":
         """Makes one axis of any two that are only ever used as `outer * extent + inner`."""
-        for outer, inner in permutations(self.axes, 2):
+        used = [a for a in self.axes if any(a in e.address.atoms for e in self.elements)]
+        for outer, inner in permutations(used, 2):
             if (found := self._merge(outer, inner)) is not None:
                 return found.merged()
         return self
@@ -200,7 +201,7 @@ class Sweep:
             variables=(*outer.variables, *inner.variables),
             remainders=(*outer.remainders, *inner.remainders),
             copies=outer.copies * inner.copies,
-            digit=outer.digit,
+            digit=inner.digit if outer.digit is None else outer.digit,
             **({} if inner.variables else {"name": outer.name, "loop": outer.loop}),
         )
         own = {*self.limits[outer], *self.limits[inner]}
@@ -208,8 +209,6 @@ class Sweep:
         found = kept.substitute({inner: both.value - outer.value * size})
         values = (*(e.address for e in found.elements), *(c.slack for c in found.constraints))
         if any(outer in value.atoms for value in values):
-            return None
-        if not any(both in element.address.atoms for element in found.elements):
             return None
         axes = tuple(both if axis is inner else axis for axis in self.axes if axis is not outer)
         merged = Sweep(found.elements, axes, found.constraints)

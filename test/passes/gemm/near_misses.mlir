@@ -25,6 +25,32 @@ func.func @conditional_update(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: 
 
 // -----
 
+func.func @never_reset(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %cell = memref.alloca() : memref<f32>
+  affine.for %i = 0 to 20 {
+    affine.store %zero, %cell[] : memref<f32>
+    // expected-note @below {{the op at fault}}
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{(nested_accumulation): the sum is not reset}}
+      // expected-note @below {{hint: }}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %cell[] : memref<f32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %cell[] : memref<f32>
+      }
+      %r = affine.load %cell[] : memref<f32>
+      affine.store %r, %C[%i, %j] : memref<20x40xf32>
+    }
+  }
+  return
+}
+
+// -----
+
 func.func @convolution(%A: memref<22x42xf32>, %B: memref<3x3xf32>, %C: memref<20x40xf32>) {
   affine.for %y = 0 to 20 {
     affine.for %x = 0 to 40 {
@@ -242,6 +268,28 @@ func.func @subtracts_the_sum(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: m
         %p = arith.mulf %a, %b : f32
         // expected-note @below {{the op at fault}}
         %s = arith.subf %p, %c : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @read_before_the_loop(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>)
+    {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-note @below {{the op at fault}}
+      %c = affine.load %C[%i, %j] : memref<20x40xf32>
+      // expected-remark @below {{(not_a_product): %C[%i, %j] is read before the loop}}
+      // expected-note @below {{hint: }}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
         affine.store %s, %C[%i, %j] : memref<20x40xf32>
       }
     }
@@ -907,6 +955,25 @@ func.func @parallel_reduction_in_memory(%A: memref<20x30xf32>, %B: memref<30x40x
     %s = arith.addf %c, %p : f32
     // expected-note @below {{the op at fault}}
     affine.store %s, %C[%i, %j] : memref<20x40xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @atomic(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{(atomic_update): %C is updated atomically}}
+      // expected-note @below {{hint: }}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %p = arith.mulf %a, %b : f32
+        // expected-note @below {{the op at fault}}
+        %old = memref.atomic_rmw addf %p, %C[%i, %j] : (f32, memref<20x40xf32>) -> f32
+      }
+    }
   }
   return
 }

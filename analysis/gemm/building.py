@@ -1,0 +1,239 @@
+"""Builds the statement of one store, and follows the uses of its sum."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from xdsl.dialects import arith
+from xdsl.ir import Attribute, Operation
+
+from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Value
+from tilewright.analysis.gemm.expressions import (
+    Apply,
+    Expression,
+    Given,
+    Read,
+    Total,
+    combined,
+    converted,
+    leaves,
+    number,
+    size_of,
+)
+from tilewright.analysis.gemm.function import Function
+from tilewright.analysis.gemm.reasons import Reason, Rejection
+from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, Summation, loops_of
+from tilewright.analysis.gemm.sums import Product, Sum, Term
+from tilewright.analysis.gemm.sweeps import Sweep
+from tilewright.analysis.polynomials import Variable
+from tilewright.analysis.symbolic import LOADS, STORES
+
+_MAX_EXPRESSION_DEPTH = 64
+
+
+class Builder:
+    def __init__(self, function: Function, store: Operation, anchor: Operation) -> None:
+        self._function, self._store, self._anchor = function, store, anchor
+        self._elements = [function.indices.element(store)]
+        self._loads: list[list[Operation]] = [[]]
+        self._built: dict[Value, Expression] = {}
+        self._moot: list[Operation] = []
+        self._loops = [op for op in function.around(anchor) if function.indices.variables(op)]
+
+    def is_outside(self, value: Value) -> bool:
+        """Whether it is computed before any loop around the store starts."""
+        return (
+            bool(self._loops)
+            and not self._loops[-1].is_ancestor(value.owner)
+            and not self._function.flow.sources(value)
+        )
+
+    def is_old_output(self, value: Value, casts: tuple[type[Operation], ...] = ()) -> bool:
+        """Whether it is what the output's element held before this statement."""
+        function = self._function
+        while isinstance(op := value.owner, casts):
+            (value,) = function.flow.operands(op)
+        is_fresh = not self._loops or self._loops[0].is_ancestor(op)
+        return isinstance(op, LOADS) and self._is_output(op) and is_fresh
+
+    def expression(self, value: Value, depth: int = 0) -> Expression:
+        if value not in self._built:
+            found = self._expression(value, depth)
+            self._built[value] = found if size_of(found) <= MAX_EXPRESSION_SIZE else Given(value)
+        return self._built[value]
+
+    def _expression(self, value: Value, depth: int) -> Expression:
+        op = value.owner
+        if not isinstance(op, Operation) or depth > _MAX_EXPRESSION_DEPTH:
+            return Given(value)
+        if self.is_outside(value) and not isinstance(op, arith.ConstantOp):
+            return Given(value)
+        if self.is_old_output(value):
+            self._loads[0].append(op)
+            return Read(0, value.type)
+        if isinstance(op, LOADS):
+            self._elements.append(self._function.indices.element(op))
+            self._loads.append([op])
+            return Read(len(self._elements) - 1, value.type)
+        if op.dialect_name() not in ("arith", "math") or len(op.results) != 1:
+            return Given(value)
+        operands = tuple(self.expression(v, depth + 1) for v in self._function.flow.operands(op))
+        return Apply(type(op), tuple(op.properties.items()), operands, value.type)
+
+    def statement(self, value: Expression, sweep: Sweep | None = None) -> Statement:
+        effects = self._function.effects
+        stores = (self._store, *self._moot)
+        first = min(map(effects.position, (*stores, *self._loads[0])))
+        return Statement(
+            replace(sweep or Sweep(()), elements=tuple(self._elements)),
+            value,
+            None,
+            stores,
+            tuple(map(tuple, self._loads)),
+            self._anchor.parent,
+            range(first, effects.span(self._anchor).stop),
+            sealed=frozenset(),
+            fault=self._stale_read(),
+        )
+
+    def summing(
+        self, value: Value, total: Value, found: Sum, product: Product, is_in_place: bool
+    ) -> Statement:
+        self._elements += product.sweep.elements
+        self._loads += map(list, product.loads)
+        loose = (term for other in found.products if other is not product for term in other.terms)
+        terms = [*found.terms, *loose]
+        start = self._sum_of(terms, total.type)
+        scale = self._product_of(product.scalars, total.type)
+        before = set(self._built)
+        self._built[total] = Total(total.type)
+        stored = self.expression(value)
+        partial = [*found.parents, *found.inner]
+        after = [
+            v for v in self._built.keys() - before if Total(total.type) in leaves(self._built[v])
+        ]
+        initial = [factor for term in terms for factor in term.factors]
+        escape = self._follow_users(total, partial, after, initial, product)
+        statement = self.statement(stored, product.sweep)
+        first = min([statement.span.start, *(self._start_of(c.op) for c in product.loops)])
+        return replace(
+            statement,
+            summation=Summation(start, scale, product.is_negated, product.casts, total.type),
+            product=product,
+            guards=product.guards,
+            sealed=None if is_in_place else loops_of(product.sweep),
+            fault=escape or statement.fault,
+            skips_empty_sums=self._anchor is not self._store and not is_in_place,
+            span=range(first, statement.span.stop),
+        )
+
+    def _start_of(self, op: Operation) -> int:
+        return self._function.effects.position(op)
+
+    def _product_of(self, factors: Sequence[Value], of_type: Attribute) -> Expression | None:
+        found = [converted(self.expression(factor), of_type) for factor in factors]
+        return reduce(lambda a, b: combined("*", a, b), found) if found else None
+
+    def _sum_of(self, terms: Sequence[Term], of_type: Attribute) -> Expression | None:
+        found: Expression | None = None
+        for term in terms:
+            addend = self._product_of(term.factors, of_type)
+            assert addend is not None
+            if found is None and not term.is_negated:
+                found = addend
+            else:
+                found = combined(
+                    "-" if term.is_negated else "+", found or number(0, of_type), addend
+                )
+            if size_of(found) > MAX_EXPRESSION_SIZE:
+                return Given(term.added_by)
+        return found
+
+    def _follow_users(
+        self,
+        total: Value,
+        partial: Sequence[Value],
+        after: Sequence[Value],
+        initial: Sequence[Value],
+        product: Product,
+    ) -> Rejection | None:
+        """Finds the stores that the last one makes moot, and any other use of the sum."""
+        flow = self._function.flow
+        own = {*partial, *after, total}
+        ops = {value.owner for value in own}
+        escape: Rejection | None = None
+        for value in dict.fromkeys((*partial, *sorted(after, key=self._order), total)):
+            for user in flow.users(value):
+                if isinstance(user, Carried):
+                    if user.result in own:
+                        continue
+                    if user.inside in flow.sources(total):
+                        detail = f"the sum is not reset, but runs on around {user.op.name}"
+                        return Rejection(Reason.NESTED_ACCUMULATION, detail, user.op)
+                    user = user.op
+                elif user in ops or user is self._store or self._take_if_moot(user):
+                    continue
+                escape = escape or self._explain_use(
+                    user, value is total or value in after, product
+                )
+        for value in initial:
+            if flow.sources(value):
+                for user in flow.users(value):
+                    if isinstance(user, Operation):
+                        self._take_if_moot(user)
+        return escape
+
+    def _order(self, value: Value) -> int:
+        return self._start_of(value.owner) if isinstance(value.owner, Operation) else 0
+
+    def _take_if_moot(self, op: Operation) -> bool:
+        """Whether `op` stores to the output's element, only for the last store to overwrite it."""
+        block = self._anchor.parent
+        is_moot = (
+            isinstance(op, STORES)
+            and op is not self._store
+            and block is not None
+            and block.is_ancestor(op)
+            and self._start_of(op) < self._function.effects.span(self._anchor).stop
+            and self._is_output(op)
+        )
+        if is_moot and op not in self._moot:
+            self._moot.append(op)
+        return is_moot
+
+    def _is_output(self, op: Operation) -> bool:
+        return self._function.indices.element(op).is_at(self._elements[0])
+
+    def _explain_use(self, user: Operation, is_finished: bool, product: Product) -> Rejection:
+        guards = [op for op in self._function.around(self._store) if isinstance(op, BRANCHES)]
+        if is_finished and any(op.operands and op.operands[0].owner is user for op in guards):
+            detail = "the sum decides whether it is stored"
+            return Rejection(Reason.NO_OUTPUT_STORE, detail, user)
+        return explain_escape(self._function, user, is_finished, product.loops)
+
+    def _stale_read(self) -> Rejection | None:
+        """A store that comes between the output's load and its use makes the load out of date."""
+        effects, last = self._function.effects, self._function.effects.position(self._store)
+        if not self._loads[0]:
+            return None
+        first, latest = (pick(map(effects.position, self._loads[0])) for pick in (min, max))
+        start = min(first, *map(effects.position, self._moot), last)
+        for effect in effects.on(self._elements[0].array.value, range(start, last)):
+            is_harmless = effect.op in self._moot and effect.position > latest
+            if isinstance(effect.op, STORES) and not is_harmless and self._is_output(effect.op):
+                detail = f"{self._elements[0]} is written between its load and its update"
+                return Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, effect.op)
+        return None
+
+
+def explain_escape(
+    function: Function, user: Operation, is_finished: bool, loops: Iterable[Carried]
+) -> Rejection:
+    if isinstance(user, STORES) and not is_finished:
+        element = function.indices.element(user)
+        variables: Iterator[Variable] = (v for c in loops for v in function.indices.variables(c.op))
+        if moving := next((v for v in variables if v in element.address.atoms), None):
+            detail = f"a running sum is stored to {element}, which moves with {moving}"
+            return Rejection(Reason.OUTPUT_DEPENDS_ON_REDUCTION, detail, user)
+    what = "the sum" if is_finished else "a partial sum"
+    return Rejection(Reason.ACCUMULATOR_ESCAPES, f"{what} is also used by {user.name}", user)

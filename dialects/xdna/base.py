@@ -54,7 +54,7 @@ def kind_of(value: SSAValue) -> Kind:
     return cast(RegisterType, value.type).data
 
 
-def parse_value(parser: Parser) -> SSAValue:
+def _parse_value(parser: Parser) -> SSAValue:
     return resolve(parser, parser.parse_unresolved_operand(), None)
 
 
@@ -156,14 +156,14 @@ class InstructionOp(ValueOp, ABC):
         for number in range(len(opcode.sources)):
             if number:
                 parser.parse_punctuation(",")
-            sources.append(_parse_operand(parser) if opcode.immediates else parse_value(parser))
+            sources.append(_parse_operand(parser) if opcode.immediates else _parse_value(parser))
         if opcode.access:
             if sources:
                 parser.parse_punctuation(",")
             address = _parse_address(parser)
         if opcode.rounds:
             parser.parse_keyword("round")
-            rounding = parse_value(parser)
+            rounding = _parse_value(parser)
         attributes = parser.parse_optional_attr_dict()
         if opcode.destination:
             parser.parse_punctuation(":")
@@ -207,12 +207,12 @@ def _is_legal(instruction: Instruction[Kind]) -> bool:
 
 def _parse_operand(parser: Parser) -> SSAValue | int:
     number = parser.parse_optional_integer(allow_boolean=False)
-    return parse_value(parser) if number is None else number
+    return _parse_value(parser) if number is None else number
 
 
 def _parse_address(parser: Parser) -> Address[SSAValue]:
     with parser.in_square_brackets():
-        pointer = parse_value(parser)
+        pointer = _parse_value(parser)
         if parser.parse_optional_punctuation(","):
             return Address(pointer, parser.parse_integer(allow_boolean=False))
     has_step = parser.parse_optional_punctuation(",")

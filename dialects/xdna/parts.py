@@ -9,12 +9,12 @@ from xdsl.irdl import irdl_op_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tilewright.dialects.checked_op import resolve
 from tilewright.dialects.xdna.base import (
     RegisterType,
     ValueOp,
     kind_of,
     parse_kind,
-    parse_value,
     print_ending,
 )
 from tilewright.hardware.xdna.registers import BM, CM, DM, Kind, X, Y
@@ -30,12 +30,13 @@ class PartsOp(ValueOp, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_optional_undelimited_comma_separated_list(
-            parser.parse_optional_operand, lambda: parse_value(parser)
+        names = parser.parse_optional_undelimited_comma_separated_list(
+            parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
         )
+        operands = [resolve(parser, name, None) for name in names or ()]
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
-        op = cls.of(parse_kind(parser), *operands or ())
+        op = cls.of(parse_kind(parser), *operands)
         op.attributes |= attributes
         return op
 

@@ -63,7 +63,7 @@ def _blank_reads(run: Simulation, explained: set[Write]) -> Iterator[Diagnostic]
         start = f"{_name(read.by)} reads {read.register} in cycle {read.cycle}"
         if unwritten := [cell for cell in cells if cell not in first_writes]:
             part = "it" if len(unwritten) == len(read.register.cells) else "a part of it"
-            message = f"{start}, but nothing has landed in {part}, and nothing ever writes that"
+            message = f"{start}, but nothing ever writes {part}"
             yield Diagnostic(severity, message, read.by.location)
             continue
         awaited = [first_writes[cell] for cell in cells]
@@ -110,10 +110,14 @@ def _explain_loss(
         notes.append(_issue_note(successor.by))
         if (late := successor.first_read) is not None:
             misses.append((late.cycle - successor.lands_for(late) + 1, "late", late))
-    for count, side, read in sorted(misses, key=lambda miss: miss[0]):
+    misses.sort(key=lambda miss: miss[0])
+    for count, side, read in misses[:1]:
+        line = f" on line {read.by.location.line}" if read.by.location else ""
+        fate += f"; the read{line} is {_cycles(count)} too {side}"
+    for count, side, read in misses:
         message = (
-            f"{_name(read.by)} reads {read.register} in cycle {read.cycle}, "
-            f"{_cycles(count)} too {side} for it"
+            f"{_name(read.by)} reads {read.register} here in cycle {read.cycle}, "
+            f"{_cycles(count)} too {side}"
         )
         notes.append(note(message, read.by.location))
     message = (

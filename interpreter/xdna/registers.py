@@ -104,6 +104,6 @@ class RegisterFiles:
         for write in self._in_flight[cell]:
             if write.lands_for(read) <= read.cycle:
                 found = write
-            else:
+            elif write.by is not read.by:
                 write.early_reads[cell] = read
         return found

@@ -61,6 +61,7 @@ class _Writer:
         self._work: list[Operation] = []
         """The ops of the block of sums in hand. They follow the constants that they need."""
         self._constants: dict[tuple[Kind, int], SSAValue] = {}
+        self._steps_used: set[int] = set()
         self._ones: SSAValue | None = None
         self._depth = range(tile_count(in0.columns))
         self._blocks = list(product(_groups(out.rows), _groups(out.columns)))
@@ -87,9 +88,18 @@ class _Writer:
                     sums[p, q] = self._accumulate(sums.get((p, q)), a[p], b[q])
             for tile in sums.values():
                 self._store(tile)
-            self._body.add_ops(self._work)
-            self._work.clear()
+            self._end_block()
         return self._body
+
+    def _end_block(self) -> None:
+        self._body.add_ops(self._work)
+        # Any one block's steps fit the m registers, but a whole kernel's may not.
+        self._constants = {
+            (kind, value): constant
+            for (kind, value), constant in self._constants.items()
+            if kind is not M or value in self._steps_used
+        }
+        self._work, self._steps_used = [], set()
 
     def _add(self, op: Operation) -> SSAValue:
         self._work.append(op)
@@ -110,6 +120,7 @@ class _Writer:
         """Accesses each 64 bytes of the next tile, and returns the ops by address."""
         step = walk.steps.pop() if walk.steps else None
         if step is not None and step not in ADDRESS_IMMEDIATES:
+            self._steps_used.add(step)
             step = self._constant(M, step)
         ops = [
             access(part, Address(walk.pointer, part * ACCESS_BYTES, None if part else step))

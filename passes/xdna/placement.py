@@ -126,6 +126,11 @@ class Placement:
             for chosen, time in self._issues(task, option.time):
                 yield self._after(Choice(task, chosen, time, option.seats, self.last), option.held)
 
+    def scarcest(self, task: Task) -> Kind:
+        """Of the kinds of register that the task still needs."""
+        kinds = (touch.web.kind for touch in task.touches if touch.web not in self.seats)
+        return min(kinds, key=lambda k: sum(not seat.mask & self.held for seat in _SEATS[k]))
+
     def _vacant(self, kind: Kind, held: int, wanted: int) -> list[tuple[int, Seat]]:
         """The tightest fit that is free in time, and the next if it is worth waiting for."""
         fitting = waiting = None

@@ -5,14 +5,14 @@ store. Only placements of the same clusters compete, so no estimate of the remai
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from tilewright.hardware.xdna.opcodes import Slot
 from tilewright.hardware.xdna.registers import File
 from tilewright.passes.xdna.placement import Placement, lowest_clear_bit
 from tilewright.passes.xdna.tasks import Task
-from tilewright.support.diagnostics import one_of
+from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import op_error
 
 _Beams: TypeAlias = dict[int, list[Placement]]
@@ -97,39 +97,44 @@ def _search(
     for level in range(count):
         width, window = _AT_THE_ENDS if min(level, count - level) < _ENDS else _IN_BETWEEN
         grown: _Beams = defaultdict(list)
-        stuck: dict[int, Task] = {}
+        failures: list[TilewrightError] = []
         for placed, beam in beams.items():
             first = lowest_clear_bit(placed)
             for number in range(first, min(first + window, count)):
                 if placed >> number & 1 or followers[number] & ~placed:
                     continue
-                found = beam
-                for task in clusters[number]:
-                    if not (
-                        found := _best((n for p in found for n in p.extend(task)), width, weights)
-                    ):
-                        stuck[number] = task
-                        break
+                try:
+                    found = _place(clusters[number], beam, width, weights)
+                except TilewrightError as error:
+                    failures.append(error)
                 else:
                     grown[placed | 1 << number] += found
         if not grown:
-            task = stuck[min(stuck)]
-            kinds = one_of(dict.fromkeys(touch.web.kind for touch in task.touches))
-            raise op_error(
-                task.op,
-                f"finds no free {kinds} register: all hold values that are needed after it, "
-                "and the scheduler does not spill",
-            )
+            raise failures[0]
         beams = {placed: _best(beam, width, weights) for placed, beam in grown.items()}
     (finished,) = beams.values()
     return finished
 
 
-def _best(placements: Iterable[Placement], width: int, weights: _Weights) -> list[Placement]:
+def _place(
+    cluster: Sequence[Task], beam: list[Placement], width: int, weights: _Weights
+) -> list[Placement]:
+    for task in cluster:
+        if not (longer := [found for placement in beam for found in placement.extend(task)]):
+            raise op_error(
+                task.op,
+                f"finds no free {beam[0].scarcest(task)} register: all hold values that are "
+                "needed later, and the scheduler does not spill",
+            )
+        beam = _best(longer, width, weights)
+    return beam
+
+
+def _best(placements: list[Placement], width: int, weights: _Weights) -> list[Placement]:
     """Two of one cost mostly differ by the names of their registers, so only one is kept."""
-    if len(found := list(placements)) <= 1:
-        return found
+    if len(placements) == 1:
+        return placements
     by_cost: dict[tuple[int, int], Placement] = {}
-    for placement in found:
+    for placement in placements:
         by_cost.setdefault((weights.cost(placement), placement.total_time), placement)
     return [by_cost[cost] for cost in sorted(by_cost)[:width]]

@@ -14,6 +14,9 @@ from tilewright.hardware.xdna.instructions import Instruction
 from tilewright.hardware.xdna.opcodes import Access, Opcode
 from tilewright.passes.xdna.storage import Home, Web
 
+_ANY_TIME = -(2**31)
+"""As a wait, it only says which of two tasks is placed last."""
+
 
 class Touch(NamedTuple):
     """A read or a write of some of a web's cells."""
@@ -82,7 +85,7 @@ def _task(op: InstructionOp, homes: Mapping[SSAValue, Home]) -> Task:
 def _order_by_registers(tasks: list[Task], homes: Mapping[SSAValue, Home]) -> None:
     # The last writer of each cell, and whether it wrote by a step.
     writers: dict[tuple[Web, int], tuple[Task, bool]] = {}
-    started: set[Web] = set()
+    starters: dict[Web, Task] = {}
     readers = defaultdict[Web, list[Task]](list)
     for task in tasks:
         for web, cells, delay in _reads(task, homes):
@@ -92,8 +95,10 @@ def _order_by_registers(tasks: list[Task], homes: Mapping[SSAValue, Home]) -> No
                 latency = opcode.step_latency if is_step else opcode.latency_to(task.opcode)
                 task.wait_for(writer, latency - delay)
         if task.result is not None:
-            task.starts_web = task.result.web not in started
-            started.add(task.result.web)
+            starter = starters.setdefault(task.result.web, task)
+            task.starts_web = starter is task
+            if not task.starts_web:
+                task.wait_for(starter, _ANY_TIME)
             writers |= {(task.result.web, cell): (task, False) for cell in task.result.cells}
         if task.op.advanced is not None:
             web = homes[task.op.advanced].web

@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from levels import ROOT
+from xdna_reference import matmul
+
+import tilewright
+from tilewright.support.diagnostics import TilewrightError, handling
+from tilewright.support.sources import Source
+
+TILE = (ROOT / "examples/xdna_tile.s").read_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(" ", " \t ").replace(",", " , ").replace("[", "[ "),
+        lambda text: text.replace(", ", ",").replace(" ; ", ";"),
+        lambda text: text.replace("nop\n", "nopv; nopa; nopb; nops; nopxm;\n# a comment\n\n"),
+        lambda text: text.replace("#64", "#0x40").replace("vldb x0", "VLDB /* ; */ X0"),
+    ],
+)
+def test_however_it_is_saved_it_is_one_kernel(command, change):
+    Path("k.S").write_bytes(change(TILE).encode())
+    assert command("opt", "k.S") == command("opt", ROOT / "examples/xdna_tile.s")
+
+
+@pytest.mark.parametrize("out", ["bf16", "f32"])
+def test_printed_assembly_reads_back_and_gives_the_same_bits(command, out):
+    Path("a.mlir").write_text(matmul(20, 8, 12, out).text)
+    inputs = ["--input=20x12xbf16", "--input=12x8xbf16"]
+    assert command("opt", "a.mlir", "-p", "lower-to-xdna", "-t", "xdna-asm", "-o", "k.s")[0] == 0
+    assert command("run", "a.mlir", "-p", "lower-to-xdna", *inputs, "--save", "c.npz")[0] == 0
+    expect = ["--expect", "result0=c.npz:arg2"]
+    status, report, err = command("run", "k.s", *inputs, *expect)
+    assert (status, err) == (0, "")
+    assert report.endswith("exactly\n")
+    printed = [line for line in Path("k.s").read_text().split("\n") if not line.startswith("// M")]
+    assert command("opt", "k.s", "-t", "xdna-asm")[1] == "\n".join(printed)
+
+
+PIECES = [
+    *(".rept 3", ".rept 3000000", ".rept", ".endr", ".globl a", "a:", "/*", "*/", "//", '"', "#"),
+    *("vldb x0", "vst x0", "mov p1", "padds", "ret lr", "nop", "vmac.f dm0, dm0, ex0, ex0, r0"),
+    *("\n", "\n", "\n", ";", ",", "[p1", "]", "m0", "#64", "#-0x", "9" * 30, "\0", "٣", " "),
+]
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from(PIECES), max_size=12), st.integers(0, len(TILE)))
+def test_any_text_gives_a_result_or_a_located_error(pieces, cut):
+    text = TILE[:cut] + "".join(pieces) + TILE[cut:]
+    try:
+        with handling(lambda _: None):
+            tilewright.compile(Source("k.s", text)).run([[1.0] * 16] * 8, [[1.0] * 8] * 16)
+    except TilewrightError as error:
+        assert error.diagnostic.location.line  # noqa: PT017

@@ -1,0 +1,161 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from levels import ROOT
+from xdna_reference import bfloat16, matmul, product, random_matrix
+
+import tilewright
+from tilewright.hardware.xdna.opcodes import LATENCIES
+from tilewright.support.diagnostics import handling
+from tilewright.support.sources import Source
+
+
+def check(program, m, n, k, out="bf16", is_filled=True):
+    """Runs it against the reference, and returns its cycles. No diagnostic is allowed."""
+    rng, dtype = np.random.default_rng([m, n, k]), {"bf16": bfloat16, "f32": np.float32}[out]
+    a, b = random_matrix(rng, m, k), random_matrix(rng, k, n)
+    c = random_matrix(rng, m, n, dtype=dtype)
+    expected = product(a, b, 0 if is_filled else c).astype(dtype)
+    with handling((diagnostics := []).append):
+        program.run(a, b, c)
+    assert diagnostics == []
+    assert c.tobytes() == expected.tobytes()
+    return sum(op.name == "xdna.bundle" for op in program.module.walk())
+
+
+def lowered(*shape, pipeline="lower-to-xdna"):
+    return check(tilewright.compile(matmul(*shape), pipeline), *shape)
+
+
+def test_the_loop_nest_beats_the_best_published_kernel():
+    program = tilewright.compile(ROOT / "examples/xdna_gemm.mlir", "lower-to-xdna")
+    assert check(program, 16, 16, 64) <= 73
+
+
+@pytest.mark.parametrize(
+    ("k", "is_filled"), [(8, True), (8, False), (16, False), (24, True), (64, False), (400, True)]
+)
+def test_each_step_of_k_costs_six_cycles(k, is_filled):
+    assert lowered(16, 16, k, "bf16", is_filled) <= 30 + 6 * k // 8
+
+
+@pytest.mark.parametrize("pipeline", ["convert-linalg-to-xdna", "lower-to-xdna"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (32, 16, 8, "bf16", True),
+        (5, 19, 11, "bf16", False),
+        (8, 24, 16, "f32", False),
+        (40, 56, 40, "f32", True),  # It has the most pointer steps that need registers.
+    ],
+)
+def test_blocks_edges_and_output_types(shape, pipeline):
+    lowered(*shape, pipeline=pipeline)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"vldb": 9},
+        {"vmul.f": 4, "vlda.conv.fp32.bf16": 10},
+        {"vmac.f": 9, "vconv.bfp16ebs8.fp32": 2},
+        {"vshuffle": 4, "vst.conv.bf16.fp32": 5, "mov": 3, "ret": 3},
+    ],
+)
+def test_the_schedule_follows_the_latency_table(monkeypatch, changes):
+    shape = (16, 16, 16, "bf16", False)
+    usual = str(tilewright.compile(matmul(*shape), "lower-to-xdna"))
+    for mnemonic, latency in changes.items():
+        monkeypatch.setitem(LATENCIES, mnemonic, latency)
+    lowered(*shape)
+    with pytest.raises((tilewright.TilewrightError, AssertionError)):
+        check(tilewright.compile(Source("usual.mlir", usual)), *shape)
+
+
+def test_scheduling_is_deterministic():
+    assert len({str(tilewright.compile(matmul(16, 24, 8), "lower-to-xdna")) for _ in "ab"}) == 1
+
+
+def test_a_batch_with_transposed_operands_and_dynamic_sizes_checks_after_each_pass(command):
+    Path("a.mlir").write_text("""
+    func.func @f(%a: memref<?x?x?xbf16>, %b: memref<?x?xbf16>, %c: memref<?x?x?xf32>) {
+      linalg.batch_matmul indexing_maps = [affine_map<(h, m, n, k) -> (h, k, m)>,
+          affine_map<(h, m, n, k) -> (n, k)>, affine_map<(h, m, n, k) -> (h, m, n)>]
+        ins(%a, %b : memref<?x?x?xbf16>, memref<?x?xbf16>) outs(%c : memref<?x?x?xf32>)
+      return
+    }""")
+    inputs = ["--input=3x12x8xbf16", "--input=10x12xbf16", "--input=3x8x10xf32"]
+    status, out, err = command("run", "a.mlir", *inputs, "-p", "lower-to-xdna", "--check-passes")
+    assert (status, err) == (0, "")
+    assert "of a run with operands rounded to bfp16ebs8" in out
+    assert "xdna-schedule: values unchanged" in out
+    assert out.count("error against the exact product") == 1
+
+
+def random_kernel(rng):
+    """Ops on values that reuse, alias and overwrite in ways that no GEMM does."""
+    live = {"x": [], "cm": [], "dm": [], "p": ["%in0", "%in1", "%out"]}
+    lines = ["%r = xdna.mov 53 : r", "%mul = xdna.mov 60 : r", "%add = xdna.mov 780 : r"]
+    lines += ["%mode = xdna.mov 12 : crrnd", "%m = xdna.mov 64 : m"]
+
+    def pick(kind):
+        return rng.choice(live[kind][-3:] if kind == "p" else live[kind][-2:])
+
+    def add(kind, text):
+        live.setdefault(kind, []).append(name := f"%v{len(lines)}")
+        lines.append(f"{name} = xdna.{text}" + f" : {kind}" * (kind != "p"))
+        return name
+
+    def address():
+        return f"[{pick('p')}, {64 * rng.integers(2)}]"
+
+    def mac():
+        a = add("ex", f"vconv.bfp16ebs8.fp32 {pick('dm')} round %mode")
+        add("dm", f"vmac.f {pick('dm')}, {a}, {a}, %add")
+
+    def split():
+        live["cm"].append(f"%v{len(lines)}#{rng.integers(2)}")
+        lines.append(f"%v{len(lines)}:2 = xdna.split {pick('dm')} : cm")
+
+    def multiply():
+        pair = add("y", f"join {pick('x')}, {pick('x')}")
+        add("dm", f"vmul.f {pair}, {pair}, %mul")
+
+    steps = [
+        lambda: add("x", f"vld {address()}"),
+        lambda: add("cm", f"vlda.conv.fp32.bf16 {address()}"),
+        lambda: add("dm", f"join {pick('cm')}, {pick('cm')}"),
+        lambda: add("x", f"vshuffle {pick('x')}, {pick('x')}, %r"),
+        lambda: add("cm", f"vconv.fp32.bf16 {pick('x')}"),
+        lambda: add("p", f"padd [{pick('p')}], %m"),
+        lambda: add("p", f"vst {pick('x')}, [%out], 64"),
+        lambda: lines.append(f"xdna.vst {pick('x')}, {address()}"),
+        lambda: lines.append(f"xdna.vst.conv.bf16.fp32 {pick('cm')}, {address()} round %mode"),
+        mac,
+        split,
+        multiply,
+    ]
+    for number in [0, 1, 2, *rng.integers(len(steps), size=30)]:
+        steps[number]()
+    a, b, body = "memref<8x8xbf16>", "memref<8x32xbf16>", "\n".join(lines)
+    return f"""func.func @f(%a: {a}, %b: {b}, %c: {b}) {{
+      xdna.kernel ins(%a, %b : {a}, {b}) outs(%c : {b}) {{
+      ^bb0(%in0: !xdna.reg<p>, %in1: !xdna.reg<p>, %out: !xdna.reg<p>):
+        {body}
+        xdna.vst.conv.bf16.fp32 {pick("cm")}, [%out, 448] round %mode
+      }}
+      return
+    }}"""
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_kernel_keeps_its_values_under_any_latencies(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    for mnemonic in LATENCIES if seed % 2 else ():
+        monkeypatch.setitem(LATENCIES, mnemonic, int(rng.integers(1, 9)))
+    source = Source("random.mlir", random_kernel(rng))
+    a, b, start = (random_matrix(rng, 8, columns) for columns in (8, 32, 32))
+    tilewright.compile(source).run(a, b, in_order := start.copy())
+    tilewright.compile(source, "xdna-schedule").run(a, b, scheduled := start.copy())
+    assert start.tobytes() != in_order.tobytes() == scheduled.tobytes()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from math import prod
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ from xdsl.utils.hints import isa
 from tilewright.analysis.control import enclosing_loops
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import element_type_of, memory_of, name_of
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import places_of
@@ -61,8 +62,12 @@ class _Code:
 class Executable:
     def __init__(self, function: func.FuncOp, compiler: Compiler | None = None) -> None:
         self.function = function
-        self._code = _Code(function, compiler or _compiler_for(function))
+        self._compiler = compiler
         self._instruction_count = _count_instructions(function)
+
+    @cached_property
+    def _code(self) -> _Code:
+        return _Code(self.function, self._compiler or _compiler_for(self.function))
 
     def run(
         self,
@@ -116,9 +121,9 @@ class Executable:
                 f"instructions, expected at most {MAX_TIMED_INSTRUCTIONS:,} to follow one by one",
                 location_of(self.function),
             )
-        code, executed = self._code, count(1)
-        if not machine.computes_values and (meanings := timing_meanings(self.function, machine)):
-            code = _Code(self.function, Compiler(meanings))
+        meanings = None if machine.computes_values else timing_meanings(self.function, machine)
+        code = _Code(self.function, Compiler(meanings)) if meanings else self._code
+        executed = count(1)
 
         def on_instruction() -> None:
             if progress is not None:
@@ -164,7 +169,10 @@ def check_argument_count(function: func.FuncOp, given: int) -> None:
 
 def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | float:
     if not isa(declared := parameter.type, MemRefType):
-        return scalar_argument(given, declared)
+        value = scalar_argument(given, declared)
+        if (fixed := fixed_value(parameter)) not in (None, value):
+            raise TilewrightError(f"is {value}, expected {fixed}, for which it was compiled")
+        return value
     name, values = name_of(parameter), partial(array_argument, given, declared)
     if not isinstance(declared.layout, NoneAttr):
         return lay_out(frame.core, name, declared, values())

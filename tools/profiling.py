@@ -7,7 +7,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.dialects.architecture import architecture_of
-from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.neuron.pipelines import LowerToBir
@@ -15,8 +14,6 @@ from tilewright.support.diagnostics import emit
 from tilewright.tools.command import say
 from tilewright.tools.output import replacing
 from tilewright.tools.pipelines import apply_pass
-
-_OTHER_TARGETS = ("xdna", "sparsecore")
 
 
 def add_profile_flags(parser: argparse.ArgumentParser) -> None:
@@ -39,14 +36,17 @@ def wants_profile(args: argparse.Namespace) -> bool:
 
 def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:
     """A copy with instructions and addresses, if the program is for Trainium."""
-    if architecture_of(module) not in GENERATIONS or any(
-        op.dialect_name() in _OTHER_TARGETS for op in module.walk()
-    ):
+    dialects = {op.dialect_name() for op in module.walk()}
+    if architecture_of(module) not in GENERATIONS or dialects & {"xdna", "sparsecore"}:
         return module
     copy, pipeline = module.clone(), LowerToBir(sparse_weights="any-float")
-    is_kernel = any(isinstance(op, TileOp) for op in module.walk())
-    for step in pipeline.kernel_stages() if is_kernel else pipeline.stages():
+    *steps, allocation = pipeline.stages()
+    if dialects & {"nki", "penguin", "bir", "pe"}:
+        # It is a kernel already, and what its author left on the host stays there.
+        steps = pipeline.kernel_stages()[:-1] if dialects & {"nki", "penguin"} else ()
+    for step in steps:
         apply_pass(context, copy, step)
+    apply_pass(context, copy, allocation, verifies=False)
     return copy
 
 
@@ -80,7 +80,7 @@ def _write_trace(profile: Profile, path: str) -> None:
             "name": event.name,
             "ts": event.start_ns / 1000,
             "dur": (event.end_ns - event.start_ns) / 1000,
-            "args": {"source": str(event.location)},
+            "args": {"source": str(event.location)} if event.location else {},
         }
         for event in profile.events()
     ]

@@ -82,13 +82,14 @@ class Place(NamedTuple):
         check_start_partition(name, self.first_partition, self.partitions)
 
 
+def taken_bytes(places: Iterable[Place]) -> int:
+    """A bit for each address that is taken in any partition. PSUM is taken bank by bank."""
+    taken = 0
+    for place in places:
+        size = aligned(place.size, PSUM_BANK_BYTES) if place.memory is Memory.PSUM else place.size
+        taken |= (1 << size) - 1 << place.address
+    return taken
+
+
 def covered_bytes(places: Iterable[Place]) -> int:
-    """How many addresses are taken in at least one partition. PSUM is taken bank by bank."""
-    total = end = 0
-    for place in sorted(places, key=lambda place: place.address):
-        stop = place.address + aligned(
-            place.size, PSUM_BANK_BYTES if place.memory is Memory.PSUM else 1
-        )
-        total += max(stop - max(place.address, end), 0)
-        end = max(end, stop)
-    return total
+    return taken_bytes(places).bit_count()

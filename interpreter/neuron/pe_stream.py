@@ -8,6 +8,7 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.host_work import reachable_ops, steering_ops
 from tilewright.dialects.bir.base import BirOp
+from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.element_types import F32
 from tilewright.hardware.neuron.encoding import (
@@ -80,7 +81,7 @@ def _stand_ins(function: func.FuncOp) -> list[object]:
                 location_of(function),
             )
         if shape is None:
-            return 0
+            return fixed_value(argument) or 0
         sizes = tuple(max(size, 0) for size in shape)
         return Deferred(sizes, lambda: np.zeros(sizes, np.uint8))
 

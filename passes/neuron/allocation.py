@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations, product
+from itertools import product
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
@@ -30,11 +30,12 @@ from tilewright.hardware.neuron.addresses import (
     capacity,
     covered_bytes,
     describe_capacity,
+    taken_bytes,
 )
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.hardware.strides import reach
-from tilewright.passes.neuron.address_packing import Counts, Request, crowds_of, packed_size
+from tilewright.passes.neuron.address_packing import Counts, Request
 from tilewright.passes.neuron.buffering import pack_with_spares
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
 from tilewright.support.limits import MAX_BUFFERS
@@ -49,8 +50,8 @@ class BirAllocate(ModulePass):
     never live together.
 
     A tile that is allocated in a loop gets a second buffer where there is room, the deepest loop
-    first and then the smallest tile. Room that is left gives more to tiles whose DMA is quicker
-    than its start-up. `tilewright.buffers` on an allocation fixes the number instead, and a
+    first and then the smallest tile. Room that is left gives more to tiles whose DMA is too quick
+    to hide its start-up. `tilewright.buffers` on an allocation fixes the number instead, and a
     `tilewright.address` that is already there stays. Loops stay rolled: successive executions of
     the allocation take the addresses in turn.
 
@@ -58,9 +59,9 @@ class BirAllocate(ModulePass):
     addresses. It warns of a tile that it must leave without an address.
 
     ```text
-    affine.for %k = 0 to 64 { %x = memref.alloc() : memref<128x2048xf32, "sbuf"> ... }
+    affine.for %k = 0 to 64 { %x = memref.alloc() : memref<128x4096xf32, "sbuf"> ... }
       becomes
-    affine.for %k = 0 to 64 { %x = memref.alloc() {tilewright.address = [0, 8192]} ... }
+    affine.for %k = 0 to 64 { %x = memref.alloc() {tilewright.address = [0, 16384]} ... }
     ```
 
     See `test/passes/bir_allocate.mlir`.
@@ -91,7 +92,7 @@ class BirAllocate(ModulePass):
     ) -> None:
         _check_overlaps([request for request in requests if request.places])
         least = {request: request.buffers for request in requests}
-        addresses = pack_with_spares(least, self.buffers, capacity(memory, generation), generation)
+        addresses = pack_with_spares(least, self.buffers, memory, generation)
         if addresses is None:
             raise _overflow(least, memory, generation)
         for request in (request for request in requests if not request.places):
@@ -136,17 +137,25 @@ def _cleared_bytes(lifetime: Lifetime) -> int:
 
 
 def _check_overlaps(placed: Sequence[Request]) -> None:
+    taken, previous = {request: taken_bytes(request.places) for request in placed}, set[Request]()
     for crowd in crowds((request, request.lifetime.periods) for request in placed):
-        for earlier, later in combinations(crowd, 2):
-            for taken, place in product(earlier.places, later.places):
-                if place.overlaps(taken):
-                    tile, other = later.lifetime.tile, earlier.lifetime.tile
-                    raise TilewrightError(
-                        f"{name_of(tile)}, at {place}, overlaps {name_of(other)}, at {taken}, "
-                        f"while both are live; expected {place.clear_of(taken)}",
-                        location_of(maker_of(tile)),
-                        [note(f"{name_of(other)} is made here", location_of(maker_of(other)))],
-                    )
+        for new in (request for request in reversed(crowd) if request not in previous):
+            for other in crowd:
+                if taken[other] & taken[new] and other is not new:
+                    _check_apart(other, new)
+        previous = set(crowd)
+
+
+def _check_apart(earlier: Request, later: Request) -> None:
+    tile, other = later.lifetime.tile, earlier.lifetime.tile
+    for taken, place in product(earlier.places, later.places):
+        if place.overlaps(taken):
+            raise TilewrightError(
+                f"{name_of(tile)}, at {place}, overlaps {name_of(other)}, at {taken}, "
+                f"while both are live; expected {place.clear_of(taken)}",
+                location_of(maker_of(tile)),
+                [note(f"{name_of(other)} is made here", location_of(maker_of(other)))],
+            )
 
 
 def _overflow(counts: Counts, memory: Memory, generation: Generation) -> TilewrightError:
@@ -159,10 +168,9 @@ def _overflow(counts: Counts, memory: Memory, generation: Generation) -> Tilewri
         in_banks = f" ({banks} bank{'s' * (banks != 1)})" if memory is Memory.PSUM else ""
         return f"{size} bytes per partition{in_banks}"
 
-    crowd, limit = max(crowds_of(counts), key=held), capacity(memory, generation)
-    needed = amount(held(crowd))
-    if held(crowd) <= limit:
-        needed += f", or {packed_size(counts)} with the gaps between them"
+    crowd = max(crowds((request, request.periods(n)) for request, n in counts.items()), key=held)
+    limit = capacity(memory, generation)
+    needed = amount(held(crowd)) + " and the gaps between them" * (held(crowd) <= limit)
     largest = sorted(crowd, key=lambda request: counts[request] * request.size, reverse=True)
     notes = [
         note(

@@ -5,28 +5,37 @@ from itertools import accumulate
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.hardware.neuron.addresses import aligned
+from tilewright.hardware.neuron.addresses import ALIGNMENT, aligned, capacity
 from tilewright.hardware.neuron.costs import dma_cost
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import DmaCopy
+from tilewright.hardware.neuron.tiles import Memory
 from tilewright.passes.neuron.address_packing import Addresses, Counts, Request, pack
+
+_LONG_DMA = 4
+"""A transfer that takes this many start-ups loses little to its own."""
 
 _Grant = tuple[Request, int]
 """A tile, and the number of buffers that it goes up to."""
 
 
 def pack_with_spares(
-    least: Counts, most: int, capacity: int, generation: Generation
+    least: Counts, most: int, memory: Memory, generation: Generation
 ) -> Addresses | None:
     """Addresses with as many spare buffers as fit, or None if not even the `least` counts do."""
-    grants = list(_affordable(least, _wishes(list(least), most, generation), capacity))
-    if (addresses := pack({**least, **dict(grants)}, capacity)) is not None:
+    room = capacity(memory, generation)
+    grants = list(_affordable(least, _wishes(list(least), most, generation), room))
+
+    def attempt(granted: int) -> Addresses | None:
+        return pack({**least, **dict(grants[:granted])}, room, ALIGNMENT[memory])
+
+    if (addresses := attempt(len(grants))) is not None:
         return addresses
     # The bytes are there, but not in large enough pieces: keep the first grants that do pack.
-    addresses, kept, refused = pack(least, capacity), 0, len(grants)
+    addresses, kept, refused = attempt(0), 0, len(grants)
     while addresses is not None and refused - kept > 1:
         middle = (kept + refused) // 2
-        if (found := pack({**least, **dict(grants[:middle])}, capacity)) is None:
+        if (found := attempt(middle)) is None:
             refused = middle
         else:
             addresses, kept = found, middle
@@ -55,13 +64,13 @@ def _useful_buffers(request: Request, generation: Generation) -> float:
     ):
         partitions = memref_type(lifetime.tile).get_shape()[0]
         cost = dma_cost(partitions, request.size, request.size, generation)
-        if 0 < cost.execute < cost.read_init:
+        if 0 < cost.execute < _LONG_DMA * cost.read_init:
             return 2 + cost.read_init / cost.execute
     return 2
 
 
-def _affordable(least: Counts, wishes: Sequence[_Grant], capacity: int) -> Iterator[_Grant]:
-    """The wishes, in turn, with which the live bytes never exceed the capacity."""
+def _affordable(least: Counts, wishes: Sequence[_Grant], room: int) -> Iterator[_Grant]:
+    """The wishes, in turn, with which the live bytes never exceed `room`."""
     counts = dict(least)
     end = max((request.periods(2)[-1].last for request in counts), default=0)
     changes = [0] * (end + 2)
@@ -79,7 +88,7 @@ def _affordable(least: Counts, wishes: Sequence[_Grant], capacity: int) -> Itera
             for first, last in request.periods(buffers):
                 span = slice(first - start, last + 1 - start)
                 trial[span] = [held + more for held in trial[span]]
-        if max(trial) <= capacity:
+        if max(trial) <= room:
             load[start:stop], counts[request] = trial, count
             yield request, count
 

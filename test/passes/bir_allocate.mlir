@@ -41,17 +41,17 @@ func.func @shared(%x: memref<128x40000xf32>) {
 
 // CHECK-LABEL: @buffers
 // SINGLE-LABEL: @buffers
-func.func @buffers(%x: memref<128x2048xf32>, %y: memref<128x512xf32>) {
-  // CHECK: %outside = memref.alloc() {tilewright.address = 24576 : i64}
-  %outside = memref.alloc() : memref<128x2048xf32, "sbuf">
+func.func @buffers(%x: memref<128x4096xf32>, %y: memref<128x512xf32>) {
+  // CHECK: %outside = memref.alloc() {tilewright.address = 40960 : i64}
+  %outside = memref.alloc() : memref<128x4096xf32, "sbuf">
   affine.for %i = 0 to 64 {
     nki.dma_copy dst(%outside) src(%x)
-    // CHECK: %large = memref.alloc() {tilewright.address = [0 : i64, 8192 : i64]}
-    // SINGLE: %large = memref.alloc() {tilewright.address = 8192 : i64}
-    %large = memref.alloc() : memref<128x2048xf32, "sbuf">
+    // CHECK: %large = memref.alloc() {tilewright.address = [0 : i64, 16384 : i64]}
+    // SINGLE: %large = memref.alloc() {tilewright.address = 16384 : i64}
+    %large = memref.alloc() : memref<128x4096xf32, "sbuf">
     nki.dma_copy dst(%large) src(%x)
-    // Its DMA is quicker than its start-up.
-    // CHECK: %small = memref.alloc() {tilewright.address = [16384 : i64, 18432 : i64, 20480 : i64, 22528 : i64]}
+    // Its DMA is too quick to hide its start-up.
+    // CHECK: %small = memref.alloc() {tilewright.address = [32768 : i64, 34816 : i64, 36864 : i64, 38912 : i64]}
     %small = memref.alloc() : memref<128x512xf32, "sbuf">
     nki.dma_copy dst(%small) src(%y)
     // CHECK: %pinned = memref.alloc() {tilewright.address = [0 : i64, 2048 : i64, 4096 : i64], tilewright.buffers = 3

@@ -46,7 +46,7 @@ func.func @psum_overflows(%a: memref<128x3100xf32, "psum">) {
 
 // expected-note @+1 {{%a takes 4 bytes per partition}}
 func.func @no_gap_is_large_enough(%a: memref<1x1xf32, "sbuf"> {tilewright.address = 100000}) {
-  // expected-error @+2 {{need 120004 bytes per partition, or 220008 with the gaps between them, but 212984 are available}}
+  // expected-error @+2 {{need 120004 bytes per partition and the gaps between them, but 212984 are available}}
   // expected-note @+1 {{%b takes 120000 bytes per partition}}
   %b = memref.alloc() : memref<128x30000xf32, "sbuf">
   nki.memset dst(%b) {value = 0.0}

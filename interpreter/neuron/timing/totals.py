@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilewright.analysis.control import ancestors
-from tilewright.analysis.liveness import crowds, lifetimes
-from tilewright.dialects.placement import places_of
-from tilewright.hardware.neuron.addresses import covered_bytes
+from tilewright.analysis.liveness import lifetimes
+from tilewright.analysis.occupancy import peak_bytes
 from tilewright.hardware.neuron.costs import array_share
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.matmul import Matmul
@@ -97,15 +96,7 @@ class Totals:
 
     @cached_property
     def peak_bytes(self) -> Mapping[Memory, int]:
-        """The most that the live tiles take of a partition, their spare buffers included."""
         ops = {usage.site.op for usage in self.usages}
         *_, module = ancestors(next(iter(ops)))
-        found = lifetimes(module)
-        used = [(places_of(life.tile), life) for life in found if not ops.isdisjoint(life.users)]
-        peaks = {Memory.SBUF: 0, Memory.PSUM: 0}
-        periods = ((n, life.periods_with(len(places))) for n, (places, life) in enumerate(used))
-        for crowd in crowds(periods):
-            for memory, peak in peaks.items():
-                places = (p for number in crowd for p in used[number][0] if p.memory is memory)
-                peaks[memory] = max(peak, covered_bytes(places))
-        return peaks
+        used = [tile for tile in lifetimes(module) if not ops.isdisjoint(tile.users)]
+        return {memory: peak_bytes(used, memory) for memory in Memory if memory.is_on_chip}

@@ -1,5 +1,6 @@
 """Writes the loads of a product's operands, with K on the partitions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,12 +68,16 @@ class OperandLoader:
 
     def load(self, stack: SSAValue, depth: Span, width: Span) -> None:
         is_by_dma = is_transposed_by_dma(self.operand, self.schedule.blocking.loading)
-        if self.operand.needs_transpose and not is_by_dma:
-            self._transpose_on_chip(stack, depth, width)
+        layers = layers_of(depth.size, self._tile_k)
+        if not self.operand.needs_transpose:
+            for layer in layers:
+                self._copy(stack, layer, self._rows(layer).within(depth), width)
             return
-        for layer in layers_of(depth.size, self._tile_k):
-            move = self._transpose_by_dma if is_by_dma else self._copy
-            move(stack, layer, self._rows(layer).within(depth), width)
+        if is_by_dma and layers[0].height == self._tile_k:
+            self._transpose_by_dma(stack, layers[0], self._rows(layers[0]).within(depth), width)
+            layers = layers[1:]
+        if layers:
+            self._transpose_on_chip(stack, layers, depth, width)
 
     @property
     def _tile_k(self) -> int:
@@ -107,18 +112,22 @@ class OperandLoader:
             src=self.hbm.pattern(self.tensor, {self.side: width, self.k: rows}, pairs),
         )
 
-    def _transpose_on_chip(self, stack: SSAValue, depth: Span, width: Span) -> None:
+    def _transpose_on_chip(
+        self, stack: SSAValue, layers: Sequence[Layer], depth: Span, width: Span
+    ) -> None:
         builder, name, tile_type = self.builder, self.tensor.name, self.operand.tile_type
         in_psum = tile_type if self.schedule.product.generation.has_exact_transpose else F32
+        skipped = self._rows(layers[0]).start.constant
+        depth = Span(depth.start + skipped, depth.size - skipped)
         for columns in builder.split("row", width.size, PARTITIONS):
             staged = builder.tile(f"{name}_rows", (columns.size, depth.size), tile_type)
             source = self.hbm.block(self.tensor, {self.side: columns.within(width), self.k: depth})
             builder.instruction(nki.DmaCopyOp, dst=staged, src=source)
-            for layer in layers_of(depth.size, self._tile_k):
+            for layer in layers:
                 (first, count), height = layer
                 spacing, step = (1, count) if self._is_interleaved else (height, 1)
                 for number in builder.loop("k", count):
-                    part = Span(number * spacing, height).within(self._rows(layer))
+                    part = Span(number * spacing - skipped, height).within(self._rows(layer))
                     data = builder.part(staged, [Span.whole(columns.size), part], step)
                     shape = (height, columns.size)
                     flipped = builder.tile(f"{name}_transposed", shape, in_psum, Memory.PSUM)

@@ -66,7 +66,10 @@ class _Phase(NamedTuple):
 
 
 def is_transposed_by_dma(operand: Operand, loading: Loading) -> bool:
-    """A transposing DMA cannot cast, and takes elements of two or four bytes."""
+    """A transposing DMA cannot cast, and takes elements of two or four bytes.
+
+    A ragged tile of K is left to the Tensor engine, since its runs would be short.
+    """
     found = operand.matrix.element_type
     is_able = found is operand.tile_type and found.size in (2, 4)
     return loading is Loading.DMA_TRANSPOSE and operand.needs_transpose and is_able
@@ -155,7 +158,7 @@ class Estimator:
         # Loads start in order, so the first strip waits behind the held block.
         wait = DMA_START_UP_NS + load.dma + arrival
         hidden = min(wait, min(buffers, count) * strip.compute) if has_spare else 0
-        if load.tensor:
+        if self._held.needs_transpose and not is_transposed_by_dma(self._held, self._loading):
             # Its loads keep pace with its transposes, which the Tensor engine's time includes.
             wait, hidden = DMA_START_UP_NS + arrival, 0
         ragged = (DMA_START_UP_NS + arrival) * (len(strips) - 1)
@@ -198,11 +201,12 @@ class Estimator:
     def _load_work(self, operand: Operand, width: int, depth: int) -> Work:
         matrix, tile_k, tile_type = operand.matrix, self._product.tile_k, operand.tile_type
         work = Work()
-        if is_transposed_by_dma(operand, self._loading):
-            for count, rows in pieces(depth, tile_k):
-                run = count * (width * rows if matrix.column_step == rows and count == 1 else rows)
-                work = work.plus(self._dma(matrix, rows, count * width, run))
-        elif operand.needs_transpose:
+        if is_transposed_by_dma(operand, self._loading) and depth >= tile_k:
+            count, depth = divmod(depth, tile_k)
+            run = width * tile_k if matrix.column_step == tile_k else count * tile_k
+            work = self._dma(matrix, tile_k, count * width, run)
+            return work.plus(self._load(operand, width, depth)) if depth else work
+        if operand.needs_transpose:
             for count, rows in pieces(width, PARTITIONS):
                 work = work.plus(self._transposing_work(operand, rows, depth), count)
             # The Tensor engine works in order, so it waits for all but the rows loaded ahead.

@@ -5,7 +5,7 @@ DEMO := build/sparse_layer
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint example plugin bench docs clean
+.PHONY: run test lint example install plugin bench docs clean
 
 ## Pack weights, lower a sparse layer, and check every level against the dense product.
 run: $(VENV)/.core
@@ -29,6 +29,10 @@ lint: $(VENV)/.lint
 ## The same job for a layer of a real model, which this downloads (90 MB).
 example: $(VENV)/.examples
 	$(BIN)/python examples/minilm_layer.py
+
+## Install from a wheel and from this clone's last commit, and use each outside the checkout.
+install:
+	PYTHON=$(PYTHON) bash test/install.sh
 
 ## Install Tilewright and the example plugin in a clean environment, and run the plugin's test.
 plugin:

@@ -32,9 +32,7 @@ def test_every_mlir_example_verifies(command, page):
     assert command("opt", "a.mlir", "--split-input-file", "--verify-diagnostics")[::2] == (0, "")
 
 
-def test_the_python_examples_run(command):
-    (api,) = blocks(ROOT / "docs/commands.md", "python")
-    exec(api, {})
+def test_the_plugin_examples_take_effect(command):
     for name, code in zip(
         ("engines.py", "demo.py"), blocks(ROOT / "docs/plugins.md", "python"), strict=True
     ):

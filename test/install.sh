@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs Tilewright from a wheel and from a git URL, each in a clean environment outside the
+# checkout, and runs a job for every target there.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+cp -r "$root/examples" .
+
+for kind in wheel git; do
+  "${PYTHON:-python3}" -m venv "$kind"
+done
+rm -rf "$root/build/lib" # setuptools would pack whatever an earlier build left there.
+wheel/bin/pip wheel --quiet --no-deps --wheel-dir dist "$root"
+wheel/bin/pip install --quiet dist/tilewright-*.whl
+git/bin/pip install --quiet "git+file://$root"
+
+for kind in wheel git; do
+  echo "Installed from $kind:"
+  "$kind/bin/tilewright-opt" examples/gemm.mlir -p gemm-advice -o /dev/null
+  run="$kind/bin/tilewright-run"
+  $run examples/gemm.mlir -p lower-to-bir --check-passes --profile
+  $run examples/sparse_layer.mlir -p lower-to-pe --check-passes
+  $run examples/kernels/rmsnorm.py --input 300x512xbf16 --input 512xbf16
+  $run examples/xdna_gemm.mlir -p lower-to-xdna --check-passes
+  $run examples/sparsecore/gather_loop.mlir -p convert-gather-to-sparsecore --check-passes
+done

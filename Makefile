@@ -7,8 +7,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: run test lint example install plugin bench docs clean
 
-## Pack weights, lower a sparse layer, and check every level against the dense product.
+## Lower a loop nest and a sparse layer, and check the values at every level.
 run: $(VENV)/.core
+	$(BIN)/tilewright-run examples/gemm.mlir -p lower-to-bir --check-passes --profile
 	$(BIN)/python examples/sparse_layer_data.py $(DEMO)
 	$(BIN)/tilewright-pack $(DEMO)/w.npy --ratio 4 -o $(DEMO)/packed.npz
 	$(BIN)/tilewright-opt examples/sparse_layer.mlir -p lower-to-bir -o $(DEMO)/bir.mlir

@@ -1,6 +1,7 @@
 """Reads the accesses of one loop nest as strided views that could be made before it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import pairwise, permutations
 from math import prod
 
@@ -22,7 +23,7 @@ from tilewright.analysis.polynomials import (
     maximum,
     minimum,
 )
-from tilewright.analysis.symbolic import Element, IndexAnalysis
+from tilewright.analysis.symbolic import STORES, Element, IndexAnalysis
 
 
 class StridedNest(IndexAnalysis):
@@ -31,6 +32,33 @@ class StridedNest(IndexAnalysis):
     def __init__(self, root: Operation) -> None:
         super().__init__()
         self.root = root
+        self._untiled: dict[Operation, Sequence[Variable]] = {}
+        self._tiles: dict[Variable, Variable] = {}
+        """For a variable that stands for two loops, the outer one's."""
+        # With one store, nothing can stand between a tile and the next.
+        self._may_untile = sum(isinstance(op, STORES) for op in root.walk()) == 1
+
+    def variables(self, op: Operation) -> Sequence[Variable]:
+        """That of a loop over one tile is made to run over all the tiles."""
+        if op not in self._untiled:
+            self._untiled[op] = [self._untile(variable) for variable in super().variables(op)]
+        return self._untiled[op]
+
+    def _untile(self, inner: Variable) -> Variable:
+        outer = inner.lower.atom
+        if not (self._may_untile and isinstance(outer, Variable)) or inner.loop.results:
+            return inner
+        if not self.root.is_ancestor(outer.loop) or not outer.step.over(inner.step):
+            return inner
+        if outer in self._tiles.values():
+            return inner
+        span, tile_end = minimum(outer.uppers) - outer.lower, inner.lower + outer.step
+        is_clipped = minimum(inner.uppers) == minimum([tile_end, *outer.uppers])
+        if not is_clipped and (inner.uppers != (tile_end,) or span.over(outer.step) is None):
+            return inner
+        whole = replace(inner, lower=outer.lower, uppers=outer.uppers)
+        self._tiles[whole] = outer
+        return whole
 
     def is_inside(self, value: SSAValue) -> bool:
         return self.root.is_ancestor(value.owner)
@@ -43,7 +71,8 @@ class StridedNest(IndexAnalysis):
     def loops_around(self, op: Operation) -> list[Variable]:
         """Those of the nest, outermost first."""
         loops = [loop for loop in ancestors(op) if self.root.is_ancestor(loop)]
-        return [variable for loop in loops[::-1] for variable in self.variables(loop)]
+        found = [variable for loop in loops[::-1] for variable in self.variables(loop)]
+        return [variable for variable in found if variable not in map(self._tiles.get, found)]
 
     def is_fixed(self, value: Polynomial) -> bool:
         """Whether it could be computed before the nest."""
@@ -105,7 +134,8 @@ class StridedNest(IndexAnalysis):
         """Several loops make one dimension if each steps over all of the next."""
         steps = {v: element.address.coefficient(v) * v.step for v in loops if self.trips(v) != ONE}
         for outer, inner in pairwise(steps):
-            if steps[outer] != steps[inner] * self.trips(inner):
+            is_reordered = inner in self._tiles
+            if is_reordered or steps[outer] != steps[inner] * self.trips(inner):
                 raise Refusal(f"{outer} and {inner} do not walk {element} as one loop would", op)
         return [ONE, *steps.values()][-1]
 

@@ -5,7 +5,7 @@ from functools import partial
 from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects import arith
+from xdsl.dialects import arith, vector
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp, VectorType, i32
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -130,9 +130,10 @@ class _Packing:
 
             def chunk(start: Int) -> None:
                 used = b.rest_of(count, start, self._chunk)
-                halved, skips = self._halved(start, used, grouped, spare)
+                indices = b.load_first(self._indices, [start], used, self._chunk)
+                halved, skips = self._halved(indices, used, grouped, spare)
                 b.gather(named(packed, "packed"), named(halved, "halved"), fetched, skips)
-                b.loop((0, used, 1), partial(self._keep, halves, grouped, spare, start))
+                b.loop((0, used, 1), partial(self._keep, halves, indices, grouped, spare, start))
 
             b.loop((0, count, self._chunk), chunk)
         if isinstance(op, AsyncCopyOp):
@@ -141,10 +142,11 @@ class _Packing:
             nothing = b.part(op.dst, [], [0])
             b.start(nothing, nothing, op.semaphores, op.slot)
 
-    def _halved(self, start: Int, used: Int, grouped: Int, spare: Int) -> tuple[SSAValue, bool]:
+    def _halved(
+        self, indices: SSAValue, used: Int, grouped: Int, spare: Int
+    ) -> tuple[SSAValue, bool]:
         """The packed rows of a chunk's indices, and whether any may be `SKIPPED`."""
         b, lanes = self._b, self._chunk
-        indices = b.load_first(self._indices, [start], used, lanes)
         halved = b.emit(arith.ShRSIOp(indices, b.splat(self._group.bit_length() - 1, lanes)))
         wanted = [] if used == lanes else [b.first_lanes(used, lanes)]
         if (ignored := self._op.ignored) is not None:
@@ -157,11 +159,13 @@ class _Packing:
             halved = b.select_lanes(mask, halved, b.splat(SKIPPED, lanes))
         return halved, bool(wanted)
 
-    def _keep(self, halves: SSAValue, grouped: Int, spare: Int, start: Int, j: Int) -> None:
+    def _keep(
+        self, halves: SSAValue, indices: SSAValue, grouped: Int, spare: Int, start: Int, j: Int
+    ) -> None:
         """Fills one row of the destination."""
         b, op = self._b, self._op
         row = b.add(start, j)
-        index = b.to_index(b.element(self._indices, [row]))
+        index = b.to_index(b.emit(vector.ExtractOp(indices, [j], i32)))
         is_wanted: Bool = op.ignored is None or b.compare("ne", index, op.ignored)
 
         def select() -> None:

@@ -19,7 +19,8 @@ def kernel(arguments, scratch, body, mesh="vector", cores=1, subcores=1):
     size = f"num_cores = {cores}" + f", num_subcores = {subcores}" * (mesh == "vector")
     return (
         f"func.func @f({arguments}) {{ {constants}\n"
-        f"sparsecore.kernel {mesh} scratch({scratch}) attributes {{{size}}} {{\n{body}\n}}\nreturn }}"
+        f"sparsecore.kernel {mesh} scratch({scratch}) attributes {{{size}}} {{\n"
+        f"{body}\n}}\nreturn }}"
     )
 
 

@@ -95,7 +95,9 @@ def test_a_kernel_waits_for_the_host_work_that_it_reads():
         " outs(%table : memref<4096x128xf32>)\n  sparsecore.kernel",
     )
     shapes = [(4096, 128), 8192, (8192, 128), (8192, 128)]
-    first, gather, *_ = compiled(text).profile(*(np.ones(s, "i4") for s in shapes)).figures["timeline"]
+    first, gather, *_ = (
+        compiled(text).profile(*(np.ones(s, "i4") for s in shapes)).figures["timeline"]
+    )
     assert gather["start_ns"] == first["end_ns"] > 0
 
 
@@ -113,7 +115,10 @@ def test_an_unnamed_axis_is_remarked_on(command, flags):
 
 
 def test_the_table_calls_its_time_an_estimate(command):
-    assert "on tpu-v4 (an estimate" in command("run", FOLDER / "cumsum.mlir", "--profile", "--arch=tpu-v4")[1]
+    assert (
+        "on tpu-v4 (an estimate"
+        in command("run", FOLDER / "cumsum.mlir", "--profile", "--arch=tpu-v4")[1]
+    )
 
 
 def test_the_copy_rate_is_fitted_to_the_published_gather():

@@ -61,8 +61,9 @@ def arrays(x=range(8)):
             "reads [3] in %s while a copy to it is in flight",
         ),
         (
-            "COPY %x to %b; %i = vector.load %b[%c5] : memref<8xi32, \"vmem\">, vector<2xi32>; "
-            "START %x to %a signal %sem THERE; %v = sparsecore.load_gather %a[%i] -> vector<2xi32> HERE",
+            'COPY %x to %b; %i = vector.load %b[%c5] : memref<8xi32, "vmem">, vector<2xi32>; '
+            "START %x to %a signal %sem THERE; "
+            "%v = sparsecore.load_gather %a[%i] -> vector<2xi32> HERE",
             "reads [5] in %a while a copy to it is in flight",
         ),
         (
@@ -71,7 +72,7 @@ def arrays(x=range(8)):
         ),
         ("START %x to %a signal %sem HERE", "is still in flight when the kernel ends"),
         (
-            f"sparsecore.scoped scratch(%t: {V8}) {{; START %x to %t signal %sem HERE; }}; WAIT %sem",
+            f"sparsecore.scoped scratch(%t: {V8}) {{; START %x to %t signal %sem HERE; }}",
             "is still in flight when its scratch is given back",
         ),
         ("WAIT %sem HERE", "can never end: no copy in flight signals %sem"),
@@ -90,7 +91,7 @@ def arrays(x=range(8)):
             "has the index 0 twice, for rows 0 and 1 of %b, which differ",
         ),
         (
-            "FILL; COPY %x to %b; %v = vector.load %b[%c0] : memref<8xi32, \"vmem\">, vector<8xi32>; "
+            'FILL; COPY %x to %b; %v = vector.load %b[%c0] : memref<8xi32, "vmem">, vector<8xi32>; '
             "sparsecore.store_scatter %v, %a[%own] HERE",
             "stores different values to [0] in %a from two lanes",
         ),
@@ -159,7 +160,8 @@ def test_an_index_out_of_range_never_wraps(access, index):
             "reads [0] in %shared, which core 0, subcore 0 writes",
         ),
         (
-            "FILL; scf.if %first {; COPY %a to %y THERE; } else {; COPY %a to %y[%a] {add = true} HERE; }",
+            "FILL; scf.if %first {; COPY %a to %y THERE; } else {; "
+            "COPY %a to %y[%a] {add = true} HERE; }",
             {"subcores": 2},
             "adds to [1] in %y, which core 0, subcore 0 writes",
         ),
@@ -235,7 +237,8 @@ def test_a_write_of_another_type_races_byte_by_byte():
       scf.if %first { COPY %a to %y } else {
         %bytes = sparsecore.view %y -> memref<32xi8>
         %ones = sparsecore.view %a -> memref<32xi8, "vmem">
-        %to = memref.subview %bytes[21] [2] [1] : memref<32xi8> to memref<2xi8, strided<[1], offset: 21>>
+        %to = memref.subview %bytes[21] [2] [1]
+            : memref<32xi8> to memref<2xi8, strided<[1], offset: 21>>
         %from = memref.subview %ones[START] [2] [1]
             : memref<32xi8, "vmem"> to memref<2xi8, strided<[1], offset: START>, "vmem">
         COPY %from to %to HERE
@@ -245,7 +248,9 @@ def test_a_write_of_another_type_races_byte_by_byte():
 
 
 def test_a_scalar_subcore_is_named():
-    text = kernel(ARGUMENTS, "%sem: !sparsecore.semaphores<1>", "sparsecore.wait %sem // HERE", "scalar")
+    text = kernel(
+        ARGUMENTS, "%sem: !sparsecore.semaphores<1>", "sparsecore.wait %sem // HERE", "scalar"
+    )
     assert failure(text, *arrays()).endswith("(on the scalar subcore of core 0)")
 
 

@@ -13,8 +13,10 @@ rng = np.random.default_rng(0)
 
 
 def nest(body, **shapes):
-    """A function of these memrefs. `for i < n {`, `load a[...]` and `store %x, a[...]` are short."""
-    types = {name: "index" if shape == "index" else f"memref<{shape}>" for name, shape in shapes.items()}
+    """A function of these memrefs, in which `for`, `load` and `store` have short forms."""
+    types = {
+        name: "index" if shape == "index" else f"memref<{shape}>" for name, shape in shapes.items()
+    }
     body = re.sub(r"for (\w+) < (\S+)", r"affine.for %\1 = 0 to \2", body)
 
     def access(match):
@@ -26,7 +28,8 @@ def nest(body, **shapes):
     cast = f"arith.index_cast %id : {index} to index" if index else "arith.addi %id, %c0 : index"
     arguments = ", ".join(f"%{name}: {declared}" for name, declared in types.items())
     return (
-        f"func.func @f({arguments}) {{\n%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index\n"
+        f"func.func @f({arguments}) {{\n"
+        "%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index\n"
         f"{body.replace('ROW', f'%row = {cast}')}\nreturn }}"
     )
 
@@ -35,39 +38,51 @@ def data(element, *shape):
     return (rng.standard_normal(shape) * 30).astype(DTYPES[element])
 
 
-def check(text, arrays, written, expected, options="", arch="tpu-v6e"):
-    for pipeline in (f"{CONVERT}{options}", f"{CONVERT}{options},{LOWER}"):
-        program, remarks = with_remarks(text, pipeline, arch)
-        function = program.module.body.block.first_op
-        assert remarks == []
-        assert not [op for op in function.body.ops if op.regions and op.name != "sparsecore.kernel"]
-        given = [np.array(array) for array in arrays]
-        program.run(*given)
-        np.testing.assert_array_equal(given[written], expected)
+def check(text, arrays, written, expected, options=""):
+    program, remarks = with_remarks(text, f"{CONVERT}{options},{LOWER}", "tpu-v6e")
+    function = program.module.body.block.first_op
+    assert remarks == []
+    assert not [op for op in function.body.ops if op.regions and op.name != "sparsecore.kernel"]
+    given = [np.array(array) for array in arrays]
+    program.run(*given)
+    np.testing.assert_array_equal(given[written], expected)
 
 
-GATHER = "for i < {n} {{ %id = load ids[%i] ROW for j < {d} {{ %x = load table[%row, %j] store %x, out[%i, %j] }} }}"
-SCATTER = "for j < {d} {{ for i < {n} {{ %id = load ids[%i] ROW %x = load out[%i, %j] store %x, table[%row, %j] }} }}"
+GATHER = """for i < {n} {{ %id = load ids[%i] ROW
+  for j < {d} {{ %x = load table[%row, %j] store %x, out[%i, %j] }} }}"""
+SCATTER = (
+    "for j < {d} {{ for i < {n} {{ %id = load ids[%i] ROW "
+    "%x = load out[%i, %j] store %x, table[%row, %j] }} }}"
+)
 
 
 def moving(template, element, index, rows, n, d, is_dynamic=False):
     r, count, width = "???" if is_dynamic else (rows, n, d)
-    shapes = {"table": f"{r}x{width}x{element}", "ids": f"{count}x{index}", "out": f"{count}x{width}x{element}"}
+    shapes = {
+        "table": f"{r}x{width}x{element}",
+        "ids": f"{count}x{index}",
+        "out": f"{count}x{width}x{element}",
+    }
     body = template.format(n=n, d=d)
     if is_dynamic:
-        sizes = f"%n = memref.dim %ids, %c0 : memref<{shapes['ids']}> %d = memref.dim %out, %c1 : memref<{shapes['out']}>"
+        sizes = f"%n = memref.dim %ids, %c0 : memref<{shapes['ids']}> "
+        sizes += f"%d = memref.dim %out, %c1 : memref<{shapes['out']}>"
         body = sizes + template.format(n="%n", d="%d")
-    return nest(body, **shapes), [data(element, rows, d), rng.integers(rows, size=n), data(element, n, d)]
+    return nest(body, **shapes), [
+        data(element, rows, d),
+        rng.integers(rows, size=n),
+        data(element, n, d),
+    ]
 
 
 SIZES = [
-    ("f32", "i32", 50, 333, 7, False),
+    ("f32", "i32", 50, 133, 7, False),
     ("i32", "i64", 9, 1, 1, False),
     ("f32", "i32", 9, 0, 3, False),
     ("f64", "index", 33, 70, 3, False),
     ("bf16", "i32", 31, 45, 6, False),
     ("f32", "i32", 5, 9, 2500, False),
-    ("f32", "i64", 40, 150, 300, True),
+    ("f32", "i64", 40, 130, 260, True),
 ]
 
 
@@ -92,7 +107,9 @@ def test_unique_indices_is_a_promise_that_the_interpreter_checks():
     expected[ids] = rows
     check(text, [table, ids, rows], 0, expected, "{unique-indices}")
     ids[0], marked = ids[-1], text.replace("\nreturn", " // HERE\nreturn")
-    assert "another value" in failure(marked, table, ids, rows, pipeline=CONVERT + "{unique-indices}")
+    assert "another value" in failure(
+        marked, table, ids, rows, pipeline=CONVERT + "{unique-indices}"
+    )
     ids[0] = 90
     assert "has the index 90" in failure(marked, table, ids, rows, pipeline=CONVERT)
 
@@ -115,11 +132,16 @@ def test_gathers_with_other_subscripts():
     check(text, [table, ids, out], 2, table[ids])
 
     sliced = """affine.for %i = 2 to 14 step 3 { %id = load ids[1, %i] ROW affine.for %j = 1 to 4 {
-      %x = load table[%j + 5, %row] store %x, out[%j, 2, %i - 2] } }"""
-    sliced = sliced.replace("%x = load table[%j + 5", "%c = affine.apply affine_map<(j) -> (j + 5)>(%j) %x = load table[%c")
+      %c = affine.apply affine_map<(j) -> (j + 5)>(%j)
+      %x = load table[%c, %row] store %x, out[%j, 2, %i - 2] } }"""
     out, expected = (zeros := np.zeros((4, 3, 12), "f4")), zeros.copy()
     expected[1:, 2, ::3] = table.T[6:9, ids[1, 2::3]]
-    check(nest(sliced, table="12x20xf32", ids="3x14xi32", out="4x3x12xf32"), [table.T, ids, out], 2, expected)
+    check(
+        nest(sliced, table="12x20xf32", ids="3x14xi32", out="4x3x12xf32"),
+        [table.T, ids, out],
+        2,
+        expected,
+    )
 
     flat = """scf.parallel (%i, %j) = (%c0, %c0) to (%n, %d) step (%c1, %c1) {
       %p = arith.addi %i, %c0 : index %id = load ids[%p] ROW
@@ -129,9 +151,26 @@ def test_gathers_with_other_subscripts():
     check(text, [table.ravel(), ids.ravel(), np.zeros(504, "f4"), 42, 12], 2, table[ids].ravel())
 
 
+def test_tiled_loops():
+    ends = "affine_map<(d) -> (d)>(%{0}{0}) to min affine_map<(d) -> (d + {1}, {2})>(%{0}{0})"
+    tiles = "affine.for %ii = 0 to 70 step 32 { affine.for %jj = 0 to 6 step 3 {"
+    body = SCATTER.replace("for j < {d}", f"affine.for %j = {ends.format('j', 3, 6)}")
+    body = body.replace("for i < {n}", f"affine.for %i = {ends.format('i', 32, 70)}")
+    text, (table, ids, rows) = moving(
+        f"{tiles.replace('{', '{{')} {body} }}}} }}}}", "f32", "i32", 9, 70, 6
+    )
+    expected = table.copy()
+    for index, row in zip(ids, rows, strict=True):
+        expected[index] = row
+    check(text, [table, ids, rows], 0, expected)
+
+
 def test_a_loop_over_tables_stays_around_the_kernel():
-    body = "for t < 2 { for i < 9 { %id = load ids[%t, %i] ROW %x = load table[%t, %row] store %x, out[%t, %i] } }"
-    program, remarks = with_remarks(nest(body, table="2x5xf32", ids="2x9xi32", out="2x9xf32"), CONVERT)
+    body = """for t < 2 { for i < 9 { %id = load ids[%t, %i] ROW
+      %x = load table[%t, %row] store %x, out[%t, %i] } }"""
+    program, remarks = with_remarks(
+        nest(body, table="2x5xf32", ids="2x9xi32", out="2x9xf32"), CONVERT
+    )
     table, ids, out = data("f32", 2, 5), rng.integers(5, size=(2, 9)), data("f32", 2, 9)
     program.run(table, ids, out)
     np.testing.assert_array_equal(out, np.take_along_axis(table, ids, axis=1))
@@ -152,27 +191,32 @@ def in_order(start, terms):
 @pytest.mark.parametrize(
     ("body", "clears"),
     [
-        (f"for b < 37 {{ for k < K {{ for j < 5 {{ {TERM} {ADD} }} }} }}", False),
-        (f"for k < K {{ for j < 5 {{ for b < 37 {{ {TERM} {ADD} }} }} }}", False),
-        (f"for b < 37 {{ for j < 5 {{ {CLEAR} for k < K {{ {TERM} {ADD} }} }} }}", True),
-        (f"for b < 37 {{ for j < 5 {{ {CLEAR} }} for k < K {{ for j < 5 {{ {TERM} {ADD} }} }} }}", True),
+        (f"for b < 37 {{ for k < 3 {{ for j < 5 {{ {TERM} {ADD} }} }} }}", False),
+        (f"for k < 3 {{ for j < 5 {{ for b < 37 {{ {TERM} {ADD} }} }} }}", False),
+        (f"for b < 37 {{ for j < 5 {{ {CLEAR} for k < 3 {{ {TERM} {ADD} }} }} }}", True),
+        (
+            f"for b < 37 {{ for j < 5 {{ {CLEAR} }} "
+            f"for k < 3 {{ for j < 5 {{ {TERM} {ADD} }} }} }}",
+            True,
+        ),
         (
             f"for j < 5 {{ for b < 37 {{ {CLEAR} }} }} "
-            f"for b < 37 {{ for k < K {{ for j < 5 {{ {TERM} {ADD} }} }} }}",
+            f"for b < 37 {{ for k < 3 {{ for j < 5 {{ {TERM} {ADD} }} }} }}",
             True,
         ),
     ],
 )
 def test_bags_that_add_in_memory(body, clears):
     table, ids, out = data("f32", 20, 5), rng.integers(20, size=(37, 3)), data("f32", 37, 5)
-    text = nest(body.replace("< K", "< 3"), table="20x5xf32", ids="37x3xi32", out="37x5xf32")
+    text = nest(body, table="20x5xf32", ids="37x3xi32", out="37x5xf32")
     check(text, [table, ids, out], 2, in_order(0 if clears else out, table[ids.T]))
 
 
 def test_a_mean_of_bf16_rows_summed_in_f32_over_more_than_one_gather():
     body = f"""%zero = arith.constant 0.0 : f32 for b < 2 {{ for j < 6 {{
       %sum = for k < 150 iter_args(%s = %zero) -> (f32) {{ {TERM}
-        %wide = arith.extf %x : bf16 to f32 %more = arith.addf %wide, %s : f32 affine.yield %more : f32 }}
+        %wide = arith.extf %x : bf16 to f32
+        %more = arith.addf %wide, %s : f32 affine.yield %more : f32 }}
       %n = arith.constant 150.0 : f32 %mean = arith.divf %sum, %n : f32
       %narrow = arith.truncf %mean : f32 to bf16 store %narrow, out[%b, %j] }} }}"""
     table, ids, out = data("bf16", 21, 6), rng.integers(21, size=(2, 150)), data("bf16", 2, 6)

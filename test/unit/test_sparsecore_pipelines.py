@@ -31,8 +31,8 @@ def test_the_grid_is_split_as_pallas_does(grid, kinds, over, cut, starts, is_dyn
       %size = sparsecore.axis_size {minor}
       %before = arith.muli %a, %size : index  %worker = arith.addi %before, %b : index
       %word = arith.index_cast %worker : index to i32
-      sparsecore.pipeline grid({kinds[0]} %i to {sizes[0]}, {kinds[1]} %j to {sizes[1]}) over({over})
-          outs(%block = %out[%i, %j] : memref<1x1xi32, "smem">) {{
+      sparsecore.pipeline grid({kinds[0]} %i to {sizes[0]}, {kinds[1]} %j to {sizes[1]})
+          over({over}) outs(%block = %out[%i, %j] : memref<1x1xi32, "smem">) {{
         memref.store %word, %block[%c0, %c0] : memref<1x1xi32, "smem">
       }}"""
     text = kernel("%out: memref<?x?xi32>, %m: index, %n: index", "", body, cores=2, subcores=3)
@@ -48,7 +48,8 @@ def test_blocks_stay_while_their_subscripts_do_and_stop_at_the_edge(pipeline, sh
     """out = (x * scale).reshape(11, -1, 2).sum(1), with scale's blocks used for two steps each."""
     block = 'memref<4x2xi32, "vmem">'
     body = f"""sparsecore.pipeline grid(parallel %i to 3, arbitrary %k to 5) over(subcore)
-        ins(%a = %x[2 - %i, %k] : {block}, %b = %scale[%k floordiv 2 + %shift] : memref<2xi32, "vmem">)
+        ins(%a = %x[2 - %i, %k] : {block},
+            %b = %scale[%k floordiv 2 + %shift] : memref<2xi32, "vmem">)
         outs(%sum = %out[2 - %i, 0] : {block}) {{
       %rows = affine.min affine_map<(i) -> (4, 3 + 4 * i)>(%i)
       %is_first = arith.cmpi eq, %k, %c0 : index
@@ -61,7 +62,9 @@ def test_blocks_stay_while_their_subscripts_do_and_stop_at_the_edge(pipeline, sh
         sparsecore.addupdate %term, %sum[%r, %c0]
       }}
     }}"""
-    arguments = f"%x: memref<{shape}xi32>, %scale: memref<8xi32>, %out: memref<11x2xi32>, %shift: index"
+    arguments = (
+        f"%x: memref<{shape}xi32>, %scale: memref<8xi32>, %out: memref<11x2xi32>, %shift: index"
+    )
     x, scale = rng.integers(99, size=(11, 10)), rng.integers(99, size=8)
     out = np.zeros((11, 2), np.int32)
     compiled(kernel(arguments, "", body, subcores=2), pipeline).run(x, scale, out, 1)
@@ -95,11 +98,19 @@ def test_steps_that_are_joined_give_what_they_would_one_by_one(source, target, v
           : memref<9x8xi32> to memref<9x3xi32, strided<[8, 1], offset: ?>>
       sparsecore.sync_copy %part[%idx] to %rows
     }}"""
-    text = kernel("%table: memref<9x8xi32>, %ids: memref<48xi32>, %out: memref<24x7xi32>", "", body, cores=2, subcores=2)
+    text = kernel(
+        "%table: memref<9x8xi32>, %ids: memref<48xi32>, %out: memref<24x7xi32>",
+        "",
+        body,
+        cores=2,
+        subcores=2,
+    )
     table, ids = rng.integers(999, size=(9, 8)), rng.integers(9, size=48)
     expected = np.zeros((6, 4, 7), np.int32)
     for i in range(6):
-        block, place, first = (eval(e.replace("%c", "").replace("%", ""), {"i": i}) for e in (source, target, view))
+        block, place, first = (
+            eval(e.replace("%c", "").replace("%", ""), {"i": i}) for e in (source, target, view)
+        )
         expected[place, :, 3:6] = table[ids[4 * block : 4 * block + 4], first : first + 3]
     for pipeline in ("", LOWER):
         compiled(text, pipeline).run(table, ids, out := np.zeros((24, 7), np.int32))
@@ -131,7 +142,9 @@ def test_packing_keeps_every_bit_for_any_number_of_rows(element, dtype, row, cou
         table = table.view(dtype)[..., 0]
         ids = rng.permutation(np.arange(count) % rows)
         program.run(table, ids, out := np.zeros((count, *row), dtype))
-        np.testing.assert_array_equal(*(np.nan_to_num(a.astype("f4"), nan=7) for a in (out, table[ids])))
+        np.testing.assert_array_equal(
+            *(np.nan_to_num(a.astype("f4"), nan=7) for a in (out, table[ids]))
+        )
 
 
 @pytest.mark.parametrize("index", [-2, -1, 7, 8])
@@ -146,7 +159,9 @@ def test_packing_an_asynchronous_gather_that_ignores_a_value(ignored):
     copy = f"""%v = vector.load %idx[%c0] : memref<4xi32, "vmem">, vector<4xi32>
       sparsecore.async_copy %table[%v] to %rows signal %sem {{ignored_value = {ignored}}}
       sparsecore.wait %sem"""
-    program, remarks = with_remarks(narrow_gather("i16", 7, "3x", 4, copy), "sparsecore-pack-gather")
+    program, remarks = with_remarks(
+        narrow_gather("i16", 7, "3x", 4, copy), "sparsecore-pack-gather"
+    )
     table, ids = rng.integers(1, 999, size=(7, 3)), np.array([3, ignored, 6, 2])
     program.run(table, ids, out := np.zeros((4, 3), np.int16))
     np.testing.assert_array_equal(out, table[ids] * (ids != ignored)[:, np.newaxis])

@@ -13,7 +13,9 @@ rng = np.random.default_rng(0)
 def apply(line, inputs, outputs):
     """Runs `line` on each row of the inputs. It may change %x_buffer, where %x was loaded from."""
     types = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
-    arrays = {name: array.astype("i4") if array.dtype == bool else array for name, array in inputs.items()}
+    arrays = {
+        name: array.astype("i4") if array.dtype == bool else array for name, array in inputs.items()
+    }
     arrays |= {name: np.zeros((CASES, lanes), DTYPES[t]) for name, (t, lanes) in outputs.items()}
     arguments, scratch, before, after = [], [], [], []
     for name, array in arrays.items():
@@ -78,7 +80,9 @@ def test_scans_and_sorts(element):
         assert row["sums"][on].tolist() == np.cumsum(x[r, on], dtype=x.dtype).tolist()
         assert row["peaks"][on].tolist() == [max(kept[: n + 1]) for n in range(len(on))]
         assert row["counts"][on].tolist() == [kept[: n + 1].count(k) for n, k in enumerate(kept)]
-        assert np.flatnonzero(row["last"]).tolist() == sorted(dict(zip(kept, on, strict=True)).values())
+        assert np.flatnonzero(row["last"]).tolist() == sorted(
+            dict(zip(kept, on, strict=True)).values()
+        )
         pairs = list(zip(row["up"], row["moved"], strict=True))[: len(on)]
         assert pairs == sorted(zip(kept, v[r, on], strict=True), key=lambda pair: pair[0])
         assert row["valid"].tolist() == sorted(m[r], reverse=True)
@@ -123,7 +127,8 @@ def test_pack_and_unpack(wide, narrow, layout):
     a, b = values(wide, choices=99), values(wide, choices=99)
     found = apply(
         f"""%p = sparsecore.pack %a, %b {{format = "{layout}"}} -> vector<32x{narrow}>
-        %e, %f = sparsecore.unpack %p {{format = "{layout}"}} -> vector<16x{wide}>, vector<16x{wide}>""",
+        %e, %f = sparsecore.unpack %p {{format = "{layout}"}}
+            -> vector<16x{wide}>, vector<16x{wide}>""",
         {"a": a, "b": b},
         {"p": (narrow, 32), "e": (wide, 16), "f": (wide, 16)},
     )

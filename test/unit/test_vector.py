@@ -19,7 +19,9 @@ def function(lines, out=M):
 
 
 def padded(values, shape):
-    return np.pad(values, [(0, n - m) for n, m in zip(shape, values.shape, strict=True)], constant_values=9)
+    return np.pad(
+        values, [(0, n - m) for n, m in zip(shape, values.shape, strict=True)], constant_values=9
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,15 +37,18 @@ def padded(values, shape):
             f"vector.maskedload %x[%c1, %c4], %mask, %a : {M}, vector<6xi1>, {ROW} into {ROW}",
             np.concatenate([X[1, 4:], X[0, 2:]]),
         ),
-        (f"vector.transfer_read %x[%c1, %c4], %nine : {M}, vector<4x3xf32>", padded(X[1:, 4:], (4, 3))),
         (
-            "vector.transfer_read %x[%c1, %c0], %nine {permutation_map = affine_map<(i, j) -> (j, i)>}"
-            f" : {M}, vector<2x3xf32>",
+            f"vector.transfer_read %x[%c1, %c4], %nine : {M}, vector<4x3xf32>",
+            padded(X[1:, 4:], (4, 3)),
+        ),
+        (
+            "vector.transfer_read %x[%c1, %c0], %nine "
+            f"{{permutation_map = affine_map<(i, j) -> (j, i)>}} : {M}, vector<2x3xf32>",
             X[1:, :2].T,
         ),
         (
-            "vector.transfer_read %x[%c1, %c4], %nine {in_bounds = [true, false], permutation_map = "
-            f"affine_map<(i, j) -> (0, i)>}} : {M}, vector<2x3xf32>",
+            "vector.transfer_read %x[%c1, %c4], %nine {in_bounds = [true, false], "
+            f"permutation_map = affine_map<(i, j) -> (0, i)>}} : {M}, vector<2x3xf32>",
             np.tile(X[1:, 4], (2, 1)),
         ),
     ],
@@ -80,7 +85,10 @@ def test_stores_and_reductions():
             f"%r = vector.transfer_read %x[%c0, %c4], %nine {{in_bounds = [true]}} : {M}, {ROW}",
             "has the index 6 for dimension 1 of %x",
         ),
-        (f"%r = vector.broadcast %a : {ROW} to vector<5xf32>", "expected one that stretches to [5]"),
+        (
+            f"%r = vector.broadcast %a : {ROW} to vector<5xf32>",
+            "expected one that stretches to [5]",
+        ),
     ],
 )
 def test_faults(line, message):

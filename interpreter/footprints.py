@@ -82,6 +82,18 @@ class Footprint:
         else:
             view.states()[rows] = State.FILLED.value
 
+    def fill_from(self, source: "Footprint") -> None:
+        """Writes the elements of a part of another buffer, if it can with no array in between."""
+        is_direct = self.is_dense and self.rows is None and not self.buffer.is_raw
+        is_ready = source.is_dense and source.buffer.is_fully_written and not source.buffer.is_raw
+        if source.rows is None or not (is_direct and is_ready):
+            self.write(source.read().reshape(self.shape))
+            return
+        self.buffer.prepare_write()
+        # In its default mode, `take` would buffer its output.
+        source._stored().take(source.rows, 0, self._stored().reshape(source.shape), "clip")
+        self.buffer.set_states(self.view, State.FILLED)
+
     def add(self, values: Array) -> None:
         """Adds row by row, so that a repeated row gets each of its values. For 32-bit elements."""
         assert self.rows is not None

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import vector
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, VectorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AnyFloat, StringAttr, VectorType, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.memrefs import element_type_of
-from tilewright.dialects.upstream.vector import ShapeCastOp
+from tilewright.dialects.upstream.vector import PunctuationAttr, ShapeCastOp
 from tilewright.hardware.element_types import I1
 from tilewright.hardware.numerics import Array, decode, encode, storage_dtype
 from tilewright.hardware.strides import check_bounds
@@ -23,6 +23,8 @@ from tilewright.interpreter.host.arithmetic import narrowing, value_dtype
 from tilewright.interpreter.host.reductions import reduction_function
 from tilewright.interpreter.vector_memory import fixed_shape
 from tilewright.support.diagnostics import TilewrightError
+
+_PUNCTUATION = {"newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
 
 
 def _computing(op: Operation, compiler: Compiler, function: Callable[..., Any]) -> Step:
@@ -141,3 +143,27 @@ def compile_reduction(op: vector.ReductionOp, compiler: Compiler) -> Step:
         return reduce(combine, [*start, *lanes.reshape(-1).tolist()])
 
     return _computing(op, compiler, fold)
+
+
+@semantics(vector.PrintOp)
+def compile_print(op: vector.PrintOp, compiler: Compiler) -> Step:
+    """Adds to the run's report, in the form of MLIR's runtime."""
+    literal, mark = op.properties.get("stringLiteral"), op.properties.get("punctuation")
+    ending = _PUNCTUATION.get(mark.data if isinstance(mark, PunctuationAttr) else "newline", "")
+    if isinstance(literal, StringAttr):
+        ending = literal.data + (ending if mark else "")
+    sources, unfinished = compiler.slots(op.operands), compiler.slot(vector.PrintOp)
+    sign = -1 if i1 in map(get_element_type_or_self, op.operand_types) else 1
+
+    def show(values: Array) -> str:
+        if values.ndim:
+            return f"( {', '.join(show(np.asarray(part)) for part in values)} )"
+        return f"{values.item():g}" if values.dtype.kind == "f" else str(sign * values.item())
+
+    def step(frame: Frame) -> None:
+        report, shown = frame.machine.report, [show(np.asarray(frame[slot])) for slot in sources]
+        start = report.pop() if frame[unfinished] else ""
+        *lines, frame[unfinished] = "".join([start, *shown, ending]).split("\n")
+        report += [*lines, *filter(None, [frame[unfinished]])]
+
+    return step

@@ -213,8 +213,11 @@ class KernelBuilder(Arithmetic):
         if used == count:
             return self.load(ref, start, [count])
         element = memref_type(ref).element_type
-        assert isa(element, AnyFloat | IntegerType | IndexType)
-        one = FloatAttr(1.0, element) if isa(element, AnyFloat) else IntegerAttr(1, element)
+        if isa(element, IntegerType | IndexType):
+            one = IntegerAttr(1, element)
+        else:
+            assert isa(element, AnyFloat)
+            one = FloatAttr(1.0, element)
         mask, rest = (
             self.first_lanes(used, count),
             self.broadcast(self.emit(arith.ConstantOp(one)), count),

@@ -34,8 +34,16 @@ def test_every_example_has_a_case():
     assert {path.stem for path in FOLDER.glob("*.mlir")} == set(CHECK["CASES"])
 
 
-@pytest.mark.parametrize("arch", CHECK["GENERATIONS"])
-@pytest.mark.parametrize("name", CHECK["CASES"])
+@pytest.mark.parametrize(
+    ("name", "arch"),
+    [
+        (name, arch)
+        for name in CHECK["CASES"]
+        for arch in CHECK["GENERATIONS"]
+        # The passes that these need have tests of their own, and v4 has the least VMEM.
+        if name not in CHECK["FIRST_PASS"] or arch == "tpu-v4"
+    ],
+)
 def test_examples_equal_numpy_before_and_after_lowering(name, arch):
     CHECK["check"](name, arch, Source(name, example(name, SHORTER.get(name, {}))))
 

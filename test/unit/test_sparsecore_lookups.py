@@ -101,6 +101,13 @@ def test_the_last_row_of_a_scatter_wins(sizes):
     check(text, [table, ids, rows], 0, expected)
 
 
+@pytest.mark.parametrize("count", [400, 403])
+def test_a_gather_of_several_windows_each_before_lowering(count):
+    text, (table, ids, out) = moving(GATHER, "f32", "i32", 50, count, 3)
+    compiled(text, CONVERT + "{window=4}").run(table, ids, out)
+    np.testing.assert_array_equal(out, table[ids])
+
+
 def test_unique_indices_is_a_promise_that_the_interpreter_checks():
     text, (table, _, rows) = moving(SCATTER, "f32", "i32", 90, 70, 3)
     ids, expected = rng.permutation(90)[:70], table.copy()

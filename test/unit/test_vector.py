@@ -61,6 +61,15 @@ def test_ops_that_give_a_vector(line, expected):
     np.testing.assert_array_equal(out, expected)
 
 
+def test_print(command, tmp_path):
+    lines = """%v = arith.constant dense<[[1, -2], [3, 4]]> : vector<2x2xi8>
+      vector.print str "mask: " vector.print %mask : vector<6xi1>
+      vector.print %nine : f32 punctuation <comma> vector.print %v : vector<2x2xi8>"""
+    (tmp_path / "a.mlir").write_text(function(lines))
+    expected = "mask: ( 1, 1, 0, 0, 0, 0 )\n9, ( ( 1, -2 ), ( 3, 4 ) )\n"
+    assert command("run", "a.mlir") == (0, expected, "")
+
+
 def test_stores_and_reductions():
     lines = f"""vector.maskedstore %out[%c0, %c4], %mask, %b : {M}, vector<6xi1>, {ROW}
       vector.transfer_write %a, %out[%c1, %c4] : {ROW}, {M}

@@ -47,7 +47,7 @@ def summed_loop(op: Operation) -> int | None:
         return None
     a, b, out = map(set, loops_of_operands(op))
     summed = (a | b) - out
-    return min(summed) if len(summed) == 1 and summed <= a & b and out <= a | b else None
+    return min(summed) if len(summed) == 1 and summed <= a & b else None
 
 
 def is_unsigned(op: Operation) -> bool:

@@ -119,7 +119,14 @@ def compile_reinterpret_cast(op: memref.ReinterpretCastOp, compiler: Compiler) -
 
     def make(source: View, frame: Frame) -> View:
         view = _reshaped(source, [get(frame) for get in sizes], [get(frame) for get in strides])
-        return _within_buffer(op, replace(view, offset=offset(frame), fault=None))
+        view = _within_buffer(op, replace(view, offset=offset(frame), fault=None))
+        # A tile's addresses depend on its shape, so only in HBM can this be a whole tensor.
+        if not (view.offset or view.buffer.memory.is_on_chip) and is_contiguous(
+            view.steps, view.shape
+        ):
+            view.check_usable("its source")
+            view.is_whole = True
+        return view
 
     return _viewing(op, compiler, make)
 

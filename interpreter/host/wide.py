@@ -96,7 +96,9 @@ def _compile_sum(op: StructuredOp, compiler: Compiler, rounded: OperandRounding,
         return (rounded(values) if rounded else values).astype(np.float64)
 
     def contract(a: Array, b: Array) -> Array:
-        return np.einsum(a, a_loops, b, b_loops, output_loops, optimize=True)
+        kept = [loop for loop in output_loops if loop in (*a_loops, *b_loops)]
+        repeated = [dim for dim, loop in enumerate(output_loops) if loop not in kept]
+        return np.expand_dims(np.einsum(a, a_loops, b, b_loops, kept, optimize=True), repeated)
 
     def step(frame: Frame) -> None:
         *inputs, output = views = [frame[slot] for slot in slots]

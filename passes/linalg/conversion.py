@@ -72,12 +72,13 @@ def _remark(op: Operation, message: str) -> None:
 def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
     assert kernel.factors is not None
     types = dict.fromkeys(tensor.element_type for tensor in kernel.operands)
-    if wider := [found.name for found in types if not holds(rounded, found)]:
-        _remark(
-            kernel.factors.op,
-            f"this product's operands are rounded from {' and '.join(wider)} to {rounded}"
-            + ("" if kernel.is_real else ", and it is summed in f32; the host converts to and fro"),
-        )
+    if not kernel.is_real:
+        change = f"converted from {' and '.join(map(str, types))} to {rounded}, and summed in f32"
+    elif wider := [found.name for found in types if not holds(rounded, found)]:
+        change = f"rounded from {' and '.join(wider)} to {rounded}"
+    else:
+        return
+    _remark(kernel.factors.op, f"this product's operands are {change}")
 
 
 def _describe(schedule: Schedule) -> str:

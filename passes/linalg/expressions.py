@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr
+from xdsl.dialects.builtin import FloatAttr, i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
@@ -37,7 +37,8 @@ class Apply:
 
 Expression: TypeAlias = Sum | Scalar | Tensor | Apply | float
 
-_MOST_OPS = 200
+MOST_NODES = 120
+"""The parts of one expression. Instructions are chosen for them recursively."""
 
 _FUNCTIONS = {
     "arith.addf": "add",
@@ -128,14 +129,15 @@ def body_expression(body: Block, arguments: Mapping[SSAValue, Expression]) -> Ex
         return values[value] if value in values else scalar_expression(value)
 
     *ops, yielded = body.ops
-    if len(ops) > _MOST_OPS:
-        raise TilewrightError(f"its body has {len(ops)} ops, expected at most {_MOST_OPS}")
     for op in ops:
         if any(str(found) == F64.name for found in op.result_types):
             raise TilewrightError(f"its {op.name} is in f64, expected a float of at most 32 bits")
         if not isinstance(op, arith.ConstantOp):
             values[op.results[0]] = _translated(op, list(map(expression, op.operands)))
-    return expression(yielded.operands[0])
+    result = expression(yielded.operands[0])
+    if (count := len(nodes_of(result))) > MOST_NODES:
+        raise TilewrightError(f"its body has {count} values, expected at most {MOST_NODES}")
+    return result
 
 
 def _translated(op: Operation, operands: list[Expression]) -> Expression:
@@ -143,6 +145,8 @@ def _translated(op: Operation, operands: list[Expression]) -> Expression:
         return applied(_FUNCTIONS[op.name], *operands)
     match op:
         case arith.ExtFOp():
+            return operands[0]
+        case arith.UIToFPOp() if op.input.type == i1:
             return operands[0]
         case arith.TruncFOp() if "roundingmode" not in op.properties:
             return Apply(element_type_of(op.result.type), tuple(operands))
@@ -154,7 +158,7 @@ def _translated(op: Operation, operands: list[Expression]) -> Expression:
             return _selection(*operands)
         case _ if op.name == "math.fma":
             return applied("add", applied("multiply", *operands[:2]), operands[2])
-        case _ if op.name in _LOGIC and str(op.results[0].type) == "i1":
+        case _ if op.name in _LOGIC and op.results[0].type == i1:
             return applied(_LOGIC[op.name], *operands)
         case _:
             raise TilewrightError(f"no engine has an instruction for its {op.name}")

@@ -27,11 +27,13 @@ from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memory_of, name_of
 from tilewright.hardware.element_types import F64
 from tilewright.passes.linalg.expressions import (
+    MOST_NODES,
     Apply,
     Expression,
     Sum,
     applied,
     body_expression,
+    nodes_of,
     scalar_expression,
     substituted,
     tensors_of,
@@ -180,7 +182,7 @@ def _joined(first: Kernel, second: Kernel) -> Kernel | None:
     kernel = Kernel(
         ops, second.axes, second.output, value, moved.factors or second.factors, temporaries
     )
-    return None if kernel.reads_what_it_writes else kernel
+    return None if kernel.reads_what_it_writes or len(nodes_of(value)) > MOST_NODES else kernel
 
 
 def _in_loops_of(kernel: Kernel, read: Tensor, axes: Sequence[Axis]) -> Kernel | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tilewright.hardware.xdna.core import CLOCK_GHZ, PEAK_FLOP_PER_CYCLE
 from tilewright.hardware.xdna.opcodes import Slot
-from tilewright.interpreter.profile import Event, Profile, Profiler, Table
+from tilewright.interpreter.profile import Event, Profile, Profiler, Table, format_time
 from tilewright.interpreter.xdna.memory import L1
 from tilewright.interpreter.xdna.registers import Issued
 from tilewright.interpreter.xdna.simulator import Simulation
@@ -37,7 +37,7 @@ class XdnaProfiler(Profiler):
         share, time_ns = rate / PEAK_FLOP_PER_CYCLE, cycles / CLOCK_GHZ
         summary = [
             ("cycles", f"{cycles:,}"),
-            ("modelled time", f"{time_ns:,.1f} ns at {CLOCK_GHZ} GHz"),
+            ("modelled time", f"{format_time(time_ns)} at {CLOCK_GHZ} GHz"),
             ("FLOP per cycle", f"{rate:,.1f} ({rate * CLOCK_GHZ:,.0f} GFLOPS)"),
             ("share of peak", f"{share:.1%}"),
             ("busiest slot", busiest),

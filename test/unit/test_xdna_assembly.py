@@ -58,3 +58,18 @@ def test_any_text_gives_a_result_or_a_located_error(pieces, cut):
             tilewright.compile(Source("k.s", text)).run([[1.0] * 16] * 8, [[1.0] * 8] * 16)
     except TilewrightError as error:
         assert error.diagnostic.location.line  # noqa: PT017
+
+
+def test_printing_says_what_the_assembly_leaves_out(command):
+    Path("a.mlir").write_text(matmul(8, 8, 8).text.replace("0.0", "1.0"))
+    status, _, err = command("opt", "a.mlir", "-p", "lower-to-xdna", "-t", "xdna-asm")
+    assert status == 0
+    assert "a.mlir:3:7: warning: 'linalg.fill' op is no part of the assembly" in err
+
+
+@pytest.mark.parametrize("arguments", [("opt", "-t", "xdna-asm"), ("run", "--profile")])
+def test_an_unscheduled_kernel_has_no_assembly_and_no_cycles(command, arguments):
+    Path("a.mlir").write_text(matmul(8, 8, 8).text)
+    status, _, err = command(*arguments, "a.mlir", "-p", "convert-linalg-to-xdna")
+    assert status == 1
+    assert "expected xdna-schedule to have run" in err

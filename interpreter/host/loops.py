@@ -137,11 +137,8 @@ def _outermost(
 
     That fallback also finds the first iteration with an error, and reports it as usual.
     """
-    written, rank, slot = (
-        _compile_views(nest.arrays, compiler),
-        _depth(nest.op),
-        compiler.slot(Lanes),
-    )
+    written, rank = _compile_views(nest.arrays, compiler), _depth(nest.op)
+    slot = compiler.slot(Lanes)
     cells, dependent = {cell: compiler.slot(cell) for cell in nest.outer_cells}, compiler.dependent
 
     def attempt(frame: Frame, values: range) -> bool:

@@ -84,6 +84,7 @@ class Finisher:
         height = Span.whole(rows.size)
 
         def finish(part: Span, sums: Sequence[SSAValue], on_scalar: bool) -> None:
+            # Any value will do as the leaf that stands for a tile of sums.
             tiles: dict[Expression, SSAValue] = {Scalar(tile): tile for tile in sums}
             total = reduce(partial(applied, "add"), tiles) if tiles else Sum()
             narrow: dict[Expression, SSAValue] = {}

@@ -49,7 +49,8 @@ class Hbm:
         """A view with one dimension for each span. It is a slice if it can be."""
         place = self._places[tensor]
         order = [tensor.dimensions.get(axis, -1) for axis, span in spans.items() if span.size > 1]
-        if place.starts is None or -1 in order or order != sorted(order):
+        is_slice = tensor.starts is not None and -1 not in order and order == sorted(order)
+        if place.starts is None or not is_slice:
             pairs = [Pair(tensor.steps.get(axis, 0), span.size) for axis, span in spans.items()]
             return self.pattern(tensor, spans, pairs)
         subscripts: list[Span | Index] = list(place.starts)
@@ -58,9 +59,8 @@ class Hbm:
             subscripts[dim] = (
                 spans[axis].within(Span(start, 0)) if axis in spans else start + self._batch[axis]
             )
-        if not spans.keys() & tensor.dimensions.keys() and isinstance(
-            last := subscripts[-1], Index
-        ):
+        last = subscripts[-1]
+        if isinstance(last, Index) and spans.keys().isdisjoint(tensor.dimensions):
             subscripts[-1] = Span(last, 1)
         return self._builder.part(place.whole, subscripts)
 
@@ -82,11 +82,10 @@ class Hbm:
         is_row_major = isinstance(declared.layout, NoneAttr)
         if not is_lowerable(whole):
             whole = self._static_view(tensor, declared.get_shape()[1:] if is_row_major else ())
-        starts = [self._index(start) for start in tensor.starts or ()]
-        is_slice = is_row_major and len(starts) == memref_type(whole).get_num_dims() > 0
-        return _Place(
-            whole, offset, list(filter(None, starts)) if is_slice and all(starts) else None
-        )
+        starts = [index for index in map(self._index, tensor.starts or ()) if index is not None]
+        rank = declared.get_num_dims()
+        is_slice = is_row_major and len(starts) == rank == memref_type(whole).get_num_dims() > 0
+        return _Place(whole, offset, starts if is_slice else None)
 
     def _static_view(self, tensor: Tensor, row: Sequence[int]) -> SSAValue:
         """The array from its start to the tensor's end, in rows of this shape if that is static."""

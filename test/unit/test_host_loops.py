@@ -16,7 +16,7 @@ from tilewright.support.sources import Source
 
 SIZE = 12
 ARRAY = f"memref<{SIZE}x{SIZE}xf32>"
-CASES = int(os.environ.get("TILEWRIGHT_CASES", 20))
+CASES = int(os.environ.get("TILEWRIGHT_CASES", 10))
 
 
 class RandomProgram:

@@ -14,7 +14,7 @@ from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
 from tilewright.tools.command import say
 from tilewright.tools.comparison import Tolerance, compare
-from tilewright.tools.outcomes import Output, execute
+from tilewright.tools.outcomes import Output, Run, execute, run_function
 from tilewright.tools.pipelines import apply_pass
 from tilewright.tools.programs import find_entry
 
@@ -39,14 +39,19 @@ def check_passes(
     arguments: Sequence[object],
     rtol: float | None,
     atol: float | None,
-) -> None:
-    """Applies the passes, and fails at the first that changes the values more than it declares."""
+) -> Run | None:
+    """Applies the passes, and fails at the first that changes the values more than it declares.
+
+    Returns the run of the final program, if checking the last pass took one.
+    """
     checker = _Checker(entry, arguments, rtol, atol)
-    for step in passes:
+    for number, step in enumerate(passes, 1):
+        checker.is_last = number == len(passes)
         before = module.clone()
         apply_pass(context, module, step)
         is_idle = _text(before) == _text(module)
         say(f"{step.name}: values {_UNCHANGED if is_idle else checker.check(step, before, module)}")
+    return checker.final_run
 
 
 class _Checker:
@@ -56,6 +61,8 @@ class _Checker:
         self._entry, self._arguments, self._given = entry, arguments, (rtol, atol)
         self._reference: Mapping[str, Output] | None = None
         """The outputs before the pipeline, or after the last pass that declared a change."""
+        self.is_last = False
+        self.final_run: Run | None = None
 
     def check(self, step: ModulePass, before: ModuleOp, after: ModuleOp) -> str:
         standard = self._rounded(step, before) or self._unchanged(before)
@@ -102,7 +109,11 @@ class _Checker:
     def _run_after(self, step: ModulePass, module: ModuleOp) -> Mapping[str, Output]:
         try:
             function = find_entry(module, self._entry)
-            return execute(function, self._arguments, f"running after {step.name}")
+            title = f"running after {step.name}"
+            if not self.is_last:
+                return execute(function, self._arguments, title)
+            self.final_run = run_function(function, self._arguments, title)
+            return self.final_run.outputs
         except TilewrightError as error:
             found = error.diagnostic
             blame = note(f"the program ran before the pass '{step.name}'", found.location)

@@ -5,12 +5,12 @@ from dataclasses import replace
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.analysis.liveness import lifetimes
+from tilewright.analysis.occupancy import peak_bytes
 from tilewright.dialects.architecture import generation_of
-from tilewright.dialects.placement import places_of, tensors_made_by
-from tilewright.hardware.neuron.addresses import capacity, covered_bytes
+from tilewright.hardware.neuron.addresses import capacity
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.passes.neuron.pipelines import LowerToBir
-from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import Severity, TilewrightError, emit
 from tilewright.tools.command import say
 from tilewright.tools.pipelines import apply_pass
@@ -19,7 +19,7 @@ from tilewright.tools.pipelines import apply_pass
 def check_fit(context: Context, module: ModuleOp) -> ModuleOp | None:
     """An allocated copy, or an error if there is no room. Warns if the kernel cannot be lowered."""
     copy = module.clone()
-    *lowerings, allocation = expand([LowerToBir(sparse_weights="any-float")])
+    *lowerings, allocation = LowerToBir(sparse_weights="any-float").kernel_stages()
     try:
         for step in lowerings:
             apply_pass(context, copy, step)
@@ -34,12 +34,8 @@ def check_fit(context: Context, module: ModuleOp) -> ModuleOp | None:
 def report_fit(context: Context, module: ModuleOp) -> None:
     if (allocated := check_fit(context, module)) is None:
         return
-    generation = generation_of(allocated)
-    tiles = (tile for op in allocated.walk() for tile in tensors_made_by(op))
-    places = [place for tile in tiles for place in places_of(tile)]
-    sbuf, psum = (
-        covered_bytes(p for p in places if p.memory is m) for m in (Memory.SBUF, Memory.PSUM)
-    )
+    generation, tiles = generation_of(allocated), lifetimes(allocated)
+    sbuf, psum = (peak_bytes(tiles, memory) for memory in (Memory.SBUF, Memory.PSUM))
     say(
         f"it fits {generation}, in {sbuf:,} of {capacity(Memory.SBUF, generation):,} bytes of each "
         f"SBUF partition and {psum // PSUM_BANK_BYTES} of {PSUM_BANKS} PSUM banks"

@@ -116,15 +116,17 @@ def _run_and_check(
     arguments = arguments_for(function, inputs, args.seed, is_deferred=args.no_values)
     references = [Reference.load(function, *expectation) for expectation in args.expect]
     passes = with_sizes(passes, function, arguments)
+    run = None
     if args.check_passes:
-        check_passes(context, module, passes, args.entry, arguments, args.rtol, args.atol)
+        run = check_passes(context, module, passes, args.entry, arguments, args.rtol, args.atol)
     else:
         for step in passes:
             apply_pass(context, module, step)
     if wants_profile(args):
         module = lowered_for_timing(context, module)
-    function = find_entry(module, args.entry)
-    run = run_function(function, arguments, "running", wants_profile(args), not args.no_values)
+    if run is None or wants_profile(args):
+        function = find_entry(module, args.entry)
+        run = run_function(function, arguments, "running", wants_profile(args), not args.no_values)
     for name, output in run.outputs.items():
         if output.was_written:
             say(f"{name}: {output}")

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import ClassVar, Self, TypeVar
 
-from xdsl.dialects.builtin import DenseArrayBase, MemRefType, i32
+from xdsl.dialects.builtin import DenseArrayBase, IntegerType, MemRefType, i32
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
 from xdsl.irdl import OptionalDef, VariadicDef, traits_def
 from xdsl.parser import Parser
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
+from xdsl.utils.hints import isa
 
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.checked_op import SEGMENTS, CheckedOp
@@ -81,11 +82,15 @@ class TileOp(CheckedOp, ABC):
 
     def operand_names(self) -> tuple[str, ...]:
         """The names of the memref operands that this op has, in order."""
-        return tuple(
-            name
-            for name, is_optional in self.declared_operands().items()
-            if not is_optional or getattr(self, name) is not None
-        )
+        return self._operand_names(self.properties.get(SEGMENTS))
+
+    @classmethod
+    @cache
+    def _operand_names(cls, segments: Attribute | None) -> tuple[str, ...]:
+        if not isa(segments, DenseArrayBase[IntegerType]):
+            return tuple(cls.declared_operands())
+        sizes = zip(cls.declared_operands(), segments.get_values(), strict=False)
+        return tuple(name for name, size in sizes if size)
 
     def writes(self, name: str) -> bool:
         return name in ("dst", "reduce_res")

@@ -70,7 +70,7 @@ def load_transpose2d(src: Tensor, dtype: Any = None) -> Tensor:
 
 
 def store(dst: Tensor | IndirectView, value: Tensor) -> None:
-    isa.dma_copy(dst, in_sbuf(value) if isinstance(value, Tensor) else value)  # pyright: ignore
+    isa.dma_copy(dst, in_sbuf(value) if getattr(value, "buffer", None) is _PSUM else value)
 
 
 def in_sbuf(x: Tensor, dtype: Any = None) -> Tensor:

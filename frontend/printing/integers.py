@@ -7,6 +7,7 @@ from xdsl.ir.affine import AffineConstraintKind
 
 from tilewright.analysis.control import Bound
 from tilewright.analysis.indices import Atom, Axis, Index, Quotient, Remainder, index_of, indices_of
+from tilewright.dialects.upstream.affine.arithmetic import MaxOp
 from tilewright.frontend.printing.names import Names
 
 _OF_INDICES = {
@@ -78,9 +79,8 @@ def condition_text(op: affine.IfOp, names: Names) -> str:
 
 def definition_text(op: Operation, names: Names) -> str | None:
     """The value of an integer op that is not affine, if Python can say it."""
-    if op.name in ("affine.min", "affine.max"):
-        found = Bound(op.properties["map"].data, op.operands)  # pyright: ignore
-        return bound_text(found, op.name.removeprefix("affine."), names)
+    if isinstance(op, affine.MinOp | MaxOp):
+        return bound_text(Bound(op.map.data, op.operands), op.name.removeprefix("affine."), names)
     template = _OF_BITS.get(op.name)
     # Narrower integers wrap around, which Python's do not.
     if all(isinstance(operand.type, IndexType) for operand in op.operands):

@@ -23,7 +23,7 @@ from tilewright.dialects.neuron.base import counterpart
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.hardware.element_types import TF32
 from tilewright.hardware.neuron.arithmetic import TensorReduce
-from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.neuron.psum import banks_of, check_result_banks
 from tilewright.hardware.neuron.tiles import check_start_partition
@@ -144,7 +144,10 @@ def _build(
     renamed = {_BIR_PROPERTIES.get(name, name): value for name, value in op.properties.items()}
     properties: dict[str, Attribute] = {n: value for n, value in renamed.items() if n in known}
     properties["engine"] = StringAttr(ENGINE_NAMES[Engine(op.engine.data)])
-    properties["patterns"] = ArrayAttr(_pattern(op, name, accesses, symbols) for name in names)
+    instruction = op.instruction()
+    properties["patterns"] = ArrayAttr(
+        _pattern(instruction, name, accesses, symbols) for name in names
+    )
     if plan is not None and isinstance(op, penguin.MatmulOpBase):
         flags = {
             bit: [[constraint.to_affine(symbols) for constraint in all_of] for all_of in condition]
@@ -153,7 +156,7 @@ def _build(
         properties["accumulation_flag"] = flag_attribute(flags, len(symbols))
         properties["psum_zero_region"] = IntegerAttr(plan.zero_region, i64)
         properties["perf_mode"] = StringAttr(PERF_MODES[op.mode().double_row])
-    if isinstance(instruction := op.instruction(), TensorReduce):
+    if isinstance(instruction, TensorReduce):
         properties["axis"] = StringAttr(reduced_axes(accesses["data"], instruction.length))
     tensors = {name: accesses[source].tensor for name, source in sources.items() if source in names}
     # A loop may count in a plain integer type.
@@ -163,9 +166,9 @@ def _build(
 
 
 def _pattern(
-    op: PenguinOp, name: str, accesses: Mapping[str, Access], symbols: Sequence[SSAValue]
+    instruction: Instruction, name: str, accesses: Mapping[str, Access], symbols: Sequence[SSAValue]
 ) -> Pattern:
-    match op.instruction(), name:
+    match instruction, name:
         case SparseMatmul(compress_ratio=ratio), "rhs":
             return sparse_pattern(accesses["rhs"], accesses["tags"], ratio, symbols)
         case Matmul(stationary_contraction_rank=kept), "rhs":

@@ -24,7 +24,7 @@ func.func @lambda(%in: memref<512x64xf32>, %n: index) {
     }
     // CHECK-NEXT: last = min(n, 2)
     // CHECK-NEXT: for i in range(0, last, 2):
-    %last = arith.minsi %n, %two : index
+    %last = affine.min affine_map<()[n] -> (n, 2)>()[%n]
     scf.for %i = %zero to %last step %two {
       // CHECK-NEXT: nisa.dma_copy(dst=in_.ap({{\[\[}}1, 128], [128, 64]], offset=-(i // 2) + 9), src=t_x)
       %flipped = nki.ap %in [[1, 128], [128, 64]] offset(9 - %i floordiv 2)

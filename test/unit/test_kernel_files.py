@@ -12,6 +12,7 @@ from test_docs import blocks
 from tracing import KERNELS, kernel_text
 
 import tilewright
+from tilewright.interpreter import Executable
 
 X = normal(20, 30)
 SCALED = kernel_text(
@@ -120,6 +121,13 @@ def test_the_profile_counts_the_kernels_traffic_at_its_lines(command):
     profile = json.loads(command("run", *flags, "--no-values", "--profile=json")[1])
     assert profile["hbm_bytes"] == 2 * (8 * 128 * (128 + 512) + 256 * 1024)
     assert "matmul.py:" in command("run", *flags, "--profile")[1]
+
+
+def test_checking_the_passes_runs_each_level_once(run, monkeypatch):
+    runs, original = [], Executable.run
+    monkeypatch.setattr(Executable, "run", lambda *a, **k: runs.append(a) or original(*a, **k))
+    assert run("--input=x.npy", "--input=2", "--lower-to-bir", "--check-passes")[0] == 0
+    assert len(runs) == len(["nki", "penguin", "bir", "allocated"])
 
 
 LAYER = """

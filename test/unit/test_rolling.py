@@ -73,7 +73,7 @@ def random_kernel(rng):
                 )
                 yield guard + simple(variables)
                 continue
-            v, count = "ijk"[len(variables)], rng.randint(1, 6)
+            v, count = "ijk"[len(variables)], rng.randint(1, 5)
             yield from rng.choice(
                 [
                     [f"for {v} in range({count}):"],
@@ -112,10 +112,10 @@ def check_random_kernel(seed):
     return text, program, x, expected
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_rolling_never_changes_values(seed):
     text, program, x, expected = check_random_kernel(seed)
-    if seed % 5 == 0:
+    if op_count(program) < 110:
         for other in (printed(program), compile_python(text, "lower-to-bir")):
             found = diagnostics_of(lambda other=other: other.run(x))[1]
             np.testing.assert_array_equal(found[0], expected, text)

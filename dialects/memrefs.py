@@ -1,6 +1,7 @@
 """What a memref type says in the hardware's terms."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import prod
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr
@@ -24,6 +25,7 @@ def memref_type(value: SSAValue) -> MemRefType:
     return value.type
 
 
+@cache
 def element_type_of(attribute: Attribute) -> ElementType:
     if (found := ELEMENT_TYPES.get(str(attribute))) is None:
         floats = ", ".join(t.name for t in ELEMENT_TYPES.values() if t.is_float)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from operator import or_
 
 from tilewright.analysis.liveness import Lifetime, crowds
 from tilewright.dialects.placement import places_of
@@ -17,4 +16,5 @@ def peak_bytes(tiles: Iterable[Lifetime], memory: Memory) -> int:
         tile: taken_bytes(found) for tile, found in places.items() if found[0].memory is memory
     }
     together = crowds((tile, tile.periods_with(len(places[tile]))) for tile in taken)
-    return max((reduce(or_, map(taken.__getitem__, c)).bit_count() for c in together), default=0)
+    unions = (reduce(int.__or__, map(taken.__getitem__, crowd)) for crowd in together)
+    return max(map(int.bit_count, unions), default=0)

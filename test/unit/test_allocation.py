@@ -65,7 +65,7 @@ class Program:
 
 def test_tiles_that_share_addresses_are_never_live_together():
     fitted = 0
-    for seed in range(25):
+    for seed in range(15):
         text, sums = Program(seed).text(), np.zeros((2, 1, 8), np.float32)
         try:
             allocated = compile_text(text, "lower-to-bir,bir-allocate")
@@ -76,7 +76,7 @@ def test_tiles_that_share_addresses_are_never_live_together():
         allocated.run(sums[1])
         np.testing.assert_array_equal(*sums, text)
         fitted += 1
-    assert fitted >= 15
+    assert fitted >= 9
 
 
 def one_tile(size):

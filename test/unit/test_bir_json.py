@@ -183,3 +183,6 @@ def test_a_higher_level_is_refused(command):
     status, _, err = command("opt", LAYER, "-t", "bir-json")
     assert status == 1
     assert "is above the bir level; add -p lower-to-bir" in err
+    status, _, err = command("opt", ROOT / "examples/gemm.mlir", "-t", "bir-json")
+    assert status == 0
+    assert "warning: the JSON holds no BIR instruction" in err

@@ -301,3 +301,9 @@ def test_a_trip_count_in_memory_needs_values(command):
     assert "k.mlir:2:1: error: 'affine.load' op reads a value that decides" in err
     found = compile_text(text).profile(np.array([3]), np.zeros((8, 8), np.float32))
     assert found.figures["instructions"] == 3
+
+
+def test_a_loop_nest_is_lowered_for_its_profile(profile):
+    found = profile((ROOT / "examples/gemm.mlir").read_text())
+    assert found["flops"] == 2 * 200 * 300 * 600
+    assert found["hbm_written_bytes"] == 200 * 600 * 4

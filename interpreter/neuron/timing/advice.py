@@ -7,6 +7,7 @@ from xdsl.dialects import func
 
 from tilewright.analysis.control import enclosing_loops
 from tilewright.analysis.host_work import hands_over_scalar, reachable_ops, touches_elements
+from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import BUFFERS, attributes_of, maker_of, places_of
 from tilewright.hardware.element_types import F32
@@ -104,7 +105,7 @@ def _on_matmul(line: Line) -> Iterator[str]:
 def _on_stall(site: Site, idle_ns: float) -> str:
     op, dst = site.op, site.instruction.dst
     tile = op.operand(dst.name)
-    text = f"this waits {format_time(idle_ns)} in all for earlier uses of its destination to end"
+    text = f"this waits {format_time(idle_ns)} in all to overwrite {name_of(tile)}"
     if not dst.memory.is_on_chip or not (count := len(places_of(tile))):
         return text
     if not enclosing_loops(maker_of(tile)):

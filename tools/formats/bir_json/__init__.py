@@ -8,6 +8,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
+from tilewright.dialects.bir.base import BirOp
+from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
 from tilewright.tools.formats.base import SourceFrontend
 from tilewright.tools.formats.bir_json.nodes import Node
@@ -30,7 +33,11 @@ class BirJsonTarget(Target):
     name = "bir-json"
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        output.write(_layout(module_record(module), "") + "\n")
+        record = module_record(module)
+        if not any(isinstance(op, BirOp) for op in module.walk()):
+            message = "the JSON holds no BIR instruction; add -p lower-to-bir"
+            emit(Diagnostic(Severity.WARNING, message, location_of(module)))
+        output.write(_layout(record, "") + "\n")
 
 
 def _layout(value: Any, indent: str) -> str:

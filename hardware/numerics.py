@@ -4,9 +4,9 @@ Values are held decoded: floats of up to 32 bits as float32, which holds each of
 and everything else in its own type. `encode` and `decode` go to and from the stored bytes.
 """
 
+from importlib import import_module
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,12 +22,14 @@ from tilewright.hardware.element_types import (
 
 Array: TypeAlias = NDArray[Any]
 
-_finfo: Any = ml_dtypes.finfo
 _F32_EXPONENT = np.uint32(0x7F800000)
 
 
 def storage_dtype(element_type: ElementType) -> np.dtype[Any]:
-    return np.dtype(element_type.storage)
+    if hasattr(np, element_type.storage):
+        return np.dtype(element_type.storage)
+    # It can take longer to import than all the rest, and most runs store no such type.
+    return np.dtype(getattr(import_module("ml_dtypes"), element_type.storage))
 
 
 def decoded_dtype(element_type: ElementType) -> np.dtype[Any]:
@@ -58,7 +60,7 @@ def cast(values: Array, source: ElementType, target: ElementType) -> Array:
         if not target.is_float:
             return _round_to_integer(singles, storage_dtype(target))
         if target in FP8_TYPES:
-            largest = float(_finfo(storage_dtype(target)).max)
+            largest = float(import_module("ml_dtypes").finfo(storage_dtype(target)).max)
             singles = np.clip(singles, -largest, largest)
         return singles.astype(storage_dtype(target)).astype(np.float32)
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 import safetensors
 
-from tilewright.hardware.element_types import F8E4M3FN, F8E5M2
+from tilewright.hardware.element_types import BF16, F8E4M3FN, F8E5M2
 from tilewright.hardware.numerics import Array, decode, element_type_for, storage_dtype
 from tilewright.interpreter.memory import check_array_shape
 from tilewright.support.diagnostics import Location, TilewrightError, located, suggestion
@@ -119,6 +119,8 @@ def _load_safetensor(path: str, name: str | None) -> Array:
         name = _choose(name, file.keys())
         tensor = file.get_slice(name)
         check_array_shape(tuple(tensor.get_shape()))
+        if tensor.get_dtype() == "BF16":
+            storage_dtype(BF16)  # The library needs NumPy to know the type by name.
         if not tensor.get_dtype().startswith(("F8", "F6", "F4")):
             return file.get_tensor(name)
         if (element_type := _SAFETENSORS_FP8.get(tensor.get_dtype())) is None:

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.hints import isa
 
 from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
-from tilewright.hardware.numerics import Array, encode
+from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Compiler, Executable
 from tilewright.interpreter.profile import Profile
 from tilewright.tools.progress import progress_bar
@@ -39,7 +39,7 @@ class Output:
         if (element_type := self.element_type) is None:
             return self.values
         if not isa(self.declared, MemRefType):
-            return self.values.astype(element_type.storage)
+            return self.values.astype(storage_dtype(element_type))
         return encode(self.values, element_type)
 
     def __str__(self) -> str:

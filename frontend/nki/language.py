@@ -2,6 +2,8 @@
 
 from contextlib import nullcontext
 
+import ml_dtypes as ml_dtypes  # With it, NumPy takes `nl.bfloat16` and its like as types.
+
 from tilewright.frontend.nki.constants import MemoryRegion
 from tilewright.frontend.nki.creation import (
     broadcast_to,

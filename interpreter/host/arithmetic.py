@@ -36,7 +36,14 @@ from tilewright.analysis.scalars import (
 )
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.hardware.element_types import F32, F64, ElementType
-from tilewright.hardware.numerics import Array, decode, decoded_dtype, encode, round_to
+from tilewright.hardware.numerics import (
+    Array,
+    decode,
+    decoded_dtype,
+    encode,
+    round_to,
+    storage_dtype,
+)
 from tilewright.interpreter.host import floats
 from tilewright.support.diagnostics import TilewrightError
 
@@ -200,5 +207,5 @@ def _bitcast(source: Attribute, target: Attribute, values: Array) -> Array:
     if found := _float_type(source):
         bits = encode(bits, found).view(f"i{found.size}")
     if found := _float_type(target):
-        bits = decode(bits.view(found.storage), found)
+        bits = decode(bits.view(storage_dtype(found)), found)
     return bits.reshape(values.shape)

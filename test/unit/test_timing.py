@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -307,3 +309,13 @@ def test_a_loop_nest_is_lowered_for_its_profile(profile):
     found = profile((ROOT / "examples/gemm.mlir").read_text())
     assert found["flops"] == 2 * 200 * 300 * 600
     assert found["hbm_written_bytes"] == 200 * 600 * 4
+
+
+def test_no_values_starts_without_the_narrow_float_library():
+    code = (
+        "import sys; from tilewright.tools.run import main;"
+        "sys.exit(main(['examples/gemm.mlir', '--no-values']) or 'ml_dtypes' in sys.modules)"
+    )
+    assert not subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, capture_output=True
+    ).returncode

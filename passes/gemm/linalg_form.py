@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects import memref, scf
-from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IndexType, IntegerType
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IntegerType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Region, SSAValue
@@ -22,9 +22,10 @@ from tilewright.analysis.gemm.expressions import (
     rewrite,
 )
 from tilewright.analysis.gemm.findings import Dimension
-from tilewright.analysis.polynomials import ONE, ZERO, Polynomial
 from tilewright.dialects.upstream.linalg import DIALECT, Contraction, TypeFunctionAttr
-from tilewright.passes.gemm.emitting import Declined, Emitter, shape_of
+from tilewright.passes.arithmetic import Int, static_size
+from tilewright.passes.gemm.emitting import Emitter
+from tilewright.support.diagnostics import TilewrightError
 
 _CONTRACTIONS = {op.name: op for op in DIALECT.operations if issubclass(op, Contraction)}
 _SIGNED, _UNSIGNED = {"arith.extsi", "arith.sitofp"}, {"arith.extui", "arith.uitofp"}
@@ -33,24 +34,24 @@ _SUM_SLOT = 1
 
 
 def emit_gemm(gemm: Gemm, emitter: Emitter) -> None:
-    """Raises `Declined`, perhaps halfway."""
+    """If it cannot, it raises an error that says why, perhaps halfway."""
     _check(gemm)
     _emit_batches(gemm, emitter, gemm.batch)
 
 
 def _check(gemm: Gemm) -> None:
     if gemm.is_threaded:
-        raise Declined("GPU threads share it")
+        raise TilewrightError("is shared by GPU threads")
     if guard := next((guard for guard in gemm.guards if guard.is_inside), None):
-        raise Declined(f"it has the guard {guard.condition}")
+        raise TilewrightError(f"has the guard {guard.condition}")
     if gemm.skips_empty_sums and not gemm.k:
-        raise Declined("C is stored only inside the reduction loop, which may not run")
+        raise TilewrightError("stores C only inside the reduction loop, which may not run")
     types = (gemm.accumulator.type, *(m.element_type for m in (gemm.a, gemm.b, gemm.c)))
     if odd := next((t for t in types if not isa(t, AnyFloat | IntegerType)), None):
-        raise Declined(f"its elements are {odd}")
+        raise TilewrightError(f"has elements of {odd}")
     for caveat in gemm.caveats:
         if caveat.reason is Reason.CONSTANT_LEADING_DIMENSION and caveat.array == gemm.c.array:
-            raise Declined(f"the rows of {gemm.c.array} may overlap")
+            raise TilewrightError(f"writes rows of {gemm.c.array} that may overlap")
 
 
 def _is_unsigned(gemm: Gemm) -> bool:
@@ -66,9 +67,9 @@ def _is_unsigned(gemm: Gemm) -> bool:
         )
         rounds_twice = "arith.extf" in own and len(set(own)) > 1
         if narrows or rounds_twice or not set(own) <= {"arith.extf", *_SIGNED, *_UNSIGNED}:
-            raise Declined(f"the elements of {matrix.array} are rounded or narrowed in it")
+            raise TilewrightError(f"rounds or narrows the elements of {matrix.array}")
     if names & _SIGNED and names & _UNSIGNED:
-        raise Declined("it widens one operand as signed and one as unsigned")
+        raise TilewrightError("widens one operand as signed and one as unsigned")
     return bool(names & _UNSIGNED)
 
 
@@ -76,13 +77,13 @@ def _emit_batches(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> N
     if len(batch) <= 1:
         _emit_product(gemm, emitter, batch)
         return
+
+    def iteration(position: Int) -> None:
+        emitter.atoms[batch[0].axis] = position
+        _emit_batches(gemm, emitter, batch[1:])
+
     # linalg has no op with two batch dimensions.
-    outer, body = batch[0], Block(arg_types=[IndexType()])
-    bounds = [emitter.index(end) for end in (ZERO, outer.extent, ONE)]
-    inner = emitter.nested({Polynomial.of(outer.axis): body.args[0]})
-    _emit_batches(gemm, inner, batch[1:])
-    body.add_ops([*inner.ops, scf.YieldOp()])
-    emitter.add(scf.ForOp(bounds[0], bounds[1], bounds[2], [], body))
+    emitter.loop((0, emitter.size(batch[0]), 1), iteration)
 
 
 def _emit_product(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> None:
@@ -103,15 +104,16 @@ def _emit_product(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> N
             properties={"indexing_maps": op_type.DEFAULT_MAPS, "cast": cast},
             regions=[op_type.get_hidden_region([a, b], [into], is_unsigned)],
         )
-        emitter.add(op)
+        emitter.insert(op)
 
     if gemm.alpha is None and not gemm.subtracts and isinstance(gemm.epilogue, Total):
         if gemm.init != Read(0, total):
             _emit_elementwise(gemm, emitter, gemm.init or zero, dimensions, c)
         multiply(c)
         return
-    sizes = [size for size in map(emitter.size, dimensions) if not isinstance(size, int)]
-    product = emitter.add(memref.AllocOp.get(total, None, shape_of(dimensions), sizes)).memref
+    sizes = list(map(emitter.size, dimensions))
+    dynamic = [size for size in sizes if not isinstance(size, int)]
+    product = emitter.emit(memref.AllocOp.get(total, None, map(static_size, sizes), dynamic))
     product.name_hint = "product"
     _emit_elementwise(gemm, emitter, zero, dimensions, product)
     multiply(product)
@@ -121,7 +123,7 @@ def _emit_product(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> N
         found = combined("-" if gemm.subtracts else "+", gemm.init or zero, found)
     value = rewrite(gemm.epilogue, {Total(total): found})
     _emit_elementwise(gemm, emitter, value, dimensions, c, product)
-    emitter.add(memref.DeallocOp.get(product))
+    emitter.insert(memref.DeallocOp.get(product))
 
 
 def _emit_elementwise(
@@ -134,7 +136,7 @@ def _emit_elementwise(
 ) -> None:
     reads = list(dict.fromkeys(leaf for leaf in leaves(value) if isinstance(leaf, Read)))
     if not reads:
-        emitter.add(linalg.FillOp([emitter.scalar(value)], [output], res=[]))
+        emitter.insert(linalg.FillOp([emitter.scalar(value, {})], [output], res=[]))
         return
     inputs = sorted((read for read in reads if read.slot), key=lambda read: read.slot)
     operands, used = list[SSAValue](), list[Sequence[Dimension]]()
@@ -148,14 +150,14 @@ def _emit_elementwise(
             operands.append(emitter.view(element, used[-1]))
     arguments = [*inputs, Read(0, value.type)]
     body = Block(arg_types=[read.type for read in arguments])
-    inner = emitter.nested(dict(zip(arguments, body.args, strict=True)))
-    result = inner.scalar(value)
-    body.add_ops([*inner.ops, linalg.YieldOp(result)])
+    with emitter.inside(body):
+        result = emitter.scalar(value, dict(zip(arguments, body.args, strict=True)))
+        emitter.insert(linalg.YieldOp(result))
     maps = [
         AffineMap(len(dimensions), 0, tuple(AffineDimExpr(dimensions.index(d)) for d in found))
         for found in (*used, dimensions)
     ]
     kinds = [IteratorTypeAttr.parallel()] * len(dimensions)
-    emitter.add(
+    emitter.insert(
         linalg.GenericOp(operands, [output], Region(body), list(map(AffineMapAttr, maps)), kinds)
     )

@@ -1,13 +1,12 @@
 """Puts the linalg form of each GEMM in the place of its nest."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
 from xdsl.context import Context
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator
 
 from tilewright.analysis.control import counters_of
@@ -17,10 +16,10 @@ from tilewright.analysis.gemm.dataflow import BRANCHES, Dataflow
 from tilewright.analysis.gemm.growing import TRANSPARENT
 from tilewright.analysis.symbolic import LOADS, STORES, IndexAnalysis
 from tilewright.dialects.upstream.extending import adopt
-from tilewright.passes.gemm.emitting import Declined, Emitter
+from tilewright.passes.gemm.emitting import Emitter
 from tilewright.passes.gemm.findings import findings_of
 from tilewright.passes.gemm.linalg_form import emit_gemm
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 
 
 def replace_gemms(context: Context, module: ModuleOp) -> None:
@@ -38,20 +37,18 @@ def replace_gemms(context: Context, module: ModuleOp) -> None:
 
 
 def _raise(gemm: Gemm, indices: IndexAnalysis) -> bool:
-    place, made = gemm.nest[-1].next_op, list[Operation]()
-    try:
-        if place is None:
-            raise Declined("nothing may follow it in its block")
-        emitter = Emitter(place, indices, made, {})
-        emit_gemm(gemm, emitter)
-    except Declined as reason:
-        for op in made:
-            op.drop_all_references()
-        emit(Diagnostic(Severity.REMARK, f"this GEMM stays a loop nest: {reason}", gemm.location))
+    if (place := gemm.nest[-1].next_op) is None:
         return False
-    for op in chain.from_iterable(new.walk() for new in emitter.ops):
-        op.location = gemm.loop.location
-    Rewriter.insert_op(emitter.ops, InsertPoint.before(place))
+    emitter = Emitter(place, indices)
+    emitter.location = gemm.loop.location
+    try:
+        emit_gemm(gemm, emitter)
+    except TilewrightError as error:
+        for op in reversed(emitter.emitted()):
+            Rewriter.erase_op(op, safe_erase=False)
+        message = f"this GEMM stays a loop nest: it {error.diagnostic.message}"
+        emit(Diagnostic(Severity.REMARK, message, gemm.location))
+        return False
     return True
 
 

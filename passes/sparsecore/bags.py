@@ -16,7 +16,7 @@ from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.sparsecore.types import buffer_type
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.hardware.sparsecore.memories import Space
-from tilewright.passes.sparsecore.arithmetic import Int
+from tilewright.passes.arithmetic import Int
 from tilewright.passes.sparsecore.lookups import Tile, Windows
 
 _MOST_ROWS = 128

@@ -34,7 +34,7 @@ from tilewright.dialects.sparsecore.types import buffer_type, shape_of
 from tilewright.dialects.upstream.comparisons import OPS, SelectOp, booleans_like
 from tilewright.hardware.sparsecore.memories import Space
 from tilewright.hardware.sparsecore.meshes import MeshAxis
-from tilewright.passes.sparsecore.arithmetic import Arithmetic, Int, named
+from tilewright.passes.arithmetic import Arithmetic, Int, named, static_size
 
 SKIPPED = -(2**31)
 """The index that the passes' gathers and scatters ignore. Halving an index never gives it."""
@@ -50,10 +50,6 @@ class Operand(NamedTuple):
     array: SSAValue
     shape: Sequence[int]
     subscripts: Sequence[AffineExpr]
-
-
-def static_size(size: Int) -> int:
-    return size if isinstance(size, int) else DYNAMIC_INDEX
 
 
 def _block_of(arguments: Sequence[tuple[str, Attribute]]) -> Block:
@@ -175,9 +171,6 @@ class KernelBuilder(Arithmetic):
         """A scalar from VMEM, which holds only vectors."""
         element_type = memref_type(ref).element_type
         return self.emit(vector.ExtractOp(self.load(ref, subscripts, [1]), [0], element_type))
-
-    def to_index(self, integer: SSAValue) -> SSAValue:
-        return self.emit(arith.IndexCastOp(integer, IndexType()))
 
     def words(self, values: Sequence[int]) -> SSAValue:
         dense = DenseIntOrFPElementsAttr.from_list(VectorType(i32, [len(values)]), list(values))

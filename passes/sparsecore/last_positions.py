@@ -14,8 +14,8 @@ from tilewright.dialects.sparsecore.registers import ScanCountOp
 from tilewright.dialects.sparsecore.types import buffer_type
 from tilewright.hardware.sparsecore.generations import Generation
 from tilewright.hardware.sparsecore.memories import Space
-from tilewright.passes.sparsecore.arithmetic import Int, named
-from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand, static_size
+from tilewright.passes.arithmetic import Int, named, static_size
+from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
 
 _ROWS_AT_ONCE = 32768
 """Their positions and a chunk of indices fit in the smallest VMEM."""

@@ -14,7 +14,7 @@ from tilewright.dialects.sparsecore.types import buffer_type, elements_of, shape
 from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
 from tilewright.hardware.sparsecore.memories import Space
 from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS
-from tilewright.passes.sparsecore.arithmetic import Int
+from tilewright.passes.arithmetic import Int
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
 from tilewright.passes.sparsecore.last_positions import last_positions
 

@@ -17,7 +17,7 @@ from tilewright.dialects.sparsecore.pipeline import PipelineOp, Stream
 from tilewright.dialects.sparsecore.types import SemaphoresType, elements_of, shape_of
 from tilewright.hardware.sparsecore.memories import check_indirect_width
 from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS
-from tilewright.passes.sparsecore.arithmetic import Bool, Int, named
+from tilewright.passes.arithmetic import Bool, Int, named
 from tilewright.passes.sparsecore.building import KernelBuilder
 from tilewright.support.locations import blaming
 

@@ -1,15 +1,10 @@
 """Makes the views that a recognised nest works on."""
 
-from functools import reduce
 from math import prod
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
-    IndexType,
-    MemRefType,
     NoneAttr,
-    StridedLayoutAttr,
     i32,
 )
 from xdsl.ir import SSAValue
@@ -17,26 +12,21 @@ from xdsl.ir import SSAValue
 from tilewright.analysis.lookups.findings import Lookup, Strided
 from tilewright.analysis.polynomials import (
     ONE,
-    Application,
-    Atom,
-    Measure,
     Polynomial,
-    Variable,
-    atom_name,
 )
 from tilewright.dialects.memrefs import memref_type, name_of
 from tilewright.dialects.sparsecore.types import elements_of
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
-from tilewright.passes.sparsecore.arithmetic import Int, named
-from tilewright.passes.sparsecore.building import KernelBuilder, static_size
+from tilewright.passes.arithmetic import named
+from tilewright.passes.polynomials import PolynomialBuilder
+from tilewright.passes.sparsecore.building import KernelBuilder
 from tilewright.support.diagnostics import TilewrightError
 
 
-class OperandBuilder(KernelBuilder):
+class OperandBuilder(KernelBuilder, PolynomialBuilder):
     def __init__(self, lookup: Lookup) -> None:
         super().__init__(lookup.loops[-1])
         self._analysis = lookup.analysis
-        self._atoms: dict[Atom, Int] = {}
 
     def strided(self, view: Strided) -> SSAValue:
         return self._cast(view.array, view)
@@ -77,49 +67,8 @@ class OperandBuilder(KernelBuilder):
             return array
         offset = self.evaluate(view.offset)
         sizes, strides = (list(map(self.evaluate, part)) for part in (view.sizes, view.strides))
-        layout = StridedLayoutAttr(list(map(_known, strides)), _known(offset))
-        result = MemRefType(memref_type(array).element_type, map(static_size, sizes), layout)
-        cast = memref.ReinterpretCastOp.from_dynamic(array, [offset], sizes, strides, result)
-        return named(self.emit(cast), f"{view.array.name_hint or 'array'}_view")
-
-    def evaluate(self, value: Polynomial) -> Int:
-        total: Int = 0
-        for monomial, factor in value.terms.items():
-            powers = sorted(monomial, key=lambda power: atom_name(power[0]))
-            factors = [self._atom(atom) for atom, power in powers for _ in range(power)]
-            total = self.add(total, reduce(self.mul, factors, factor))
-        return total
-
-    def _atom(self, atom: Atom) -> Int:
-        if atom not in self._atoms:
-            self._atoms[atom] = self._compute(atom)
-        return self._atoms[atom]
-
-    def _compute(self, atom: Atom) -> Int:
-        if isinstance(atom, Variable):
-            return self._as_index(
-                atom.loop.regions[0].block.args[self._analysis.variables(atom.loop).index(atom)]
-            )
-        if isinstance(atom, Measure):
-            assert atom.subject is not None
-            if atom.kind == "dim":
-                return self.dim(atom.subject, atom.dimension)
-            found = self.insert(memref.ExtractStridedMetaDataOp(atom.subject))
-            return found.offset if atom.kind == "offset" else found.strides[atom.dimension]
-        if not isinstance(atom, Application):
-            return self._as_index(atom)
-        if atom.function in ("floordiv", "min"):
-            combine = self.min if atom.function == "min" else self.floordiv
-            return reduce(combine, map(self.evaluate, atom.arguments))
-        assert atom.origin is not None
-        return self._as_index(atom.origin)
-
-    def _as_index(self, value: SSAValue) -> SSAValue:
-        return value if isinstance(value.type, IndexType) else self.to_index(value)
-
-
-def _known(value: Int) -> int | None:
-    return value if isinstance(value, int) else None
+        cast = self.reinterpret(array, offset, sizes, strides)
+        return named(cast, f"{view.array.name_hint or 'array'}_view")
 
 
 def _words(count: Polynomial, view: Strided) -> Polynomial:

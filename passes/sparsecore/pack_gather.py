@@ -20,7 +20,7 @@ from tilewright.dialects.sparsecore.types import buffer_type, elements_of, shape
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.hardware.sparsecore.memories import Space, check_vmem_capacity
 from tilewright.hardware.strides import is_contiguous
-from tilewright.passes.sparsecore.arithmetic import Bool, Int, named
+from tilewright.passes.arithmetic import Bool, Int, named
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 from tilewright.support.locations import location_of

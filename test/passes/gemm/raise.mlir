@@ -64,7 +64,7 @@ func.func @transposed_window(%A: memref<32x20xf32>, %B: memref<30x40xf32>, %C: m
 // CHECK-NEXT: linalg.matmul ins(%A, %B : {{.*}}) outs(%product :
 // CHECK-NEXT: linalg.generic {{.*}} -> (d1)>{{.*}} ins(%product, %bias : {{.*}}) outs(%C :
 // CHECK: arith.addf
-// CHECK-NEXT: arith.maximumf
+// CHECK: arith.maximumf
 // CHECK: memref.dealloc %product
 // CHECK-NEXT: func.return
 func.func @bias_and_activation(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>,
@@ -236,7 +236,7 @@ func.func @backwards(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20
 func.func @rounded_operand(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
   affine.for %i = 0 to 20 {
     affine.for %j = 0 to 40 {
-      // expected-remark @below {{stays a loop nest: the elements of %A are rounded}}
+      // expected-remark @below {{stays a loop nest: it rounds or narrows the elements of %A}}
       affine.for %k = 0 to 30 {
         %a = affine.load %A[%i, %k] : memref<20x30xf32>
         %b = affine.load %B[%k, %j] : memref<30x40xf32>
@@ -260,7 +260,7 @@ func.func @rows_may_overlap(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: me
     %n: index) {
   affine.for %i = 0 to 20 {
     affine.for %j = 0 to %n {
-      // expected-remark @below {{stays a loop nest: the rows of %C may overlap}}
+      // expected-remark @below {{stays a loop nest: it writes rows of %C that may overlap}}
       affine.for %k = 0 to 30 {
         %a = affine.load %A[%i, %k] : memref<20x30xf32>
         %b = affine.load %B[%k, %j] : memref<30x40xf32>
@@ -283,7 +283,7 @@ func.func @maybe_empty_sum(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: mem
   %zero = arith.constant 0.0 : f32
   affine.for %i = 0 to 20 {
     affine.for %j = 0 to 40 {
-      // expected-remark @below {{stays a loop nest: C is stored only inside the reduction loop}}
+      // expected-remark @below {{stays a loop nest: it stores C only inside the reduction loop}}
       %sum = affine.for %k = 0 to %n iter_args(%acc = %zero) -> f32 {
         %a = affine.load %A[%i, %k] : memref<20x30xf32>
         %b = affine.load %B[%k, %j] : memref<30x40xf32>
@@ -304,7 +304,7 @@ func.func @maybe_empty_sum(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: mem
 func.func @threads(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
   %i = gpu.thread_id y
   %j = gpu.thread_id x
-  // expected-remark @below {{stays a loop nest: GPU threads share it}}
+  // expected-remark @below {{stays a loop nest: it is shared by GPU threads}}
   affine.for %k = 0 to 30 {
     %a = memref.load %A[%i, %k] : memref<20x30xf32>
     %b = memref.load %B[%k, %j] : memref<30x40xf32>

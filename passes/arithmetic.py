@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeAlias, TypeVar
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
@@ -30,11 +30,20 @@ def named(value: SSAValue, name: str) -> SSAValue:
     return value
 
 
+def known(value: Int) -> int | None:
+    return value if isinstance(value, int) else None
+
+
+def static_size(size: Int) -> int:
+    return size if isinstance(size, int) else DYNAMIC_INDEX
+
+
 class Arithmetic:
     """Inserts before one op, and gives its location to everything."""
 
     def __init__(self, origin: Operation) -> None:
-        self._origin = origin
+        self.origin = origin
+        self.location = origin.location
         self._point = InsertPoint.before(origin)
         self._constants: dict[int, SSAValue] = {}
         self._before = origin.prev_op
@@ -42,14 +51,14 @@ class Arithmetic:
 
     def emitted(self) -> list[Operation]:
         """What now stands before the op that did not before."""
-        found, op = list[Operation](), self._origin.prev_op
+        found, op = list[Operation](), self.origin.prev_op
         while op is not None and op is not self._before:
             found.insert(0, op)
             op = op.prev_op
         return found
 
     def insert(self, op: _Op) -> _Op:
-        op.location = self._origin.location
+        op.location = self.location
         Rewriter.insert_op(op, self._point)
         self._first = self._first or op
         return op
@@ -71,13 +80,16 @@ class Arithmetic:
             return given
         if given not in self._constants:
             constant = arith.ConstantOp(IntegerAttr(given, IndexType()))
-            constant.location = self._origin.location
-            Rewriter.insert_op(constant, InsertPoint.before(self._first or self._origin))
+            constant.location = self.location
+            Rewriter.insert_op(constant, InsertPoint.before(self._first or self.origin))
             self._constants[given] = named(constant.result, f"c{given}".replace("-", "m"))
         return self._constants[given]
 
     def values(self, given: Sequence[Int]) -> list[SSAValue]:
         return [self.value(item) for item in given]
+
+    def to_index(self, integer: SSAValue) -> SSAValue:
+        return self.emit(arith.IndexCastOp(integer, IndexType()))
 
     def _binary(
         self,

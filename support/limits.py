@@ -32,3 +32,6 @@ MAX_TRACED_OPS = 200_000
 
 MAX_ASSEMBLY_BUNDLES = 32_768
 """Bundles in one XDNA assembly file, once `.rept` is expanded."""
+
+MAX_WINDOW = 2**16
+"""Indices in one step of a SparseCore look-up."""

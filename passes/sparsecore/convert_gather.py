@@ -30,11 +30,11 @@ from tilewright.passes.sparsecore.lower_pipeline import check_indirect_widths
 from tilewright.passes.sparsecore.operands import OperandBuilder
 from tilewright.passes.sparsecore.pack_gather import narrow_gathers, pack_gather
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
+from tilewright.support.limits import MAX_WINDOW
 from tilewright.support.locations import blaming, location_of
 
 _USUAL_ROWS, _USUAL_BAGS = 128, 8
 """In a window."""
-_LARGEST_WINDOW = 2**16
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,9 @@ class ConvertGather(ModulePass):
     )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not 0 <= self.window <= _LARGEST_WINDOW:
+        if not 0 <= self.window <= MAX_WINDOW:
             raise TilewrightError(
-                f"the option 'window' of '{self.name}' is {self.window}, "
-                f"expected 0 to {_LARGEST_WINDOW}"
+                f"the option 'window' of '{self.name}' is {self.window}, expected 0 to {MAX_WINDOW}"
             )
         for function in [child for child in op.walk() if isinstance(child, func.FuncOp)]:
             self._convert_inside(function, Effects(function), op, is_quiet=False)

@@ -226,7 +226,7 @@ class Polynomial:
         return Polynomial(terms)
 
     def __str__(self) -> str:
-        text, terms = "", self._with_remainders().terms
+        text, terms = "", self._as_written().terms
         for monomial, factor in sorted(terms.items(), key=lambda t: (not t[0], t[1] < 0)):
             parts = sorted(atom_name(atom) for atom, power in monomial for _ in range(power))
             parts += [str(abs(factor))] if abs(factor) != 1 or not parts else []
@@ -235,9 +235,11 @@ class Polynomial:
 
     __repr__ = __str__
 
-    def _with_remainders(self) -> "Polynomial":
-        """For display: `a - (a floordiv b) * b` as `a mod b`."""
+    def _as_written(self) -> "Polynomial":
+        """For display: `a - (a floordiv b) * b` as `a mod b`, and `-min` as `max`."""
         for atom in self.outer_atoms():
+            if isinstance(atom, Application) and atom.function == "min" and -self == self.of(atom):
+                return Polynomial.of(Application("max", tuple(-a for a in atom.arguments)))
             if isinstance(atom, Application) and atom.function == "floordiv":
                 dividend, divisor = atom.arguments
                 times = (-self.coefficient(atom)).over(divisor)
@@ -249,7 +251,7 @@ class Polynomial:
     def bare(self) -> str:
         """As text, without parentheses around the whole."""
         text = str(self)
-        return text[1:-1] if self._with_remainders().atom and text.startswith("(") else text
+        return text[1:-1] if self._as_written().atom and text.startswith("(") else text
 
     def as_factor(self) -> str:
         return f"({self})" if self.constant is None and self.atom is None else str(self)

@@ -126,6 +126,20 @@ def handling(handler: Handler) -> Generator[None]:
         _handler.reset(token)
 
 
+@contextmanager
+def without_repeats() -> Generator[None]:
+    """Drops a diagnostic that was emitted before, as when a program is lowered or run twice."""
+    outer, seen = current_handler(), set[Diagnostic]()
+
+    def handle(diagnostic: Diagnostic) -> None:
+        if diagnostic not in seen:
+            seen.add(diagnostic)
+            outer(diagnostic)
+
+    with handling(handle):
+        yield
+
+
 def printable(text: str) -> str:
     """Escapes the characters that a terminal would act on, so that users' text stays text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -2,14 +2,19 @@
 
 import argparse
 import json
+from collections.abc import Sequence
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from tilewright.dialects.architecture import architecture_of
 from tilewright.hardware.neuron.generations import GENERATIONS
+from tilewright.hardware.xdna.core import ARCHITECTURE as XDNA
 from tilewright.interpreter.profile import Profile
+from tilewright.passes import PASSES
 from tilewright.passes.neuron.pipelines import LowerToBir
+from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import emit
 from tilewright.tools.command import say
 from tilewright.tools.output import replacing
@@ -35,19 +40,26 @@ def wants_profile(args: argparse.Namespace) -> bool:
 
 
 def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:
-    """A copy with instructions and addresses, if the program is for Trainium."""
-    dialects = {op.dialect_name() for op in module.walk()}
-    if architecture_of(module) not in GENERATIONS or dialects & {"xdna", "sparsecore"}:
-        return module
-    copy, pipeline = module.clone(), LowerToBir(sparse_weights="any-float")
-    *steps, allocation = pipeline.stages()
-    if dialects & {"nki", "penguin", "bir", "pe"}:
-        # It is a kernel already, and what its author left on the host stays there.
-        steps = pipeline.kernel_stages()[:-1] if dialects & {"nki", "penguin"} else ()
+    """A copy at the level that the architecture's timing model takes."""
+    steps = _remaining_passes(module)
+    copy = module.clone() if steps else module
     for step in steps:
-        apply_pass(context, copy, step)
-    apply_pass(context, copy, allocation, verifies=False)
+        apply_pass(context, copy, step, verifies=step.name != "bir-allocate")
     return copy
+
+
+def _remaining_passes(module: ModuleOp) -> Sequence[ModulePass]:
+    """What the author of a kernel has left on the host stays there."""
+    dialects, architecture = {op.dialect_name() for op in module.walk()}, architecture_of(module)
+    if dialects & {"xdna", "sparsecore"}:
+        return ()
+    if architecture not in GENERATIONS:
+        name = "lower-to-xdna" if architecture == XDNA else "convert-gather-to-sparsecore"
+        return list(expand([PASSES[name]()()]))
+    pipeline = LowerToBir(sparse_weights="any-float")
+    if dialects & {"nki", "penguin"}:
+        return pipeline.kernel_stages()
+    return pipeline.stages()[-1:] if dialects & {"bir", "pe"} else pipeline.stages()
 
 
 def report_profile(profile: Profile, args: argparse.Namespace) -> None:

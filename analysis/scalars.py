@@ -43,6 +43,12 @@ def _truncating_divide(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else _ceil_divide(a, b)
 
 
+def _power(base: int, exponent: int) -> int:
+    if exponent >= 0:
+        return pow(base, exponent, 1 << _INDEX_BITS)
+    return _truncating_divide(1, base) * (base if exponent % 2 == 0 else 1)
+
+
 _AFFINE: dict[AffineBinaryOpKind, Binary] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
@@ -75,7 +81,7 @@ _SIGNED: dict[str, Binary] = {
     "arith.xori": int.__xor__,
     "arith.shli": lambda a, b: a << b % _INDEX_BITS,
     "arith.shrsi": lambda a, b: a >> b % _INDEX_BITS,
-    "math.ipowi": lambda a, b: pow(a, b, 2**_INDEX_BITS) if b >= 0 else (1 // abs(a) * a) ** -b,
+    "math.ipowi": _power,
 }
 _UNSIGNED: dict[str, Binary] = {
     "arith.divui": int.__floordiv__,

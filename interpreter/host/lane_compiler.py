@@ -35,7 +35,7 @@ _NUMBERS = frozenset((int, float))
 
 
 def _chosen(mask: Array, a: Any, b: Any) -> Array:
-    return np.where(mask, dense(a), dense(b))
+    return np.where(mask, np.asarray(dense(a)), np.asarray(dense(b)))
 
 
 class LaneCompiler(Compiler):

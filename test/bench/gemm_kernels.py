@@ -1,6 +1,5 @@
 """The reference run of a scalar nest, and the lowering of one."""
 
-
 import numpy as np
 from harness import Row, medians
 from xdsl.context import Context

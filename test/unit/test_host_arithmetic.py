@@ -130,6 +130,13 @@ def test_narrow_floats_round_once_after_each_op(t, info):
         np.testing.assert_array_equal(found, round_ndarray(info, exact))
 
 
+def test_integer_powers():
+    x, y = np.int32([[2, -3, 7, 1, -1, -1, 5, 0], [10, 3, 40, -2, -2, -3, -1, 0]])
+    text = table("i32", ["%r = math.ipowi %a, %b : i32"], trips=8)[0]
+    compile_text(text).run(x, y, out := 0 * x[None])
+    assert out.tolist() == [[1024, -27, np.uint32(7**40 % 2**32).view(np.int32), 1, 1, -1, 0, 1]]
+
+
 @pytest.mark.parametrize("name", ["exp", "log1p", "tanh", "atan", "acosh", "erf", "rsqrt"])
 def test_math_functions_are_correctly_rounded(name):
     exact = {"rsqrt": lambda v: v**-0.5}.get(name) or getattr(math, name)

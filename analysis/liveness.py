@@ -19,6 +19,7 @@ from tilewright.analysis.aliases import Aliases, callee_of
 from tilewright.analysis.control import Loop, enclosing_loops
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.dialects.bir.base import BirOp
+from tilewright.dialects.cores import is_launch
 from tilewright.dialects.memrefs import is_on_chip, memref_type
 from tilewright.dialects.placement import maker_of, partition_bytes, tensors_made_by
 from tilewright.hardware.neuron.matmul import Matmul
@@ -164,6 +165,8 @@ def _is_tile(tensor: SSAValue) -> bool:
 
 def _trips(op: Operation) -> float:
     """How often one execution of `op` may run a region of its own."""
+    if is_launch(op):
+        return 1  # On each core.
     if (loop := Loop.of(op)) is None:
         return 1 if op.name in ("func.func", "affine.if", "scf.if", "scf.index_switch") else inf
     values = constant_range(loop)
@@ -180,7 +183,7 @@ def _overwrites(op: Operation, tile: SSAValue) -> bool:
     if not isinstance(op, BirOp) or isinstance(op.instruction(), Matmul | DmaGather | DmaScatter):
         return False
     name = next((n for n in op.operand_names() if op.operand(n) is tile and op.writes(n)), None)
-    if name is None:
+    if name is None or name in op.SCALES:
         return False
     written = op.tile(name)
     return (

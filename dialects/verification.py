@@ -3,7 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.architecture import architecture_of, record_implied_architecture
+from tilewright.dialects.cores import check_launch, is_launch
 from tilewright.dialects.memrefs import is_on_chip, memref_type
 from tilewright.dialects.placement import ALLOCATIONS, check_placement
 from tilewright.dialects.upstream.checks import check_op
@@ -15,6 +16,7 @@ from tilewright.support.locations import blaming, op_error
 
 def verify(module: ModuleOp) -> None:
     """Raises a `TilewrightError` at the first op that does not verify."""
+    record_implied_architecture(module)
     architecture_of(module)
     try:
         module.verify()
@@ -28,6 +30,9 @@ def verify(module: ModuleOp) -> None:
         if op.name in (*ALLOCATIONS, "func.func"):
             with blaming(op):
                 check_placement(op)
+        if is_launch(op):
+            with blaming(op):
+                check_launch(op)
 
 
 def _check_tile(op: Operation) -> None:

@@ -34,6 +34,14 @@ F8E5M2 = ElementType("f8E5M2", "float8_e5m2", 1, 2)
 
 FP8_TYPES = (F8E4M3, F8E4M3FN, F8E5M2)
 
+# Only the MX instructions interpret these. Everything else sees their bits.
+F8E4M3FN_X4 = ElementType("vector<4xf8E4M3FN>", "uint32", 4)
+F8E5M2_X4 = ElementType("vector<4xf8E5M2>", "uint32", 4)
+F4E2M1_X4 = ElementType("vector<4xf4E2M1FN>", "uint16", 2)
+E8M0 = ElementType("f8E8M0FNU", "uint8", 1)
+
+MX_TYPES = (F8E4M3FN_X4, F8E5M2_X4, F4E2M1_X4, E8M0)
+
 _INTEGERS = tuple(
     ElementType(f"{prefix}{bits}", f"{storage}{bits}", bits // 8)
     for prefix, storage in (("i", "int"), ("si", "int"), ("ui", "uint"))
@@ -47,7 +55,8 @@ HOST_TYPES = (INDEX, I1)
 
 ELEMENT_TYPES = {
     element_type.name: element_type
-    for element_type in (F64, F32, TF32, F16, BF16, *FP8_TYPES, *_INTEGERS, *HOST_TYPES)
+    for element_type in (F64, F32, TF32, F16, BF16, *FP8_TYPES, *_INTEGERS, *HOST_TYPES, *MX_TYPES)
 }
 
+UI8 = ELEMENT_TYPES["ui8"]
 UI16 = ELEMENT_TYPES["ui16"]

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from math import prod
 
 from tilewright.hardware.element_types import BF16, F8E4M3, F8E4M3FN, F32, FP8_TYPES, ElementType
+from tilewright.hardware.mx.formats import MX_BLOCK, MX_LANES
 from tilewright.hardware.neuron.generations import TRN3, Generation
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
 from tilewright.hardware.xdna import core as xdna
-
-MX_BLOCK = 32
-MX_LANES = 4
-"""The elements of K that one row of the array takes in an MX matmul."""
 
 _BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
 _F32_PASSES = 4

@@ -43,6 +43,8 @@ def convert(array: Array, target: ElementType) -> Array:
     """Rounds host data to a float type, or checks that an integer type holds it."""
     if array.dtype == np.bool_:
         array = array.astype(np.uint8)
+    if array.dtype.name == "float8_e8m0fnu":
+        array = array.view(np.uint8)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder())
     source = element_type_for(array.dtype)

@@ -7,10 +7,12 @@ from xdsl.dialects import affine, memref, scf
 from xdsl.ir import Attribute, Block, Operation
 
 from tilewright.analysis.control import Loop, compile_condition
+from tilewright.dialects.cores import is_launch
 from tilewright.dialects.upstream.affine.control import ParallelOp
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS
 from tilewright.dialects.upstream.scf import ForallOp
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
+from tilewright.interpreter.cores import compile_launch
 from tilewright.interpreter.host.loops import compile_nest
 from tilewright.interpreter.host.reductions import reduction_function, reduction_identity
 from tilewright.support.diagnostics import TilewrightError
@@ -21,6 +23,8 @@ _Combiner: TypeAlias = Callable[[Frame, Any, Any], Any]
 
 @semantics(affine.ForOp, scf.ForOp)
 def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
+    if isinstance(op, affine.ForOp) and is_launch(op):
+        return compile_launch(op, compiler)
     loop = Loop.of(op)
     assert loop is not None
     inits, carried, results = map(compiler.slots, (loop.inits, loop.body.args[1:], op.results))

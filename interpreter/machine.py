@@ -20,7 +20,8 @@ _State = TypeVar("_State")
 class Core:
     """One core, with on-chip memories of its own."""
 
-    def __init__(self, hbm: WeakSet[Buffer]) -> None:
+    def __init__(self, hbm: WeakSet[Buffer], number: int = 0) -> None:
+        self.number = number
         self.memories = {m: WeakSet[Buffer]() if m.is_on_chip else hbm for m in Memory}
         """The buffers in each memory that the program can still reach."""
         self.reduce_registers: Array | None = None
@@ -64,7 +65,7 @@ class Machine:
         is_intermediate: bool = False,
     ) -> None:
         self.hbm = WeakSet[Buffer]()
-        self.cores = [Core(self.hbm) for _ in range(core_count)]
+        self.cores = [Core(self.hbm, number) for number in range(core_count)]
         self.is_timed = is_timed
         self.computes_values = computes_values
         self.is_intermediate = is_intermediate
@@ -72,6 +73,11 @@ class Machine:
         self.report: list[str] = []
         """Lines for the user that are no diagnostics, such as a kernel's rounding error."""
         self._profilers: dict[type[Profiler], Any] = {}
+
+    def core(self, number: int) -> Core:
+        """Adds cores up to this one, if a launch is the first to need them."""
+        self.cores += (Core(self.hbm, new) for new in range(len(self.cores), number + 1))
+        return self.cores[number]
 
     def profiler(self, kind: type[_Profiler]) -> _Profiler:
         """This run's one instance of a target's profiler."""

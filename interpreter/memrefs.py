@@ -29,7 +29,7 @@ from tilewright.support.diagnostics import TilewrightError
 
 
 class _Turns(Counter[int]):
-    """How often each allocation has run, by the slot of its result."""
+    """How often each allocation has run, on any core, by the slot of its result."""
 
 
 @semantics(memref.AllocOp, memref.AllocaOp)
@@ -42,7 +42,7 @@ def compile_alloc(op: memref.AllocOp | memref.AllocaOp, compiler: Compiler) -> S
     places = places_of(op.memref) or (None,)
 
     def step(frame: Frame) -> None:
-        shape, turns = tuple(size(frame) for size in sizes), frame.core.state(_Turns)
+        shape, turns = tuple(size(frame) for size in sizes), frame.machine.cores[0].state(_Turns)
         place = places[turns[result] % len(places)]
         turns[result] += 1
         frame[result] = frame.core.allocate(name, memory, element_type, shape, place=place)

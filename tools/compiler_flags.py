@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from xdsl.passes import ModulePass
 
 from tilewright.hardware.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
+from tilewright.hardware.neuron.tiles import LAUNCH_CORES
 from tilewright.support.diagnostics import suggestion
 from tilewright.tools.command import CommandParser, write_text
 from tilewright.tools.pass_help import describe_passes
@@ -26,10 +27,11 @@ class Launch:
     inputs: Sequence[str] = ()
     parameters: Sequence[tuple[str, str]] = ()
     arch: str | None = None
+    cores: int | None = None
 
     @staticmethod
     def of(args: argparse.Namespace) -> "Launch":
-        return Launch(args.entry, args.inputs, args.param, args.arch)
+        return Launch(args.entry, args.inputs, args.param, args.arch, args.cores)
 
 
 def _parameter(text: str) -> tuple[str, str]:
@@ -88,6 +90,12 @@ class CompilerParser(CommandParser):
             type=_parameter,
             metavar="NAME=VALUE",
             help="a Python kernel's argument, by name",
+        )
+        add(
+            "--cores",
+            type=int,
+            choices=range(1, LAUNCH_CORES + 1),
+            help="launch a Python kernel on this many cores, as kernel[2] does",
         )
 
     @property

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from math import prod
 
 import numpy as np
 from xdsl.dialects import func
@@ -15,7 +16,9 @@ from xdsl.utils.hints import isa
 
 from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import element_type_of
-from tilewright.hardware.element_types import ELEMENT_TYPES, F32, I1, ElementType
+from tilewright.hardware.element_types import E8M0, ELEMENT_TYPES, F32, I1, ElementType
+from tilewright.hardware.mx.formats import MX_FORMATS, MX_LANES, SCALE_BIAS
+from tilewright.hardware.mx.numerics import quantize
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
 from tilewright.hardware.neuron.sparsity import random_tag_words
 from tilewright.hardware.numerics import Array, cast, element_type_for, storage_dtype
@@ -29,7 +32,13 @@ from tilewright.tools.random_indices import random_indices
 
 _SHAPED_TYPE = re.compile(r"((?:[0-9]{1,18}x)*)(\w+)")
 _RANDOM_INTEGER_LIMIT = 16
-_NARROWED = {"float64": "float32", "int64": "int32", "uint64": "uint32", "bool": "uint8"}
+_NARROWED = {
+    "float64": "float32",
+    "int64": "int32",
+    "uint64": "uint32",
+    "bool": "uint8",
+    "float8_e8m0fnu": "uint8",
+}
 
 
 def arguments_for(
@@ -103,6 +112,11 @@ class _RandomData:
         if element_type.is_float:
             values = self.generator.standard_normal(shape or 1, np.float32)
             return cast(values, F32, element_type).reshape(shape)
+        if element_type in MX_FORMATS:
+            values = self.generator.standard_normal((prod(shape), MX_LANES), np.float32)
+            return quantize(values, MX_FORMATS[element_type].name)[0].reshape(shape)
+        if element_type is E8M0:
+            return self.generator.integers(SCALE_BIAS - 12, SCALE_BIAS - 8, shape, np.uint8)
         if element_type is TAG_TYPE:
             return random_tag_words(shape, self.ratio, self.generator)
         limit = 2 if element_type is I1 else _RANDOM_INTEGER_LIMIT

@@ -25,6 +25,8 @@ def trace_file(source: Source, launch: Launch) -> tuple[ModuleOp, list[str]]:
     """The verified module, and the text of the input for each of its function's arguments."""
     file = KernelFile(source)
     kernel = jit(file.kernel(launch.entry, Kernel))
+    if launch.cores is not None:
+        kernel = kernel[launch.cores]
     texts: dict[TensorType, str] = {}
 
     def value_of(text: str, is_input: bool) -> object:

@@ -14,6 +14,7 @@ from tilewright.dialects.verification import verify
 from tilewright.frontend.nki.tensor import Tensor
 from tilewright.frontend.tracing.recording import ACTIVE
 from tilewright.frontend.tracing.trace import TensorType, Trace, definition_of, map_leaves, trace
+from tilewright.hardware.neuron.tiles import LAUNCH_CORES
 from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.sources import Source
@@ -36,9 +37,11 @@ _NO_SOURCE = Source("", "")
 class Kernel:
     """A function under `@nki.jit`. Called with arrays, it runs; inside a kernel, it is inlined."""
 
-    def __init__(self, function: Callable[..., Any], arch: str | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arch: str | None = None, cores: int = 1
+    ) -> None:
         update_wrapper(self, function)
-        self.function, self.arch = function, arch
+        self.function, self.arch, self.cores = function, arch, cores
 
     def __call__(self, *arguments: Any, **parameters: Any) -> Any:
         if ACTIVE.get() is not None:
@@ -52,10 +55,11 @@ class Kernel:
 
     def __getitem__(self, cores: object) -> "Kernel":
         """`kernel[n](...)` launches on n cores."""
-        if cores not in (1, (1,)):
-            message = f"a launch on {cores} cores is not supported, expected 1"
-            raise TilewrightError(message, definition_of(self.function))
-        return self
+        for count in (counts := range(1, LAUNCH_CORES + 1)):
+            if cores in (count, (count,)):
+                return Kernel(self.function, self.arch, count)
+        message = f"a launch on {cores} cores is not supported, expected {one_of(counts)}"
+        raise TilewrightError(message, definition_of(self.function))
 
 
 @overload
@@ -68,8 +72,8 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> object:
         return partial(jit, **options)
     if (target := options.get("platform_target")) is not None and target not in _PLATFORMS:
         raise TilewrightError(f"platform_target is {target!r}, expected {one_of(_PLATFORMS)}")
-    function, arch = (fn.function, fn.arch) if isinstance(fn, Kernel) else (fn, None)
-    return Kernel(function, _PLATFORMS[target] if target else arch)
+    kernel = fn if isinstance(fn, Kernel) else Kernel(fn)
+    return Kernel(kernel.function, _PLATFORMS[target] if target else kernel.arch, kernel.cores)
 
 
 def simulate(kernel: Callable[..., Any]) -> Kernel:
@@ -86,7 +90,7 @@ def trace_kernel(
 ) -> Trace:
     """The verified trace, for arguments in which each tensor is a `TensorType`."""
     with nullcontext() if file is None else file.importing():
-        traced = trace(kernel.function, arguments, parameters, arch or kernel.arch)
+        traced = trace(kernel.function, arguments, parameters, arch or kernel.arch, kernel.cores)
     verify(traced.module)
     return traced
 

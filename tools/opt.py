@@ -199,8 +199,8 @@ def _optimise(argv: Sequence[str]) -> None:
     for name in ",".join([*args.mlir_print_ir_before, *args.mlir_print_ir_after]).split(","):
         if name:
             check_pass_name(name, parser.registry.passes)
-    if args.param and not is_kernel_file(Source(args.input, ""), args.frontend):
-        parser.error("--param is for a Python kernel")
+    if (args.param or args.cores) and not is_kernel_file(Source(args.input, ""), args.frontend):
+        parser.error(f"{'--param' if args.param else '--cores'} is for a Python kernel")
     driver = _Driver(args, parser.registry, passes)
     try:
         text = driver.run(Source.read(args.input))

@@ -11,7 +11,7 @@ from xdsl.passes import ModulePass
 from tilewright.dialects.architecture import architecture_of
 from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.hardware.xdna.core import ARCHITECTURE as XDNA
-from tilewright.interpreter.profile import Profile
+from tilewright.interpreter.profile import Profile, Table
 from tilewright.passes import PASSES
 from tilewright.passes.neuron.pipelines import LowerToBir
 from tilewright.passes.pipeline import expand
@@ -71,12 +71,16 @@ def report_profile(profile: Profile, args: argparse.Namespace) -> None:
         _print_tables(profile)
 
 
+def print_table(table: Table) -> None:
+    rows = [row for row in (table.headings, *table.rows) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def _print_tables(profile: Profile) -> None:
     for table in profile.tables:
-        rows = [row for row in (table.headings, *table.rows) if row]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            say("  ".join(map(str.ljust, row, widths)).rstrip())
+        print_table(table)
         say("")
     for item in profile.advice:
         emit(item)

@@ -14,6 +14,7 @@ from tilewright.tools.compiler_flags import CompilerParser, Launch
 from tilewright.tools.fit import report_fit
 from tilewright.tools.inputs import arguments_for
 from tilewright.tools.loading import is_kernel_file, load_module
+from tilewright.tools.modes import compare_modes, parse_modes, report_modes
 from tilewright.tools.outcomes import Run, run_function
 from tilewright.tools.pipelines import apply_pass
 from tilewright.tools.profiling import (
@@ -57,6 +58,13 @@ def _parser() -> CompilerParser:
         action="store_true",
         help="run before the pipeline and after each pass; name the first that changes the values",
     )
+    add(
+        "--compare",
+        type=parse_modes,
+        metavar="MODES",
+        help="run the products with each type of operands, such as bf16,fp8,mxfp8; print their "
+        "error, modelled time and HBM bytes",
+    )
     add_profile_flags(parser)
     return parser
 
@@ -89,8 +97,11 @@ def _run(argv: Sequence[str]) -> None:
     if args.no_values and (args.expect or args.check_passes or args.save is not None):
         parser.error("--no-values leaves nothing for --expect, --check-passes or --save")
     source = Source.read(args.program)
-    if args.param and not is_kernel_file(source):
-        parser.error("--param is for a Python kernel")
+    if (args.param or args.cores) and not is_kernel_file(source):
+        parser.error(f"{'--param' if args.param else '--cores'} is for a Python kernel")
+    if args.compare:
+        _compare(args, parser, passes, source)
+        return
     with source.quoting():
         with keeping_stdout(args.profile == "json"):
             run = _run_and_check(args, parser.registry, passes, source)
@@ -98,6 +109,29 @@ def _run(argv: Sequence[str]) -> None:
             report_profile(run.profile, args)
     if args.save is not None:
         save_archive(args.save, {name: output.stored for name, output in run.outputs.items()})
+
+
+def _compare(
+    args: argparse.Namespace, parser: CompilerParser, passes: Sequence[ModulePass], source: Source
+) -> None:
+    if args.expect or args.check_passes or args.save is not None or args.trace is not None:
+        parser.error(
+            "--compare makes several runs, and takes no --expect, --check-passes, --save or --trace"
+        )
+    if is_kernel_file(source):
+        parser.error("--compare is for loop nests and linalg; a Python kernel sets its own types")
+    context, as_json = (
+        parser.registry.context(args.allow_unregistered_dialect),
+        args.profile == "json",
+    )
+    with source.quoting(), keeping_stdout(as_json):
+        module = load_module(parser.registry, context, source, args.arch)
+        function = find_entry(module, args.entry)
+        arguments = arguments_for(function, args.inputs, args.seed, is_deferred=args.no_values)
+        modes = compare_modes(
+            context, module, args.entry, arguments, passes, args.compare, not args.no_values
+        )
+    report_modes(modes, module, as_json)
 
 
 def _run_and_check(

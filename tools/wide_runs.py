@@ -67,25 +67,43 @@ def float64_runs(
 
     None if either holds an op that has no such form.
     """
-    ops = (op for module in (before, after) for op in module.walk())
-    if any(
-        op.dialect_name() not in _WIDENED_DIALECTS or op.name in _NEED_THEIR_WIDTH for op in ops
-    ):
+    if not (_can_widen(before) and _can_widen(after)):
         return None
-    given = [
-        array_argument(value, found) if isa(found, MemRefType) else scalar_argument(value, found)
-        for value, found in zip(
-            arguments, find_entry(before, entry).function_type.inputs, strict=True
-        )
-    ]
+    given = _as_declared(find_entry(before, entry), arguments)
     expected = execute(find_entry(_in_float64(before), entry), given, "running in float64")
     widened = _in_float64(after)
-    sums = [Rounding([op]) for op in widened.walk() if summed_loop(op) is not None and _is_real(op)]
+    sums = [Rounding([op]) for op in _real_sums(widened)]
     return expected, *rounded_run(find_entry(widened, entry), given, sums)
 
 
-def _is_real(op: Operation) -> bool:
-    return isa(op.operands[-1].type, MemRefType[AnyFloat])
+def exact_run(module: ModuleOp, entry: str | None, arguments: Sequence[object]) -> Outputs:
+    """The outputs with every product summed in f64 and, where it can be, all else in f64 too."""
+    given = _as_declared(find_entry(module, entry), arguments)
+    module = _in_float64(module) if _can_widen(module) else module
+    meanings: dict[Operation, Meaning] = {}
+    for op in _real_sums(module):
+        meanings |= wide_meanings([op], None, 0)
+    return execute(find_entry(module, entry), given, "running in float64", Compiler(meanings))
+
+
+def _can_widen(module: ModuleOp) -> bool:
+    return all(
+        op.dialect_name() in _WIDENED_DIALECTS and op.name not in _NEED_THEIR_WIDTH
+        for op in module.walk()
+    )
+
+
+def _as_declared(function: func.FuncOp, arguments: Sequence[object]) -> list[object]:
+    """Rounded to the types that the function takes."""
+    return [
+        array_argument(value, found) if isa(found, MemRefType) else scalar_argument(value, found)
+        for value, found in zip(arguments, function.function_type.inputs, strict=True)
+    ]
+
+
+def _real_sums(module: ModuleOp) -> list[Operation]:
+    sums = (op for op in module.walk() if summed_loop(op) is not None)
+    return [op for op in sums if isa(op.operands[-1].type, MemRefType[AnyFloat])]
 
 
 def _in_float64(module: ModuleOp) -> ModuleOp:

@@ -32,6 +32,7 @@ from tilewright.dialects.bir.movement import (
     StreamShuffleOp,
     TransposeOp,
 )
+from tilewright.dialects.bir.mx import MatmultMxOp, QuantizeMxOp
 from tilewright.dialects.bir.patterns import AccessPatternAttr, SparsePatternAttr
 from tilewright.dialects.neuron.kinds import (
     CheckBoundsKind,
@@ -140,6 +141,8 @@ BIR = Dialect(
     [
         MatmultSparseOp,
         MatmultOp,
+        MatmultMxOp,
+        QuantizeMxOp,
         DmaCopyOp,
         IndirectLoadOp,
         IndirectSaveOp,

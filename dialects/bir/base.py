@@ -27,7 +27,6 @@ from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.tiles import (
     check_free_pairs,
     check_partition_step,
-    check_start_partition,
 )
 from tilewright.support.diagnostics import TilewrightError
 
@@ -95,7 +94,7 @@ class BirOp(TileOp, ABC):
             return
         check_free_pairs(name, free)
         if row and isinstance(offset := expression(pattern.offset), AffineConstantExpr):
-            check_start_partition(name, offset.value // row, tile.partitions)
+            self.check_start(name, offset.value // row, tile.partitions)
 
     @classmethod
     def parse_clauses(cls, inline: InlineParser) -> dict[str, Deferred]:

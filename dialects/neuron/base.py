@@ -17,7 +17,8 @@ from tilewright.dialects.checked_op import SEGMENTS, CheckedOp
 from tilewright.dialects.memrefs import element_type_of, memory_of, memref_type
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
-from tilewright.hardware.neuron.tiles import Tile, check_partition_count
+from tilewright.hardware.neuron.mx import check_only_moves_mx, check_scale_start
+from tilewright.hardware.neuron.tiles import Tile, check_partition_count, check_start_partition
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 
@@ -45,6 +46,16 @@ class TileOp(CheckedOp, ABC):
 
     COLUMNS: ClassVar[Collection[str]] = ()
     """The operands that hold one value for each partition."""
+    SCALES: ClassVar[Collection[str]] = ()
+    """Those that hold MX scales. Each is named after its data, with `_scale` added."""
+
+    @classmethod
+    def check_start(cls, name: str, start: int, partitions: int) -> None:
+        """Checks the partition at which an operand of a compute engine starts."""
+        if name in cls.SCALES:
+            check_scale_start(name, start)
+        else:
+            check_start_partition(name, start, partitions)
 
     @classmethod
     @cache
@@ -93,7 +104,7 @@ class TileOp(CheckedOp, ABC):
         return tuple(name for name, size in sizes if size)
 
     def writes(self, name: str) -> bool:
-        return name in ("dst", "reduce_res")
+        return name in ("dst", "reduce_res", "dst_scale")
 
     def operand(self, name: str) -> SSAValue:
         return self.operands[self.operand_names().index(name)]
@@ -126,6 +137,8 @@ class TileOp(CheckedOp, ABC):
         generation = generation_of(self)
         instruction = self.instruction()
         instruction.check(generation)
+        if not self.SCALES and instruction.outputs:
+            check_only_moves_mx(instruction)
         for tile in instruction.tiles:
             if tile.memory.is_on_chip:
                 check_partition_count(tile.name, self.operand_type(tile.name).get_shape())

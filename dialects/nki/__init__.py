@@ -37,12 +37,15 @@ from tilewright.dialects.nki.moves import (
     NcTransposeOp,
     TensorCopyOp,
 )
+from tilewright.dialects.nki.mx import NcMatmulMxOp, QuantizeMxOp
 
 NKI = Dialect(
     "nki",
     [
         NcMatmulSparseOp,
         NcMatmulOp,
+        NcMatmulMxOp,
+        QuantizeMxOp,
         DmaCopyOp,
         DmaGatherOp,
         DmaScatterOp,

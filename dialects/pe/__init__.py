@@ -11,5 +11,9 @@ from xdsl.ir import Dialect
 
 from tilewright.dialects.pe.loads import LoadTagsOp, LoadWeightsOp
 from tilewright.dialects.pe.multiplies import MatmultOp, MatmultSparseOp, TransposeOp
+from tilewright.dialects.pe.mx import LoadScalesOp, MatmultMxOp
 
-PE = Dialect("pe", [LoadTagsOp, LoadWeightsOp, MatmultOp, MatmultSparseOp, TransposeOp])
+PE = Dialect(
+    "pe",
+    [LoadTagsOp, LoadScalesOp, LoadWeightsOp, MatmultOp, MatmultSparseOp, MatmultMxOp, TransposeOp],
+)

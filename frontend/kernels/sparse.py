@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tilewright.frontend.kernels.spans import as_slice, split
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
 from tilewright.frontend.nki.constants import element_type_named
@@ -46,15 +47,15 @@ def matmul_sparse(
     _check(x, values, tags, ratio, layout, m, tile_columns)
     is_narrow = x.dtype == values.dtype and x.element_type.size < 4
     dtype = dtype or (x.dtype if is_narrow else nl.tfloat32)
-    k_blocks = _split(
+    k_blocks = split(
         range(values.shape[0] // PE_ROWS),
         _MOVING_BYTES // (ratio * _TILE_N * element_type_named(dtype).size),
     )
-    panels = _split(range(values.shape[1]), _TILES_IN_PANEL * tile_columns)
-    m_blocks = _split(range(len(panels)), _PANELS_IN_BLOCK if k_blocks[1:] else len(panels))
+    panels = split(range(values.shape[1]), _TILES_IN_PANEL * tile_columns)
+    m_blocks = split(range(len(panels)), _PANELS_IN_BLOCK if k_blocks[1:] else len(panels))
 
     result = nl.ndarray((m, x.shape[1]), nl.float32, nl.shared_hbm)
-    for columns in _split(range(x.shape[1]), _TILE_N):
+    for columns in split(range(x.shape[1]), _TILE_N):
         for m_block in m_blocks:
             totals: dict[range, Tensor] = {}
             for k_block in k_blocks:
@@ -67,7 +68,7 @@ def matmul_sparse(
                         else:
                             nisa.tensor_tensor(totals[rows], totals[rows], part, nl.add)
                         if k_block is k_blocks[-1]:
-                            out = result[rows.start : min(rows.stop, m), _slice(columns)]
+                            out = result[rows.start : min(rows.stop, m), as_slice(columns)]
                             nisa.dma_copy(out, totals[rows][: out.shape[0], : len(columns)])
     return result
 
@@ -90,18 +91,10 @@ def _check(
             )
 
 
-def _split(whole: range, size: int) -> list[range]:
-    return [whole[first : first + size] for first in range(0, len(whole), size)]
-
-
-def _slice(span: range, origin: int = 0, divisor: int = 1) -> slice:
-    return slice((span.start - origin) // divisor, (span.stop - origin) // divisor)
-
-
 def _load_moving(x: Tensor, k: int, columns: range, ratio: int, layout: str, dtype: Any) -> Tensor:
     """K tile `k` of x as `[partition, lane, column]`, with zeros where x ends."""
     first = k * PE_ROWS * ratio
-    rows = x[first : min(first + PE_ROWS * ratio, x.shape[0]), _slice(columns)]
+    rows = x[first : min(first + PE_ROWS * ratio, x.shape[0]), as_slice(columns)]
     # The instruction needs an even number of columns.
     moving = nl.ndarray((PE_ROWS, ratio, len(columns) + len(columns) % 2), dtype)
     if rows.size < moving.size:
@@ -142,13 +135,13 @@ def _multiply(
 ) -> dict[range, Tensor]:
     """For each tile of the panel's columns, its sum over this block of K, in PSUM."""
     _, ratio, width = moving[0].shape
-    tiles = _split(panel, tile_columns)
+    tiles = split(panel, tile_columns)
     sums = {rows: nl.ndarray((len(rows), width), nl.float32, nl.psum) for rows in tiles}
     for k, inputs in zip(k_block, moving, strict=True):
-        weights = nl.load(values[nl.ds(k * PE_ROWS, PE_ROWS), _slice(panel)], inputs.dtype)
-        words = nl.load(tags[nl.ds(k * PE_ROWS, PE_ROWS), _slice(panel, 0, TAGS_PER_WORD)])
+        weights = nl.load(values[nl.ds(k * PE_ROWS, PE_ROWS), as_slice(panel)], inputs.dtype)
+        words = nl.load(tags[nl.ds(k * PE_ROWS, PE_ROWS), as_slice(panel, 0, TAGS_PER_WORD)])
         for rows, total in sums.items():
-            stationary = weights[:, _slice(rows, panel.start)]
-            own_words = words[:, _slice(rows, panel.start, TAGS_PER_WORD)]
+            stationary = weights[:, as_slice(rows, panel.start)]
+            own_words = words[:, as_slice(rows, panel.start, TAGS_PER_WORD)]
             nisa.nc_matmul_sparse(inputs, stationary, own_words, ratio, dst=total)
     return sums

@@ -3,13 +3,16 @@
 from enum import Enum, IntEnum, StrEnum
 from typing import Any
 
-from tilewright.hardware.element_types import ELEMENT_TYPES, TF32, ElementType
+from tilewright.hardware.element_types import E8M0, ELEMENT_TYPES, TF32, ElementType
+from tilewright.hardware.mx.formats import MX_FORMATS
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 DTYPE_NAMES = {
-    element_type: "tfloat32" if element_type is TF32 else element_type.storage
-    for element_type in ELEMENT_TYPES.values()
+    **{element_type: element_type.storage for element_type in ELEMENT_TYPES.values()},
+    **{packed: f"{found.name}_x4" for packed, found in MX_FORMATS.items()},
+    TF32: "tfloat32",
+    E8M0: "float8_e8m0fnu",
 }
 """How the language spells each element type. A dtype is such a string."""
 
@@ -19,10 +22,13 @@ DTYPES = {
 }
 
 
-def element_type_named(dtype: Any) -> ElementType:
+def dtype_name(dtype: Any) -> str:
     """Takes the language's names, and NumPy's types and dtypes."""
-    name = dtype if type(dtype) is str else getattr(dtype, "__name__", None) or str(dtype)
-    if (found := DTYPES.get(name)) is None:
+    return dtype if type(dtype) is str else getattr(dtype, "__name__", None) or str(dtype)
+
+
+def element_type_named(dtype: Any) -> ElementType:
+    if (found := DTYPES.get(name := dtype_name(dtype))) is None:
         raise TilewrightError(
             f"the dtype {name} is not supported, expected {one_of(sorted(DTYPES))}"
         )

@@ -24,15 +24,15 @@ def par_dim(size: int) -> int:
 
 
 def program_id(axis: int = 0) -> int:
-    return 0
+    return 0 if axis else recording().launch.core
 
 
 def num_programs(axes: Any = 0) -> int:
-    return 1
+    return recording().launch.count if axes in (0, None) else 1
 
 
 def program_ndim() -> int:
-    return 0
+    return int(recording().launch.count > 1)
 
 
 def is_sbuf(buffer: MemoryRegion) -> bool:

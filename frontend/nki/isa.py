@@ -28,12 +28,40 @@ from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.support.diagnostics import TilewrightError
 
 __all__ = [
-    "activation", "activation_reduce", "affine_select", "constants", "dge_mode", "dma_copy",
-    "dma_engine", "dma_transpose", "engine", "get_nc_version", "gpsimd_engine", "iota",
-    "matmul_perf_mode", "memset", "nc_matmul", "nc_matmul_sparse", "nc_stream_shuffle",
-    "nc_transpose", "nc_version", "oob_mode", "reciprocal", "reduce_cmd", "scalar_engine",
-    "scalar_tensor_tensor", "tensor_copy", "tensor_engine", "tensor_reduce", "tensor_scalar",
-    "tensor_scalar_reduce", "tensor_tensor", "tensor_tensor_scan", "unknown_engine",
+    "activation",
+    "activation_reduce",
+    "affine_select",
+    "constants",
+    "dge_mode",
+    "dma_copy",
+    "dma_engine",
+    "dma_transpose",
+    "engine",
+    "get_nc_version",
+    "gpsimd_engine",
+    "iota",
+    "matmul_perf_mode",
+    "memset",
+    "nc_matmul",
+    "nc_matmul_mx",
+    "nc_matmul_sparse",
+    "nc_stream_shuffle",
+    "nc_transpose",
+    "nc_version",
+    "oob_mode",
+    "quantize_mx",
+    "reciprocal",
+    "reduce_cmd",
+    "scalar_engine",
+    "scalar_tensor_tensor",
+    "tensor_copy",
+    "tensor_engine",
+    "tensor_reduce",
+    "tensor_scalar",
+    "tensor_scalar_reduce",
+    "tensor_tensor",
+    "tensor_tensor_scan",
+    "unknown_engine",
     "vector_engine",
 ]  # fmt: skip
 
@@ -41,8 +69,8 @@ __getattr__ = module_getattr(
     "nki.isa",
     __all__,
     lacking="""activate2 bn_aggr bn_stats core_barrier dma_compute dropout exponential
-    get_nc_sub_version local_gather max8 nc_find_index8 nc_match_replace8 nc_matmul_mx nc_n_gather
-    nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
+    get_nc_sub_version local_gather max8 nc_find_index8 nc_match_replace8 nc_n_gather
+    nonzero_with_count rand2 rand_get_state rand_set_state range_select register_alloc
     register_load register_move register_store rng select_reduce sendrecv sequence_bounds
     set_rng_seed tensor_copy_predicated tensor_partition_reduce tensor_scalar_cumulative
     topk VirtualRegister""",
@@ -140,6 +168,34 @@ def nc_matmul_sparse(
     operands = {"dst": dst, "moving": moving, "stationary": stationary, "tags": tags}
     record(nki.NcMatmulSparseOp, **operands, compress_ratio=compress_ratio, **_modes(**modes))
     return dst
+
+
+def nc_matmul_mx(
+    dst: Tensor,
+    stationary: Tensor,
+    moving: Tensor,
+    stationary_scale: Tensor,
+    moving_scale: Tensor,
+    tile_position: Sequence[int] | None = None,
+    tile_size: Sequence[int] | None = None,
+    accumulate: bool | None = None,
+    name: _Name = None,
+) -> None:
+    record(
+        nki.NcMatmulMxOp,
+        dst=dst,
+        stationary=stationary,
+        moving=moving,
+        stationary_scale=stationary_scale,
+        moving_scale=moving_scale,
+        accumulate=None if accumulate is None else bool(accumulate),
+        tile_position=tile_position or None,
+        tile_size=tile_size or None,
+    )
+
+
+def quantize_mx(dst: Tensor, src: Tensor, dst_scale: Tensor, name: _Name = None) -> None:
+    record(nki.QuantizeMxOp, dst=dst, src=src, dst_scale=dst_scale)
 
 
 def nc_transpose(

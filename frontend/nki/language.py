@@ -77,9 +77,13 @@ __all__ = [
     "erf_dx",
     "exp",
     "expand_dims",
+    "float4_e2m1fn_x4",
     "float8_e4m3",
     "float8_e4m3fn",
+    "float8_e4m3fn_x4",
     "float8_e5m2",
+    "float8_e5m2_x4",
+    "float8_e8m0fnu",
     "float16",
     "float32",
     "full",
@@ -167,8 +171,8 @@ __all__ = [
 __getattr__ = module_getattr(
     "nki.language",
     __all__,
-    lacking="""all average bypass ceil device_print dropout dynamic_range float4_e2m1fn_x4
-    float8_e4m3fn_x4 float8_e5m2_x4 float8_e8m0fnu floor fmod fori_loop gather_flattened invert mod
+    lacking="""all average bypass ceil device_print dropout dynamic_range
+    floor fmod fori_loop gather_flattened invert mod
     prelu rand random_seed shared_constant tan trunc where while_loop""",
     older="arange atomic_rmw loop_reduce mgrid nc spmd_dim static_cast",
 )
@@ -180,6 +184,10 @@ float16 = "float16"
 float8_e4m3 = "float8_e4m3"
 float8_e4m3fn = "float8_e4m3fn"
 float8_e5m2 = "float8_e5m2"
+float4_e2m1fn_x4 = "float4_e2m1fn_x4"
+float8_e4m3fn_x4 = "float8_e4m3fn_x4"
+float8_e5m2_x4 = "float8_e5m2_x4"
+float8_e8m0fnu = "float8_e8m0fnu"
 int8 = "int8"
 int16 = "int16"
 int32 = "int32"

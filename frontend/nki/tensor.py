@@ -253,5 +253,6 @@ def ndarray(
             f"address is {address} in {memory}, expected (partition, byte) in SBUF or PSUM"
         )
     place = None if address is None else (as_integer(address[0]), as_integer(address[1]))
-    storage = recording().allocate(memory, element_type_named(dtype), sizes, name or "", place)
+    element_type, is_shared = element_type_named(dtype), buffer == MemoryRegion.shared_hbm
+    storage = recording().allocate(memory, element_type, sizes, name or "", place, is_shared)
     return Tensor.of(storage)

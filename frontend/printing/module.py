@@ -1,7 +1,7 @@
 """Prints functions, with their loops and allocations."""
 
 from collections.abc import Generator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from xdsl.dialects import affine, func, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, ModuleOp
@@ -14,6 +14,7 @@ from tilewright.analysis.indices import Index, constant_range, index_of
 from tilewright.analysis.views import is_view, view_chain
 from tilewright.dialects import nki
 from tilewright.dialects.architecture import architecture_of
+from tilewright.dialects.cores import is_in_launch, is_launch
 from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import (
     element_type_of,
@@ -24,7 +25,7 @@ from tilewright.dialects.memrefs import (
     static_shape,
 )
 from tilewright.dialects.placement import maker_of, places_of
-from tilewright.frontend.nki.constants import DTYPE_NAMES, REGIONS
+from tilewright.frontend.nki.constants import DTYPE_NAMES, REGIONS, MemoryRegion
 from tilewright.frontend.printing.calls import call_of, cast_text, dtype_text, view_text
 from tilewright.frontend.printing.integers import (
     bound_text,
@@ -176,10 +177,11 @@ class _Printer:
     def _allocation(self, tensor: SSAValue) -> None:
         declared = memref_type(tensor)
         memory = memory_of(declared)
+        is_private = not memory.is_on_chip and is_in_launch(maker_of(tensor))
         arguments = [
             str(static_shape(declared)),
             f"dtype={dtype_text(declared.element_type)}",
-            f"buffer=nl.{REGIONS[memory]}",
+            f"buffer=nl.{MemoryRegion.private_hbm if is_private else REGIONS[memory]}",
         ]
         if places := places_of(tensor):
             addresses = [place.address for place in places]
@@ -210,7 +212,10 @@ class _Printer:
         with self._names.scope():
             variable = self._names.add(loop.variable, *_LOOP_NAMES)
             with self._nested(f"for {variable} in range({', '.join(arguments)}):"):
-                self._block(loop.body)
+                # This gives the same values whether it is launched on one core or on all.
+                is_own = f"if {variable} % nl.num_programs(0) == nl.program_id(0):"
+                with self._nested(is_own) if is_launch(loop.op) else nullcontext():
+                    self._block(loop.body)
 
     def _branch(self, op: affine.IfOp | scf.IfOp) -> None:
         if isinstance(op, affine.IfOp):

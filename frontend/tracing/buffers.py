@@ -115,7 +115,8 @@ class _Planner:
             is_shared = all(
                 u.path[depth] is statement and u.factor(statement) == factor for u in group
             )
-            if is_shared and len(_serials(group, depth + 1)) <= abs(factor):
+            is_one_core = isinstance(statement, Loop) and statement.is_one_core
+            if is_shared and (is_one_core or len(_serials(group, depth + 1)) <= abs(factor)):
                 self._place(family, group, depth + 1)
             else:
                 self._allocate(family, group, depth)
@@ -126,17 +127,21 @@ class _Planner:
         slots = _slot_count(family, family.members[serials.start : serials.stop])
         if slots is None:
             varying = (use for use in uses if len(_serials([use], depth)) > 1)
-            self.loops_to_unroll.update(use.path[depth] for use in varying)
+            self.loops_to_unroll.update(_first_repeating(use.path[depth:]) for use in varying)
             return
         addresses = _addresses(family, first, outer) if family.first_partition is not None else ()
         if addresses is None:
-            self.loops_to_unroll.add(outer[0])
+            self.loops_to_unroll.add(_first_repeating(outer))
             return
         buffer = Buffer(family, slots, addresses)
         self.plan.allocations[first.path[depth]].append(buffer)
         base = Index(serials.start, {loop.axis: first.factor(loop) for loop in outer})
         for use in uses:
             self.plan.slots[use.operand] = (buffer, (use.operand.serial - base) % slots)
+
+
+def _first_repeating(path: Sequence[Statement]) -> Statement:
+    return next(step for step in path if not (isinstance(step, Loop) and step.is_one_core))
 
 
 def _serials(uses: Sequence[_Use], depth: int) -> range:

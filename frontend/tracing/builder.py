@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     StridedLayoutAttr,
+    UnitAttr,
     i64,
 )
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -19,6 +20,7 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from tilewright.analysis.indices import Axis, Index, Quotient, Remainder, symbols_of, weighted_sum
 from tilewright.analysis.slices import Slice, as_slices
 from tilewright.dialects import nki
+from tilewright.dialects.cores import CORES
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
 from tilewright.dialects.placement import ADDRESS, PARTITION, address_attribute
 from tilewright.frontend.tracing.buffers import Buffer, Plan
@@ -91,13 +93,18 @@ class _Builder:
         source, body = loop.repeat.source, Block(arg_types=[IndexType()])
         start, step = 0, 1
         # Only a variable that takes the Python one's values gets its name.
-        if loop.repeat.stride and not loop.start.terms:
+        if (core := loop.repeat.first_core) is not None:
+            start = core
+            _named(body.args[0], "core")
+        elif loop.repeat.stride and not loop.start.terms:
             start, step = loop.start.constant, loop.repeat.stride
             _named(body.args[0], source.variable)
         stop = start + step * loop.axis.extent
         if source.is_users:
             self._location = source.location
-        self._add(affine.ForOp.from_region([], [], [], [], start, stop, Region(body), step))
+        op = self._add(affine.ForOp.from_region([], [], [], [], start, stop, Region(body), step))
+        if core is not None:
+            op.attributes[CORES] = UnitAttr()
         self._variables[loop.axis] = (Index.of(body.args[0]) - start, step)
         outer = self._block, self.values
         self._block, self.values = body, self.values.new_child()

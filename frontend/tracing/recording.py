@@ -8,15 +8,16 @@ from types import FrameType
 from tilewright.dialects import nki
 from tilewright.frontend.tracing.advice import DrainedSums
 from tilewright.frontend.tracing.failures import describe_indices, users_frames_from
+from tilewright.frontend.tracing.launches import Launch
 from tilewright.frontend.tracing.rolling import Roller
 from tilewright.frontend.tracing.sites import Place, Site, Sites
 from tilewright.frontend.tracing.steps import make_step
 from tilewright.frontend.tracing.storage import Family, Step, Storage
 from tilewright.frontend.tracing.views import StridedView
-from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.element_types import MX_TYPES, ElementType
 from tilewright.hardware.neuron import addresses
 from tilewright.hardware.neuron.generations import Generation
-from tilewright.hardware.neuron.tiles import Memory, check_partition_count, check_start_partition
+from tilewright.hardware.neuron.tiles import Memory, check_partition_count
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, located
 from tilewright.support.limits import MAX_TRACED_CALLS
 
@@ -30,6 +31,8 @@ class Recording:
     def __init__(self, generation: Generation, root: FrameType) -> None:
         self.generation = generation
         self.roller = Roller()
+        self.launch = Launch()
+        self.uses_mx = False
         self.families: dict[Hashable, Family] = {}
         self.kernel_frame: FrameType | None = None
         self._root = root
@@ -64,6 +67,7 @@ class Recording:
         shape: tuple[int, ...],
         name: str,
         address: tuple[int, int] | None,
+        is_shared: bool = False,
     ) -> Storage:
         place = self._locate(sys._getframe(2))  # pyright: ignore[reportPrivateUsage]
         partition, byte = address or (None, None)
@@ -77,11 +81,12 @@ class Recording:
                 check_partition_count(name or "the tile", shape)
             family = Family(name or None, place.location, memory, element_type, shape, partition)
             self.families[key] = family
+            self.uses_mx |= element_type in MX_TYPES
         if address is not None:
             taken = addresses.Place(memory, address[1], family.row_bytes, address[0], shape[0])
             with located(None, "'memref.alloc' op "):
                 taken.check(family.name or "the tile", element_type.size, self.generation)
-        return Storage(family, byte)
+        return self.launch.shared(family) if is_shared else Storage(family, byte)
 
     def add(self, kind: type[nki.NkiOp], arguments: dict[str, object], frame: FrameType) -> None:
         """`arguments` start with dst. `frame` is the one that called the instruction."""
@@ -108,12 +113,13 @@ class Recording:
                 key.append(repr(value))  # Equal constants may differ, as 0.0 and -0.0 do.
         if (step := self._steps.get(found := tuple(key))) is None:
             self._check_owner(views)
+            self.uses_mx |= bool(kind.SCALES)
             step = make_step(kind, arguments, place.location, self.generation.name)
             self._steps[found] = step
         if starts_inside and kind not in _DMAS:
             with located(None, f"'{kind.name}' op "):
                 for name, view in zip(step.operands, views, strict=True):
-                    check_start_partition(name, view.offset // view.strides[0], view.shape[0])
+                    kind.check_start(name, view.offset // view.strides[0], view.shape[0])
         self._note_uses(step, views, place, frame)
         self.roller.add(step, numbers, place, values)
 

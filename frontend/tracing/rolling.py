@@ -11,6 +11,7 @@ from itertools import chain, pairwise
 from operator import is_, sub
 from typing import NamedTuple, TypeAlias
 
+from tilewright.frontend.tracing.launches import CoreNumber
 from tilewright.frontend.tracing.sites import Place, SourceLoop
 from tilewright.frontend.tracing.storage import Step
 
@@ -29,6 +30,8 @@ class Repeat:
     """What each iteration adds to the body's numbers."""
     stride: int
     """What it adds to the Python variable, or 0 if that does not count upward evenly."""
+    first_core: int | None = None
+    """Of a launch, in which each iteration is the next core's."""
 
 
 Node: TypeAlias = Step | Repeat
@@ -116,6 +119,10 @@ class Roller:
 
     def _fold(self, source: SourceLoop, stretches: list[_Stretch]) -> list[_Stretch]:
         """Folds again what it has folded, which turns `divmod(i, n)` into two loops."""
+        if isinstance(stretches[0].value, CoreNumber):
+            is_alike = len(_run_from(stretches, 0, 1)) == len(stretches)
+            runs = [stretches] if is_alike else [[stretch] for stretch in stretches]
+            return [self._launched(source, run) for run in runs]
         period = 1
         while period <= min(_LONGEST_PERIOD, len(stretches) // 2):
             folded = self._fold_runs(source, stretches, period)
@@ -136,6 +143,13 @@ class Roller:
                 folded.append(self._rolled(source, run))
                 first += len(run) * period
         return folded
+
+    def _launched(self, source: SourceLoop, run: Sequence[_Stretch]) -> _Stretch:
+        first = run[0]
+        assert isinstance(first.value, CoreNumber)
+        advances = tuple(map(sub, run[:2][-1].numbers, first.numbers))
+        repeat = self._repeat(source, first.nodes, len(run), advances, 1, int(first.value))
+        return _Stretch((repeat,), (0, *first.numbers), None)
 
     def _rolled(self, source: SourceLoop, run: Sequence[_Stretch]) -> _Stretch:
         start, stride = _progression([stretch.value for stretch in run])

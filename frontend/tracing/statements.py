@@ -34,6 +34,11 @@ class Loop:
     """The first value of the Python variable."""
     body: Sequence["Statement"]
 
+    @property
+    def is_one_core(self) -> bool:
+        """Whether it is the part of a launch that a single core runs."""
+        return self.repeat.first_core is not None and self.axis.extent == 1
+
 
 Statement: TypeAlias = Call | Loop
 Path: TypeAlias = tuple[Statement, ...]
@@ -72,7 +77,12 @@ def unrolled(
         elif statement in loops:
             for iteration in range(statement.axis.extent):
                 inner = {**known, statement.axis: Index(iteration)}
-                yield from unrolled(statement.body, loops, inner)
+                parts = unrolled(statement.body, loops, inner)
+                if (core := statement.repeat.first_core) is None:
+                    yield from parts
+                else:
+                    repeat = replace(statement.repeat, first_core=core + iteration)
+                    yield Loop(repeat, Axis(1), Index(), list(parts))
         else:
             body = list(unrolled(statement.body, loops, known))
             yield replace(statement, start=statement.start.substitute(known), body=body)

@@ -19,7 +19,7 @@ from tilewright.frontend.tracing.recording import ACTIVE, Recording
 from tilewright.frontend.tracing.sites import Sites
 from tilewright.frontend.tracing.statements import Call, Operand, paths_in, statements_of
 from tilewright.frontend.tracing.steps import layout_of
-from tilewright.hardware.architectures import DEFAULT_ARCHITECTURE
+from tilewright.hardware.architectures import DEFAULT_ARCHITECTURE, DEFAULT_MX_ARCHITECTURE
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.generations import generation_named
 from tilewright.support.diagnostics import Location, TilewrightError, located
@@ -62,6 +62,7 @@ def trace(
     positional: Sequence[object],
     keywords: Mapping[str, object],
     arch: str | None = None,
+    cores: int = 1,
 ) -> Trace:
     """Calls `function` with a tensor for each `TensorType`, and other arguments as they are."""
     start, name = definition_of(function), getattr(function, "__name__", "kernel")
@@ -80,11 +81,15 @@ def trace(
         with blaming_python(start):
             for parameter, given in bound.arguments.items():
                 bound.arguments[parameter] = _with_tensors(given, parameter, recording, tensors)
-            returned = function(*bound.args, **bound.kwargs)
+            returned = _call_on_cores(function, bound, recording, cores)
         frame = recording.kernel_frame
         end = start if frame is None else Sites(frame)[frame.f_lasti].location
         with located(end):
             results = _results(returned, recording)
+    except TilewrightError:
+        if arch is not None or not recording.uses_mx:
+            raise
+        return trace(function, positional, keywords, DEFAULT_MX_ARCHITECTURE, cores)
     finally:
         ACTIVE.reset(token)
 
@@ -100,6 +105,16 @@ def trace(
     if arch is not None:
         set_architecture(module, arch)
     return Trace(module, list(tensors), returned)
+
+
+def _call_on_cores(
+    function: Callable[..., object], bound: inspect.BoundArguments, recording: Recording, cores: int
+) -> object:
+    """What the kernel returns on the first."""
+    returned: dict[int, object] = {}
+    for core in recording.launch.cores(cores):
+        returned[core] = function(*bound.args, **bound.kwargs)
+    return returned[0]
 
 
 def _with_tensors(

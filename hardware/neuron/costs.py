@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tilewright.hardware.element_types import BF16, F16, F32, ElementType
+from tilewright.hardware.mx.formats import MX_LANES
 from tilewright.hardware.neuron.arithmetic import (
     Activation,
     Reciprocal,
@@ -22,6 +23,7 @@ from tilewright.hardware.neuron.instructions import (
 )
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul, MatmulMode
 from tilewright.hardware.neuron.movement import Transpose
+from tilewright.hardware.neuron.mx import QuantizeMx
 from tilewright.hardware.neuron.pe_steps import ArrayLoad
 from tilewright.hardware.neuron.speeds import (
     DMA_START_UP_NS,
@@ -156,6 +158,8 @@ def _elements_per_cycle(
             return 2 if types == {BF16} and operator in ("add", "maximum") else 1
         case TensorTensorScan():
             return 1 / 2
+        case QuantizeMx():
+            return MX_LANES
         case Reciprocal():
             return 1 / 8
         case _:

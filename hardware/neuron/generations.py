@@ -35,6 +35,7 @@ class Generation:
     sbuf_partition_bytes: int
     sbuf_reserved_bytes: int
     """What AWS's compiler keeps for itself in each partition (reported)."""
+    has_mx: bool = False
 
     def __str__(self) -> str:
         return self.name
@@ -86,6 +87,7 @@ TRN3 = Generation(
     has_constant_bias=True,
     sbuf_partition_bytes=256 * 1024,
     sbuf_reserved_bytes=16392,
+    has_mx=True,
 )
 
 GENERATIONS = {generation.name: generation for generation in (TRN1, TRN2, TRN3)}

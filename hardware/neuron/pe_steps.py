@@ -7,6 +7,7 @@ an input: its other tiles say what it expects the array to hold.
 from dataclasses import dataclass
 
 from tilewright.hardware.element_types import F32
+from tilewright.hardware.mx.layout import MX_PARTITIONS, scale_partitions
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.matmul import (
@@ -20,6 +21,7 @@ from tilewright.hardware.neuron.matmul import (
     check_type,
 )
 from tilewright.hardware.neuron.movement import Transpose
+from tilewright.hardware.neuron.mx import SCALE_TYPES, MxMatmul, check_has_mx
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.support.diagnostics import TilewrightError, one_of
@@ -72,6 +74,18 @@ class LoadTags(ArrayLoad):
 
 
 @dataclass(frozen=True)
+class LoadScales(ArrayLoad):
+    def check(self, generation: Generation) -> None:
+        check_has_mx(generation)
+        check_type(self.src, SCALE_TYPES, generation)
+        super().check(generation)
+        if self.src.partitions not in (legal := list(map(scale_partitions, MX_PARTITIONS))):
+            raise TilewrightError(
+                f"{self.src.name} has {self.src.partitions} partitions, expected {one_of(legal)}"
+            )
+
+
+@dataclass(frozen=True)
 class Multiply(Matmul):
     @property
     def inputs(self) -> tuple[Tile, ...]:
@@ -90,6 +104,13 @@ class Multiply(Matmul):
 @dataclass(frozen=True)
 class SparseMultiply(Multiply, SparseMatmul):
     pass
+
+
+@dataclass(frozen=True)
+class MxMultiply(Multiply, MxMatmul):
+    @property
+    def inputs(self) -> tuple[Tile, ...]:
+        return (self.moving, self.moving_scale)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ PARTITIONS = 128
 QUADRANT_PARTITIONS = 32
 PSUM_BANK_BYTES = 2048
 PSUM_BANKS = 8
+LAUNCH_CORES = 2
+"""The most cores that one kernel runs on."""
 
 MAX_FREE_DIMENSIONS = 4
 PATTERN_STEPS = range(-(2**15), 2**15)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.psum import AccumulationFlag, banks_of, cleared_banks
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
-from tilewright.hardware.numerics import Array
+from tilewright.hardware.numerics import Array, cast
 from tilewright.hardware.strides import pairs_of, reach
 from tilewright.interpreter.memory import State, View
 from tilewright.interpreter.neuron.actions import GroupControl
@@ -16,6 +17,21 @@ def banks_in(view: View) -> range:
     lowest, span = reach(pairs_of(view.steps[1:], view.shape[1:]))
     size = view.element_type.size
     return banks_of((view.offset % view.partition_elements + lowest) * size, span * size)
+
+
+def write_product(
+    dst: View,
+    product: Array,
+    accumulation: GroupControl | bool | None,
+    generation: Generation,
+    source: ElementType = F32,
+) -> None:
+    """Adds a matmul's result, whose values are of the type `source`, to dst, or overwrites it."""
+    product = product.reshape(dst.shape)
+    if (added := added_elements(dst, accumulation, generation)) is not False:
+        total = dst.load() + product
+        product, source = (total if added is True else np.where(added, total, product)), F32
+    dst.write(cast(product, source, dst.element_type), "dst", State.MARKED)
 
 
 def added_elements(

@@ -7,8 +7,10 @@ from operator import mul
 
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
+from tilewright.hardware.neuron.mx import check_same_quadrant
 from tilewright.hardware.neuron.psum import AccumulationFlag, check_result_banks
-from tilewright.hardware.neuron.tiles import check_partition_step, check_start_partition
+from tilewright.hardware.neuron.tiles import check_partition_step
+from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import banks_in
 from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
 from tilewright.support.diagnostics import TilewrightError
@@ -18,6 +20,12 @@ def placement_checks(site: Site) -> Consumer:
     instruction = site.instruction
     tiles = [(tile.name, tile.memory.is_on_chip) for tile in instruction.tiles]
     is_dma, is_matmul = isinstance(instruction, DmaCopy), isinstance(instruction, Matmul)
+    check_start, names = site.op.check_start, [name for name, _ in tiles]
+    scales = [
+        (name, names.index(name), names.index(data))
+        for name in site.op.SCALES
+        if (data := name.removesuffix("_scale")) in names
+    ]
     if isinstance(instruction, Matmul):
         _refuse_unknown_modes(instruction)
 
@@ -30,7 +38,9 @@ def placement_checks(site: Site) -> Consumer:
             if partitions > 1:
                 check_partition_step(name, view.steps[0], row)
             if not is_dma:
-                check_start_partition(name, view.offset // row, partitions)
+                check_start(name, view.offset // row, partitions)
+        for name, *pair in scales:
+            check_same_quadrant(name, *(_first_partition(action.views[at]) for at in pair))
         if is_matmul:
             dst = action.views[0]
             if dst.buffer.entering is not None and not _overwrites(action.accumulation):
@@ -39,6 +49,11 @@ def placement_checks(site: Site) -> Consumer:
             _check_distinct(dst.shape[1:], dst.steps[1:])
 
     return check
+
+
+def _first_partition(view: View) -> int:
+    place = view.buffer.home.place
+    return view.offset // view.partition_elements + (place.first_partition if place else 0)
 
 
 def _overwrites(accumulation: GroupControl | bool | None) -> bool:

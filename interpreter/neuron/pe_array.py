@@ -5,18 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.hardware.element_types import UI8
 from tilewright.hardware.neuron.matmul import MatmulMode
 from tilewright.hardware.neuron.pe_steps import (
     FLOAT32_PASS_BITS,
     ArrayLoad,
     ArrayTranspose,
+    LoadScales,
     LoadTags,
     Multiply,
+    MxMultiply,
     SparseMultiply,
 )
 from tilewright.hardware.neuron.tiles import Tile
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
+from tilewright.interpreter.neuron.mx import scale_rows
 from tilewright.interpreter.neuron.values import arithmetic
 from tilewright.support.diagnostics import TilewrightError
 
@@ -32,6 +36,7 @@ class _Array:
     def __init__(self) -> None:
         self.weights: list[_Held] = []
         self.tags: list[_Held] = []
+        self.scales: list[_Held] = []
         self.first_pass: Action | None = None
         """The first half of a float32 matmul, until the second has run."""
 
@@ -58,9 +63,14 @@ def through_array(site: Site) -> Consumer:
 
 def _load(load: ArrayLoad, action: Action) -> None:
     array, (source,) = action.core.state(_Array), action.views
-    values = np.array(source.read(load.src.name), order="C")
-    copy = Buffer("the array", load.src.memory, source.element_type, source.shape, values)
-    held = array.tags if isinstance(load, LoadTags) else array.weights
+    if isinstance(load, LoadScales):
+        held, copy = array.scales, Buffer("the array", load.src.memory, UI8, source.shape)
+        given, kept = (scale_rows(view, load.src.partitions) for view in (source, copy.view()))
+        kept.write(given.read(load.src.name))
+    else:
+        values = np.array(source.read(load.src.name), order="C")
+        copy = Buffer("the array", load.src.memory, source.element_type, source.shape, values)
+        held = array.tags if isinstance(load, LoadTags) else array.weights
     held[:] = [old for old in held if not old.mode.meets(load.mode)]
     held.append(_Held(copy.view(), load.mode))
 
@@ -71,10 +81,12 @@ def _multiplier(step: Multiply, multiply: Consumer) -> Consumer:
     weight_mode = replace(tag_mode, is_transpose=mode.is_transpose, double_row=mode.double_row)
 
     def apply(action: Action) -> None:
-        array, (dst, moving) = action.core.state(_Array), action.views
+        array, (dst, moving, *moving_scale) = action.core.state(_Array), action.views
         views = [dst, _find(array.weights, step.stationary, weight_mode), moving]
         if isinstance(step, SparseMultiply):
             views.append(_find(array.tags, step.tags, tag_mode))
+        elif isinstance(step, MxMultiply):
+            views += [_find(array.scales, step.stationary_scale, tag_mode), *moving_scale]
         first, whole = array.first_pass, action._replace(views=views)
         if (first is not None) != (mode.float32_pass == 2):
             expected = "pass 1 before it" if first is None else "2 after a pass 1"

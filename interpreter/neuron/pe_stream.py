@@ -27,8 +27,10 @@ from tilewright.hardware.neuron.matmul import MatmulMode, check_type
 from tilewright.hardware.neuron.pe_steps import (
     ArrayLoad,
     ArrayTranspose,
+    LoadScales,
     LoadTags,
     Multiply,
+    MxMultiply,
     SparseMultiply,
 )
 from tilewright.hardware.neuron.psum import AccumulationFlag
@@ -90,6 +92,8 @@ def _stand_ins(function: func.FuncOp) -> list[object]:
 
 def _instruction(work: Work) -> PeInstruction:
     match step := work.site.instruction:
+        case LoadScales() | MxMultiply():
+            raise TilewrightError("has no encoding: that of the MX instructions is not known")
         case ArrayLoad():
             check_type(step.src, list(DTYPE_CODES), work.site.generation)
             return _load(step, *work.operands)

@@ -17,8 +17,8 @@ from tilewright.hardware.neuron.sparsity import sparse_product
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import State, View
-from tilewright.interpreter.neuron import elementwise, movement
-from tilewright.interpreter.neuron.accumulation import added_elements
+from tilewright.interpreter.neuron import elementwise, movement, mx
+from tilewright.interpreter.neuron.accumulation import write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 
@@ -41,6 +41,7 @@ for _meaning in (
         elementwise.scan,
     ),
     *(movement.transpose, movement.stream_shuffle, movement.indirect_dma),
+    *(mx.quantize_mx, mx.matmul_mx),
 ):
     _arithmetic.register(_meaning)
 
@@ -85,12 +86,7 @@ def _(instruction: Matmul, site: Site) -> Consumer:
             product, source = weights.T, stationary.element_type
         else:
             product = weights.T @ inputs
-        product = product.reshape(dst.shape)
-        added = added_elements(dst, action.accumulation, site.generation)
-        if added is not False:
-            total = dst.load() + product
-            product, source = (total if added is True else np.where(added, total, product)), F32
-        dst.write(cast(product, source, dst.element_type), "dst", State.MARKED)
+        write_product(dst, product, action.accumulation, site.generation, source)
 
     return multiply
 

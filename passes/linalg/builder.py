@@ -31,6 +31,7 @@ from tilewright.dialects import nki
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
 from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.mx.formats import MX_LANES
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair
 
@@ -43,6 +44,7 @@ _FLOATS = {
     for found in (
         *(builtin.f32, builtin.tf32, builtin.f16, builtin.bf16),
         *(builtin.f8E4M3, builtin.f8E4M3FN, builtin.f8E5M2),
+        *(builtin.VectorType(builtin.f8E4M3FN, [MX_LANES]), builtin.f8E8M0FNU),
     )
 }
 

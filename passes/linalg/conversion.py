@@ -11,16 +11,21 @@ from tilewright.analysis.indices import Axis
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.upstream.linalg import Contraction
-from tilewright.hardware.element_types import F64, ElementType
+from tilewright.hardware.element_types import BF16, F64, ElementType
+from tilewright.hardware.mx.layout import CHUNK_DEPTH
+from tilewright.hardware.neuron.addresses import aligned
+from tilewright.hardware.neuron.blocking.mx import MxProduct
 from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, Schedule
 from tilewright.hardware.neuron.blocking.search import Overrides, find_schedule
+from tilewright.hardware.neuron.mx import check_has_mx
 from tilewright.hardware.neuron.tiles import PARTITIONS
 from tilewright.passes.linalg.builder import Builder
 from tilewright.passes.linalg.expressions import tensors_of
 from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel, erase_kernel
+from tilewright.passes.linalg.mx import MxProductWriter
 from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
-from tilewright.passes.linalg.precision import Precision, holds
+from tilewright.passes.linalg.precision import MXFP8, Precision, holds
 from tilewright.passes.linalg.products import ProductWriter, deepen_psum
 from tilewright.passes.linalg.staging import stage_in_f32
 from tilewright.passes.linalg.transfers import Hbm
@@ -35,7 +40,7 @@ def roundings_of(function: Operation, asked: Precision) -> Iterator[Rounding]:
     plan = plan_function(function, asked, IndexAnalysis())
     for kernel in plan.kernels:
         if rounded := plan.rounded.get(kernel.factors.op) if kernel.factors else None:
-            yield Rounding(kernel.ops, partial(_round, rounded), rounded.name)
+            yield Rounding(kernel.ops, partial(_round, rounded), _title(rounded))
         else:
             yield Rounding(kernel.ops)
 
@@ -43,13 +48,27 @@ def roundings_of(function: Operation, asked: Precision) -> Iterator[Rounding]:
 def _round(target: ElementType, values: Any) -> Any:
     from tilewright.hardware.numerics import cast
 
-    return cast(values, F64, target)
+    if target is not MXFP8.packed:
+        return cast(values, F64, target)
+    from tilewright.hardware.mx.numerics import rounded_along_last_axis
+
+    return rounded_along_last_axis(cast(values, F64, BF16), MXFP8)
+
+
+def _title(rounded: ElementType) -> str:
+    return "MXFP8 (E4M3)" if rounded is MXFP8.packed else rounded.name
 
 
 def convert_function(
     function: Operation, asked: Precision, overrides: Overrides, reports: bool
 ) -> None:
     plan = plan_function(function, asked, analysis := IndexAnalysis())
+    if asked == "mxfp8":
+        for op in plan.rounded:
+            with blaming(op):
+                check_has_mx(generation_of(op), "has operands=mxfp8, which")
+        if overrides.k is not None:
+            overrides = overrides._replace(k=aligned(overrides.k, CHUNK_DEPTH))
     for op, reason in plan.declined.items():
         _remark(op, f"this {op.name} stays on the host: {reason}")
     for kernel in plan.kernels:
@@ -72,10 +91,11 @@ def _remark(op: Operation, message: str) -> None:
 def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
     assert kernel.factors is not None
     types = dict.fromkeys(tensor.element_type for tensor in kernel.operands)
+    title = _title(rounded)
     if not kernel.is_real:
-        change = f"converted from {' and '.join(map(str, types))} to {rounded}, and summed in f32"
+        change = f"converted from {' and '.join(map(str, types))} to {title}, and summed in f32"
     elif wider := [found.name for found in types if not holds(rounded, found)]:
-        change = f"rounded from {' and '.join(wider)} to {rounded}"
+        change = f"rounded from {' and '.join(wider)} to {title}"
     else:
         return
     _remark(kernel.factors.op, f"this product's operands are {change}")
@@ -107,7 +127,8 @@ def _write(
         schedule = find_schedule(product, overrides)
     if reports:
         _remark(kernel.factors.op, _describe(schedule))
-    writer = ProductWriter(builder, hbm, kernel, m, n, schedule)
+    kind = MxProductWriter if isinstance(product, MxProduct) else ProductWriter
+    writer = kind(builder, hbm, kernel, m, n, schedule)
     for _ in hbm.batches(batches):
         writer.write()
     deepen_psum(builder.block)

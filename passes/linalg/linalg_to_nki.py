@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
+from tilewright.dialects.architecture import default_to_mx
 from tilewright.passes.linalg.precision import Precision
 from tilewright.passes.linalg.specialisation import NeedsSizes
 from tilewright.passes.rounding import Rounding, RoundingPass
@@ -54,6 +55,10 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
     on the host, with a remark, if it is in f64 or integers and `operands` is not given, has a size
     that only the run knows, may read what it overwrites, or uses a function that no engine has.
 
+    `operands=mxfp8` needs trn3, and records it if the module has no architecture. It rounds to
+    bf16 and quantises that to E4M3 on chip, in the blocks that `matmul_mxfp8` has. `block-k` is
+    then rounded up to a multiple of 512.
+
     ```text
     linalg.fill ins(%zero) outs(%c)
     linalg.matmul ins(%a, %b) outs(%c)
@@ -77,6 +82,8 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
             from tilewright.hardware.neuron.blocking.search import Overrides
             from tilewright.passes.linalg.conversion import convert_function
 
+            if self.operands == "mxfp8":
+                default_to_mx(op)
             holds_a = None if self.order == "search" else self.order == "mkn"
             overrides = Overrides(self.block_m, self.block_n, self.block_k, holds_a)
             convert_function(function, self.operands, overrides, self.report_blocking)

@@ -11,12 +11,13 @@ from tilewright.analysis.structured import StructuredOp
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.upstream.linalg import Contraction
-from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.element_types import BF16, ElementType
+from tilewright.hardware.neuron.blocking.mx import MxProduct
 from tilewright.hardware.neuron.blocking.schedule import Matrix, Operand, Product
 from tilewright.passes.linalg.expressions import tensors_of
 from tilewright.passes.linalg.instructions import instruction_count
 from tilewright.passes.linalg.kernels import Kernel, fused, read_kernel
-from tilewright.passes.linalg.precision import Precision, rounded_type, tile_types
+from tilewright.passes.linalg.precision import MXFP8, Precision, rounded_type, tile_types
 from tilewright.passes.linalg.tensors import Tensor
 from tilewright.support.diagnostics import TilewrightError
 
@@ -89,8 +90,10 @@ def describe_product(
             tensor.element_type, tensor.steps.get(rows, 0 if rows.extent > 1 else 1), across
         )
 
+    is_mx = rounded is MXFP8.packed
+    rounded = BF16 if is_mx else rounded
     types = tile_types(rounded or a.element_type, rounded or b.element_type, generation)
-    return Product(
+    return (MxProduct if is_mx else Product)(
         generation,
         k.extent,
         Operand(matrix(a, k, m), m.extent, types[0]),

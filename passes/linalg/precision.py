@@ -13,12 +13,16 @@ from tilewright.hardware.element_types import (
     TF32,
     ElementType,
 )
+from tilewright.hardware.mx.formats import E4M3
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.support.diagnostics import TilewrightError
 
-Precision: TypeAlias = Literal["keep", "f32", "tf32", "bf16", "fp8"]
+Precision: TypeAlias = Literal["keep", "f32", "tf32", "bf16", "fp8", "mxfp8"]
 
-_NAMED = {"f32": F32, "tf32": TF32, "bf16": BF16}
+MXFP8 = E4M3
+"""What `operands=mxfp8` quantises to, by way of bf16."""
+
+_NAMED = {"f32": F32, "tf32": TF32, "bf16": BF16, "mxfp8": MXFP8.packed}
 _HOLDS = {
     F32: (TF32, BF16, F16, *FP8_TYPES),
     TF32: (BF16, F16, *FP8_TYPES),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerAttr, i64
@@ -38,7 +38,7 @@ class _Side(NamedTuple):
     block: int
 
 
-class _Panel(NamedTuple):
+class Panel(NamedTuple):
     """The part of an operand that is on chip."""
 
     stack: SSAValue
@@ -69,6 +69,8 @@ def deepen_psum(block: Block) -> None:
 
 
 class ProductWriter:
+    LOADER: ClassVar[type[OperandLoader]] = OperandLoader
+
     def __init__(
         self, builder: Builder, hbm: Hbm, kernel: Kernel, m: Axis, n: Axis, schedule: Schedule
     ) -> None:
@@ -79,7 +81,7 @@ class ProductWriter:
         self._builder, self._last_block = builder, ceil_divide(product.k, blocking.k) - 1
         self._last_depth = product.k - self._last_block * blocking.k
         self._rows, self._columns = (
-            _Side(name, OperandLoader(builder, hbm, schedule, operand, tensor, k, axis), block)
+            _Side(name, self.LOADER(builder, hbm, schedule, operand, tensor, k, axis), block)
             for (name, tensor, axis), operand, block in zip(
                 sides, (product.stationary, product.moving), (blocking.m, blocking.n), strict=True
             )
@@ -126,8 +128,8 @@ class ProductWriter:
                         self._finisher.start_columns(moving.span)
                     self._finish(stationary, moving, partials)
 
-    def _load(self, side: _Side, number: Index, block: Span, part: Span) -> _Panel:
-        depth, panel = self._blocking.k, _Panel(side.loader.allocate(part.size), block, part)
+    def _load(self, side: _Side, number: Index, block: Span, part: Span) -> Panel:
+        depth, panel = self._blocking.k, Panel(side.loader.allocate(part.size), block, part)
         is_even = self._last_depth == depth
         for is_short in [False] if is_even else self._builder.is_equal(number, self._last_block):
             rows = Span(number * depth, depth)
@@ -136,14 +138,14 @@ class ProductWriter:
             side.loader.load(panel.stack, rows, panel.span)
         return panel
 
-    def _row_tiles(self, panel: _Panel) -> Iterator[Span]:
+    def _row_tiles(self, panel: Panel) -> Iterator[Span]:
         return self._builder.split(self._rows.name, panel.part.size, self._product.tile_m)
 
-    def _column_tiles(self, panel: _Panel) -> Iterator[Span]:
+    def _column_tiles(self, panel: Panel) -> Iterator[Span]:
         return self._builder.split(self._columns.name, panel.part.size, self._product.tile_n)
 
     def _accumulate(
-        self, stationary: _Panel, moving: _Panel, partials: SSAValue, number: Index
+        self, stationary: Panel, moving: Panel, partials: SSAValue, number: Index
     ) -> None:
         builder = self._builder
         for rows in self._row_tiles(stationary):
@@ -160,7 +162,7 @@ class ProductWriter:
                             nki.TensorTensorOp, dst=total, data1=total, data2=sums, op="add"
                         )
 
-    def _finish(self, stationary: _Panel, moving: _Panel, partials: SSAValue | None) -> None:
+    def _finish(self, stationary: Panel, moving: Panel, partials: SSAValue | None) -> None:
         product = self._product
         for rows in self._row_tiles(stationary):
             with self._finisher.row(rows.within(stationary.span), moving.span) as finish:
@@ -180,7 +182,7 @@ class ProductWriter:
         return stack_part(self._builder, partials, rows.size, number, columns)
 
     def _multiply(
-        self, stationary: _Panel, moving: _Panel, rows: Span, columns: Span, depth: int
+        self, stationary: Panel, moving: Panel, rows: Span, columns: Span, depth: int
     ) -> SSAValue:
         builder = self._builder
         sums = builder.tile("sums", (rows.size, columns.size), F32, Memory.PSUM)

@@ -15,8 +15,10 @@ from tilewright.dialects.bir.matmult import MatmultOpBase
 from tilewright.dialects.bir.patterns import AccessPatternAttr
 from tilewright.dialects.neuron.properties import pairs_attribute
 from tilewright.hardware.element_types import F32
+from tilewright.hardware.mx.layout import scale_partitions
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.pe_steps import FLOAT32_PASS_BITS
+from tilewright.hardware.strides import Pair
 from tilewright.passes.neuron.array_reuse import drop_reloads
 from tilewright.passes.rewriting import replace_op
 from tilewright.support.locations import blaming
@@ -26,9 +28,9 @@ from tilewright.support.locations import blaming
 class ConvertBirToPe(ModulePass):
     """Splits each matmul into the Tensor engine's loads and multiplies.
 
-    A dense matmul becomes a weight load and a multiply, and a sparse one has a tag load before
-    them. float32 takes two pairs of load and multiply: the first opens the accumulation group and
-    the second closes it. A transpose on the Tensor engine is split likewise.
+    A dense matmul becomes a weight load and a multiply. Before them, a sparse one loads its tags,
+    and an MX one its scales. float32 takes two pairs of load and multiply: the first opens the
+    accumulation group and the second closes it. A transpose on the Tensor engine is split likewise.
 
     A load is dropped if the array is sure to hold the same, unchanged tile, and one that every
     iteration of a loop repeats moves in front of the loop. float32 weights are always loaded.
@@ -50,6 +52,8 @@ class ConvertBirToPe(ModulePass):
             with blaming(child):
                 if isinstance(child, bir.MatmultOp | bir.MatmultSparseOp):
                     replace_op(child, _matmul_steps(child))
+                elif isinstance(child, bir.MatmultMxOp):
+                    replace_op(child, _mx_steps(child))
                 elif isinstance(child, bir.TransposeOp):
                     _split_transpose(child)
         drop_reloads(op)
@@ -63,6 +67,15 @@ def _matmul_steps(op: bir.MatmultOp | bir.MatmultSparseOp) -> list[Operation]:
     for changes in [_pass_properties(op, number) for number in passes] or [{}]:
         steps += [_load(pe.LoadWeightsOp, op, "weights"), _multiply(target, op, "weights", changes)]
     return steps
+
+
+def _mx_steps(op: bir.MatmultMxOp) -> list[Operation]:
+    rows = scale_partitions(op.tile("weights").partitions)
+    return [
+        _load(pe.LoadScalesOp, op, "weights_scale", rows),
+        _load(pe.LoadWeightsOp, op, "weights"),
+        _multiply(pe.MatmultMxOp, op, "weights", {}),
+    ]
 
 
 def _split_transpose(op: bir.TransposeOp) -> None:
@@ -81,9 +94,10 @@ def _pass_properties(op: MatmultOpBase, number: int) -> dict[str, Attribute]:
     }
 
 
-def _load(target: type[BirOp], op: BirOp, name: str) -> BirOp:
+def _load(target: type[BirOp], op: BirOp, name: str, rows: int | None = None) -> BirOp:
     (operand,), pattern = target.declared_operands(), op.pattern(name)
-    pairs = pairs_attribute(pattern.stored_pairs)
+    (step, partitions), *free = pattern.stored_pairs
+    pairs = pairs_attribute([Pair(step, rows or partitions), *free])
     known = target.get_irdl_definition().properties
     properties = {key: value for key, value in op.properties.items() if key in known}
     properties["patterns"] = ArrayAttr(

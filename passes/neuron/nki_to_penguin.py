@@ -36,8 +36,14 @@ from tilewright.support.locations import blaming, op_error
 _MATMULS: Mapping[type[Operation], type[PenguinOp]] = {
     nki.NcMatmulSparseOp: penguin.MatmulSparseOp,
     nki.NcMatmulOp: penguin.MatmulOp,
+    nki.NcMatmulMxOp: penguin.MatmulMxOp,
 }
-_NKI_OPERANDS = {"lhs": "moving", "rhs": "stationary"}
+_NKI_OPERANDS = {
+    "lhs": "moving",
+    "rhs": "stationary",
+    "lhs_scale": "moving_scale",
+    "rhs_scale": "stationary_scale",
+}
 _PENGUIN_PROPERTIES = {
     "is_moving_onezero": "is_lhs_onezero",
     "is_stationary_onezero": "is_rhs_onezero",

@@ -26,7 +26,6 @@ from tilewright.hardware.neuron.arithmetic import TensorReduce
 from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.neuron.psum import banks_of, check_result_banks
-from tilewright.hardware.neuron.tiles import check_start_partition
 from tilewright.hardware.strides import reach
 from tilewright.passes.neuron.access_patterns import (
     plain_pattern,
@@ -45,8 +44,14 @@ SparseWeights = Literal["float32r", "any-float"]
 _MATMULS: Mapping[type[Operation], type[BirOp]] = {
     penguin.MatmulSparseOp: bir.MatmultSparseOp,
     penguin.MatmulOp: bir.MatmultOp,
+    penguin.MatmulMxOp: bir.MatmultMxOp,
 }
-_PENGUIN_OPERANDS = {"ifmap": "lhs", "weights": "rhs"}
+_PENGUIN_OPERANDS = {
+    "ifmap": "lhs",
+    "weights": "rhs",
+    "ifmap_scale": "lhs_scale",
+    "weights_scale": "rhs_scale",
+}
 _BIR_PROPERTIES = {"is_lhs_onezero": "is_fmap_onezero", "is_rhs_onezero": "is_weight_onezero"}
 
 
@@ -108,7 +113,7 @@ class ConvertPenguinToBir(ModulePass):
             self._check_sparse(instruction)
         if op.engine.data != Engine.DMA:
             for name, access in accesses.items():
-                check = partial(check_start_partition, name, partitions=access.shape[0])
+                check = partial(op.check_start, name, partitions=access.shape[0])
                 check_every_execution(op, access.subscripts[0].start, check)
         if isinstance(instruction, Matmul):
             dst, size = accesses["dst"], instruction.dst.element_type.size

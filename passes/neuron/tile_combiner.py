@@ -14,6 +14,7 @@ from tilewright.hardware.neuron.matmul import (
     check_tag_count,
 )
 from tilewright.hardware.neuron.movement import DmaTranspose, IndirectDma, StreamShuffle, Transpose
+from tilewright.hardware.neuron.mx import MxMatmul, QuantizeMx
 from tilewright.hardware.neuron.tiles import Tile
 from tilewright.hardware.strides import row_major_steps
 from tilewright.support.diagnostics import TilewrightError
@@ -64,6 +65,15 @@ def combine(instruction: Instruction, accesses: Mapping[str, Access]) -> Combine
         case SparseMatmul(dst=dst, moving=moving, stationary=stationary, tags=tags):
             first = {name: access.subscripts[0].start for name, access in accesses.items()}
             return combine_sparse_matmul(dst, moving, stationary, tags, first)
+        case MxMatmul():
+            return _combine_mx_matmul(instruction)
+        case QuantizeMx(dst=dst, src=src, dst_scale=scale):
+            return _in_groups(
+                partition_indices={"dst": dst.shape[:1], "src": src.shape[:1]},
+                scale_indices={"dst_scale": scale.shape[:1]},
+                free_indices={"dst": dst.shape[1:], "dst_scale": scale.shape[1:]},
+                src_indices={"src": src.shape[1:]},
+            )
         case Matmul(dst=dst, moving=moving, stationary=stationary):
             return combine_matmul(dst, moving, stationary, instruction.moving_contraction_rank)
         case TensorReduce(dst=dst, data=data, rank=rank):
@@ -156,6 +166,20 @@ def combine_sparse_matmul(
     combined.line_up("rhs_indices", {stationary.name: stationary.shape[1:], "dst": dst.shape[:1]})
     combined.line_up("lhs_indices", {moving.name: moving.shape[2:], "dst": dst.shape[1:]})
     combined.line_up("tag_indices", {tags.name: tags.shape[1:]})
+    return combined
+
+
+def _combine_mx_matmul(matmul: MxMatmul) -> CombinedTiles:
+    dst, rhs, lhs, rhs_scale, lhs_scale = matmul.tiles
+    combined = CombinedTiles()
+    combined.line_up("contract_indices", {t.name: t.shape[:1] for t in (rhs, lhs)})
+    for side, tiles, part in (
+        ("rhs", (rhs, rhs_scale), dst.shape[:1]),
+        ("lhs", (lhs, lhs_scale), dst.shape[1:]),
+    ):
+        combined.line_up(f"{side}_indices", {t.name: t.shape[1:] for t in tiles} | {"dst": part})
+    for side, scale in (("lhs", lhs_scale), ("rhs", rhs_scale)):
+        combined.line_up(f"{side}_scale_indices", {scale.name: scale.shape[:1]}, scale.name)
     return combined
 
 

@@ -92,23 +92,25 @@ class Estimator:
     def sbuf_bytes(self, blocking: Blocking, held_buffers: int = 1) -> int:
         """In a partition, with two buffers for whatever is streamed."""
         product, held = self._product, self._by_role(blocking.m, blocking.n)[0]
-        depth, columns = (
-            ceil_divide(blocking.k, product.tile_k),
-            self._by_role(held, blocking.strip)[1],
-        )
+        columns = self._by_role(held, blocking.strip)[1]
         total = 2 * max(product.finishing_steps - 1, 0) * product.tile_n * F32.size
-        for operand, width in (
-            (self._held, held_buffers * held),
-            (self._streamed, 2 * blocking.strip),
-        ):
-            total += depth * width * operand.tile_type.size
-            if operand.needs_transpose and not is_transposed_by_dma(operand, self._loading):
-                total += 2 * blocking.k * operand.tile_type.size
+        total += self._operand_bytes(self._held, held, blocking.k, held_buffers)
+        total += self._operand_bytes(self._streamed, blocking.strip, blocking.k, 2)
         for matrix in (product.output, *product.extras):
             total += 2 * (columns * matrix.element_type.size if matrix.column_step else F32.size)
         if blocking.k < product.k:
             total += ceil_divide(blocking.m, product.tile_m) * blocking.n * F32.size
         return total
+
+    def _operand_bytes(self, operand: Operand, width: int, depth: int, buffers: int) -> int:
+        elements = buffers * ceil_divide(depth, self._product.tile_k) * width
+        if operand.needs_transpose and not is_transposed_by_dma(operand, self._loading):
+            elements += 2 * depth
+        return elements * operand.tile_type.size
+
+    def _has_spare(self, blocking: Blocking) -> bool:
+        """Whether the next held block can be loaded while this one is in use."""
+        return self.sbuf_bytes(blocking, held_buffers=2) <= self.room
 
     def least_ns(self) -> float:
         """What no blocking can beat: the busiest engine's work, with everything in one block."""
@@ -119,7 +121,7 @@ class Estimator:
     def estimate(self, blocking: Blocking) -> Estimate:
         product = self._product
         held_block, streamed_block = self._by_role(blocking.m, blocking.n)
-        has_spare = self.sbuf_bytes(blocking, held_buffers=2) <= self.room
+        has_spare = self._has_spare(blocking)
         earlier = ceil_divide(product.k, blocking.k) - 1
         depths = [(earlier, blocking.k, False), (1, product.k - earlier * blocking.k, True)]
         sides = pieces(self._streamed.width, streamed_block), pieces(self._held.width, held_block)

@@ -48,6 +48,8 @@ class Operand(NamedTuple):
     width: int
     tile_type: ElementType
     """What the Tensor engine is given."""
+    is_swizzled: bool = False
+    """For an MX product: whether each row of the matrix holds four elements of K a column."""
 
     @property
     def needs_transpose(self) -> bool:

@@ -8,6 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from tilewright.hardware.neuron.blocking.estimate import Estimator, is_transposed_by_dma
+from tilewright.hardware.neuron.blocking.mx import MxEstimator, MxProduct
 from tilewright.hardware.neuron.blocking.schedule import (
     Blocking,
     Loading,
@@ -39,10 +40,12 @@ class Overrides(NamedTuple):
     n: int | None = None
     k: int | None = None
     holds_a: bool | None = None
+    strip: int | None = None
 
     @property
     def transposed(self) -> "Overrides":
-        return Overrides(self.n, self.m, self.k, None if self.holds_a is None else not self.holds_a)
+        holds_a = None if self.holds_a is None else not self.holds_a
+        return self._replace(m=self.n, n=self.m, holds_a=holds_a)
 
 
 def find_schedule(product: Product, overrides: Overrides) -> Schedule:
@@ -56,6 +59,18 @@ def find_schedule(product: Product, overrides: Overrides) -> Schedule:
         for holds_stationary in ((False, True) if fixed.holds_a is None else (fixed.holds_a,))
         for loading in _loadings(oriented)
     ]
+    return _best_of(searches, product)
+
+
+def find_blocking(
+    product: Product, overrides: Overrides, holds_stationary: bool, loading: Loading
+) -> Blocking:
+    """The sizes alone, for a kernel whose loops and loads are given."""
+    search = _Search(product, False, overrides, holds_stationary, loading)
+    return _best_of([search], product).blocking
+
+
+def _best_of(searches: Sequence["_Search"], product: Product) -> Schedule:
     score, schedule = inf, None
     for search in sorted(searches, key=lambda search: search.least_ns):
         if search.least_ns < score and (found := search.best())[0] < score:
@@ -72,7 +87,9 @@ def find_schedule(product: Product, overrides: Overrides) -> Schedule:
 def _loadings(product: Product) -> Iterator[Loading]:
     operands = (product.stationary, product.moving)
     yield Loading.TILES
-    if product.k >= 2 * product.tile_k and any(o.matrix.row_step == o.width for o in operands):
+    # Another order of K would change an MX product's blocks.
+    may_permute = not isinstance(product, MxProduct) and product.k >= 2 * product.tile_k
+    if may_permute and any(o.matrix.row_step == o.width for o in operands):
         yield Loading.INTERLEAVED
     # AWS documents hardware for it from trn2, where exact transposes also begin.
     if product.generation.has_exact_transpose and any(
@@ -110,7 +127,8 @@ class _Search:
     ) -> None:
         self._product, self._is_transposed = product, is_transposed
         self._holds_stationary, self._loading = holds_stationary, loading
-        self._estimator = Estimator(product, holds_stationary, loading)
+        kind = MxEstimator if isinstance(product, MxProduct) else Estimator
+        self._estimator = kind(product, holds_stationary, loading)
         self.room, self.least_bytes = self._estimator.room, inf
         self.least_ns = self._estimator.least_ns()
         sides = [(product.m, product.tile_m, fixed.m), (product.n, product.tile_n, fixed.n)]
@@ -119,7 +137,7 @@ class _Search:
         self._choices = (
             _sizes(*held, _WIDEST_BLOCK),
             _sizes(product.k, product.tile_k, fixed.k),
-            _sizes(self._blocks[-1], tile, None, _WIDEST_BLOCK),
+            _sizes(self._blocks[-1], tile, fixed.strip, _WIDEST_BLOCK),
         )
         self._scored = cache(self._score)
 

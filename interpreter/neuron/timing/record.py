@@ -16,11 +16,13 @@ class Operand(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     steps: tuple[int, ...]
+    core: int
+    """The one that reaches it."""
 
     @staticmethod
-    def of(view: View) -> "Operand":
+    def of(view: View, core: int) -> "Operand":
         size = view.element_type.size
-        return Operand(view.buffer.home, size, view.offset, view.shape, view.steps)
+        return Operand(view.buffer.home, size, view.offset, view.shape, view.steps, core)
 
     @property
     def pairs(self) -> tuple[Pair, ...]:
@@ -45,4 +47,9 @@ class Work:
 
     @staticmethod
     def of(site: Site, action: Action) -> "Work":
-        return Work(site, tuple(map(Operand.of, action.views)), action.accumulation)
+        operands = [Operand.of(view, action.core.number) for view in action.views]
+        return Work(site, tuple(operands), action.accumulation)
+
+    @property
+    def core(self) -> int:
+        return self.operands[0].core

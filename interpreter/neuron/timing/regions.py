@@ -38,7 +38,7 @@ def region_of(operand: Operand) -> Region:
     if home.memory is Memory.PSUM:
         banks = banks_of(spans[0][0], spans[-1][1] - spans[0][0])
         spans = ((banks.start, banks.stop),)
-    space = home.memory if home.place else home
+    space = (home.memory, operand.core) if home.place else home
     return Region(space, spans, (partition, partition + operand.shape[0]))
 
 

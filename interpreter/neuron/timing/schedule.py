@@ -39,9 +39,10 @@ class Schedule:
         end, queue = max(ends), None
         for position in range(len(ends) - 1, -1, -1):
             work = self.record[position]
-            if ends[position] == end if queue is None else usages[work].queue == queue:
+            own = (work.core, usages[work].queue)
+            if ends[position] == end if queue is None else own == queue:
                 if (wait := self.waits.get(position)) is None:
-                    queue = usages[work].queue
+                    queue = own
                 else:
                     end, queue = wait[0], None
                 yield work, wait and Wait(*wait)

@@ -48,15 +48,16 @@ class TrainiumProfiler(Profiler):
             figures,
             [_overview(totals, figures), _costliest_lines(totals)],
             advise(totals),
-            partial(_events, schedule),
+            partial(_events, schedule, totals.cores > 1),
         )
 
 
 def _figures(totals: Totals) -> Mapping[str, Any]:
     (flops, ideal_ns), moved = totals.arithmetic, totals.hbm_read + totals.hbm_written
-    bandwidth = SPEEDS[totals.generation].hbm_bytes_per_ns
+    bandwidth = SPEEDS[totals.generation].hbm_bytes_per_ns * totals.cores
     return {
         "arch": totals.generation.name,
+        "cores": totals.cores,
         "instructions": len(totals.schedule.record),
         "busy": {engine.value: busy / totals.time_ns for engine, busy in totals.busy_ns.items()},
         "hbm_read_bytes": totals.hbm_read,
@@ -93,10 +94,11 @@ def _overview(totals: Totals, figures: Mapping[str, Any]) -> Table:
             f"; {intensity:.0f} FLOP/byte is {'above' if intensity >= ridge else 'below'} "
             f"the ridge of {ridge:.0f}; {figures['flops'] / time / 1000:.1f} TFLOPS"
         )
+    cores = f"{totals.cores} cores of " * (totals.cores > 1)
     rows: Sequence[tuple[str, str]] = [
         (
             "Modelled time",
-            f"{format_time(time)} on {totals.generation}, "
+            f"{format_time(time)} on {cores}{totals.generation}, "
             f"for {figures['instructions']:,} instructions",
         ),
         ("Bottleneck", bottleneck + ", but every engine mostly waits" * (busy[bottleneck] < 0.5)),
@@ -132,14 +134,15 @@ def _costliest_lines(totals: Totals) -> Table:
     return Table(("Source", "Op", "Engine", "Count", "Busy", "Share"), rows)
 
 
-def _events(schedule: Schedule) -> Iterator[Event]:
+def _events(schedule: Schedule, names_cores: bool) -> Iterator[Event]:
     """A bar for each execution, in whole nanoseconds. Bars that overlap get lanes of their own."""
     lanes: dict[str, list[int]] = defaultdict(list)
     for work, start, end in zip(schedule.record, schedule.starts, schedule.ends, strict=True):
         usage = schedule.plan.usages[work]
-        first, last, free = round(start), round(end - usage.cost.write_drain), lanes[usage.queue]
+        queue = f"Core {usage.core} {usage.queue}" if names_cores else usage.queue
+        first, last, free = round(start), round(end - usage.cost.write_drain), lanes[queue]
         number = next((n for n, time in enumerate(free) if time <= first), len(free))
         free[number : number + 1] = [last]
-        lane = f"{usage.queue} {number + 1}" if number else usage.queue
+        lane = f"{queue} {number + 1}" if number else queue
         name = f"{work.site.op.name} {work.operands[0].home.name}"
         yield Event(lane, name, first, last, work.site.location)

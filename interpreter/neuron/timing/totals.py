@@ -77,6 +77,10 @@ class Totals:
             for engine in Engine
         }
 
+    @cached_property
+    def cores(self) -> int:
+        return len({usage.core for usage in self.usages})
+
     @property
     def bottleneck(self) -> Engine:
         return max(Engine, key=self.busy_ns.__getitem__)
@@ -92,7 +96,7 @@ class Totals:
             ):
                 ideal_ns += count * usage.cost.execute * array_share(matmul)
                 flops += count * matmul.flops
-        return flops, ideal_ns
+        return flops, ideal_ns / self.cores
 
     @cached_property
     def peak_bytes(self) -> Mapping[Memory, int]:

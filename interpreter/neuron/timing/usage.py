@@ -34,8 +34,9 @@ _SHARED_PORTS = {
 class Usage:
     site: Site
     cost: Cost
+    core: int
     queue: str
-    """The instructions that start in order."""
+    """The instructions that start in order, on each core."""
     ports: tuple[Region, ...]
     """What it holds while it executes: first its engine, or part of it."""
     hbm_read: int = 0
@@ -49,10 +50,15 @@ class Usage:
 def usage_key(work: Work) -> object:
     """What `usage_of` depends on."""
     if work.site.engine is not Engine.DMA:
-        return work.site, *[operand.steps for operand in work.operands]
-    return work.site, *[
-        (o.steps, o.start[0] if o.home.memory.is_on_chip else o.home.name) for o in work.operands
-    ]
+        return work.site, work.core, *[operand.steps for operand in work.operands]
+    return (
+        work.site,
+        work.core,
+        *[
+            (o.steps, o.start[0] if o.home.memory.is_on_chip else o.home.name)
+            for o in work.operands
+        ],
+    )
 
 
 def usage_of(work: Work) -> Usage:
@@ -61,14 +67,16 @@ def usage_of(work: Work) -> Usage:
         return _dma_usage(work, instruction)
     is_dense = all(is_contiguous(o.steps[1:], o.shape[1:]) for o in work.operands)
     rows = instruction.mode.rows if isinstance(instruction, Matmul | ArrayLoad) else range(PE_ROWS)
-    ports = [Region(site.engine, ((rows.start, rows.stop),))]
+    ports = [Region((site.engine, work.core), ((rows.start, rows.stop),))]
     if SPEEDS[site.generation].shares_ports:
         memories = dict.fromkeys(tile.memory for tile in instruction.tiles)
         ports += [
-            Region(("port", m), ((0, 1),)) for m in memories if site.engine in _SHARED_PORTS[m]
+            Region(("port", m, work.core), ((0, 1),))
+            for m in memories
+            if site.engine in _SHARED_PORTS[m]
         ]
     cost = compute_cost(instruction, site.engine, site.generation, is_dense)
-    return Usage(site, cost, ENGINE_TITLES[site.engine], tuple(ports))
+    return Usage(site, cost, work.core, ENGINE_TITLES[site.engine], tuple(ports))
 
 
 def _dma_usage(work: Work, dma: DmaCopy) -> Usage:
@@ -84,11 +92,11 @@ def _dma_usage(work: Work, dma: DmaCopy) -> Usage:
         extra = SPEEDS[work.site.generation].gather_start_up_ns
         cost = cost._replace(read_init=cost.read_init + extra)
     last = min((first + partitions - 1) // PARTITIONS_PER_DMA_ENGINE, DMA_ENGINES - 1)
-    engines = Region(Engine.DMA, ((first // PARTITIONS_PER_DMA_ENGINE, last + 1),))
+    engines = Region((Engine.DMA, work.core), ((first // PARTITIONS_PER_DMA_ENGINE, last + 1),))
     written, read = (0 if s.home.memory.is_on_chip else elements * s.element_size for s in sides)
     queue = STORE_QUEUE if written else LOAD_QUEUE
     tensor = src.home.name if read else dst.home.name if written else ""
-    return Usage(work.site, cost, queue, (engines,), read, written, run * size, tensor)
+    return Usage(work.site, cost, work.core, queue, (engines,), read, written, run * size, tensor)
 
 
 def _run(side: Operand, is_table: bool) -> int:

@@ -68,7 +68,7 @@ def _note(op: TileOp, compiler: Compiler, record: list[Work]) -> Step:
     operands, known = itemgetter(*compiler.slots(op.operands)), dict[Any, Work]()
 
     def step(frame: Frame) -> None:
-        if (work := known.get(key := operands(frame))) is None:
+        if (work := known.get(key := (frame.core, operands(frame)))) is None:
             work = known[key] = Work.of(site, act(frame))
         record.append(work)
         frame.on_instruction()

@@ -1,0 +1,74 @@
+"""The MXFP8 matmul, with the interface of the one in AWS's NKI Library."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tilewright.frontend.kernels.mxfp8.blocks import multiply
+from tilewright.frontend.kernels.mxfp8.operands import dtype_among, operand_of
+from tilewright.frontend.kernels.mxfp8.plan import Asked, Options, make_plan
+from tilewright.frontend.nki import language as nl
+from tilewright.frontend.nki.tensor import Tensor
+from tilewright.frontend.tracing.recording import recording
+from tilewright.hardware.mx.formats import MX_LANES, MXFP8_FORMATS
+from tilewright.hardware.neuron.mx import check_has_mx
+from tilewright.support.diagnostics import TilewrightError
+
+_Operand: TypeAlias = Tensor | tuple[Tensor, Tensor]
+
+
+def matmul_mxfp8(
+    lhs: _Operand,
+    rhs: _Operand,
+    TILES_IN_BLOCK_M: int | None = None,
+    TILES_IN_BLOCK_N: int | None = None,
+    TILES_IN_BLOCK_K: int | None = None,
+    TILES_IN_LOAD_M: int | None = None,
+    TILES_IN_LOAD_N: int | None = None,
+    lhs_matmul_tile_shape_logical: Sequence[int] | None = None,
+    rhs_matmul_tile_shape_logical: Sequence[int] | None = None,
+    block_loop_order: str = "mnk",
+    tile_loop_order: str = "mnk",
+    float8_dtype: str = nl.float8_e5m2,
+    output_dtype: Any = nl.float32,
+    run_with_lnc2: bool = True,
+    lnc_2_shard_rhs: bool | None = True,
+    lhs_scales: Tensor | None = None,
+    rhs_scales: Tensor | None = None,
+    use_scale_packing: bool = False,
+    spill_reload: bool = False,
+    lhs_is_swizzled: bool = True,
+    rhs_is_swizzled: bool = True,
+) -> Tensor:
+    """`lhs[K, M].T @ rhs[K, N]` with both in MXFP8, for trn3. docs/mxfp8.md has each parameter.
+
+    An operand is bf16, as swizzled `[K / 4, 4 * F]` or else `[F, K]`, or it is quantised already:
+    packed words `[K / 4, F]`, with their scales. Sizes that are None are chosen by a search.
+    """
+    (trace := recording()).uses_mx = True
+    check_has_mx(trace.generation, "matmul_mxfp8")
+    element = dtype_among("float8_dtype", float8_dtype, [found.name for found in MXFP8_FORMATS])
+    output = dtype_among("output_dtype", output_dtype, (nl.float32, nl.bfloat16))
+    left = operand_of("lhs", lhs, lhs_scales, lhs_is_swizzled, element, use_scale_packing)
+    right = operand_of("rhs", rhs, rhs_scales, rhs_is_swizzled, element, use_scale_packing)
+    if left.rows != right.rows:
+        raise TilewrightError(
+            f"rhs has K = {MX_LANES * right.rows}, expected {MX_LANES * left.rows} as in lhs; a "
+            "swizzled operand is [K / 4, 4 * F], and an unswizzled one [F, K]"
+        )
+    result = nl.ndarray((left.width, right.width), output, nl.shared_hbm)
+    options = Options(
+        Asked("lhs", "M", lhs_matmul_tile_shape_logical, TILES_IN_BLOCK_M, TILES_IN_LOAD_M),
+        Asked("rhs", "N", rhs_matmul_tile_shape_logical, TILES_IN_BLOCK_N, TILES_IN_LOAD_N),
+        TILES_IN_BLOCK_K,
+        block_loop_order,
+        tile_loop_order,
+        run_with_lnc2,
+        lnc_2_shard_rhs,
+        use_scale_packing,
+        spill_reload,
+    )
+    plan = make_plan(left, right, result.element_type, options, trace.generation)
+    for core in trace.launch.cores(len(plan.shares)):
+        rows, columns = plan.shares[core]
+        multiply(left.part(rows), right.part(columns), result[rows, columns], plan)
+    return result

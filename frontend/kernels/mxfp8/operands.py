@@ -1,0 +1,251 @@
+"""The forms in which an operand lies in HBM, and how each gets into quantised tiles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+from tilewright.frontend.kernels.mxfp8.tiles import MxTiles, even, padded
+from tilewright.frontend.kernels.spans import as_slice
+from tilewright.frontend.nki import isa as nisa
+from tilewright.frontend.nki import language as nl
+from tilewright.frontend.nki.constants import DTYPE_NAMES, dtype_name
+from tilewright.frontend.nki.tensor import Tensor
+from tilewright.frontend.tracing.views import describe
+from tilewright.hardware.mx.formats import BLOCK_PARTITIONS, MX_FORMATS, MX_LANES, MXFP8_FORMATS
+from tilewright.hardware.mx.layout import (
+    DEPTH_STEP,
+    QUADRANT_SCALES,
+    ScaleLayout,
+    chunks_of,
+    scale_count,
+    whole_quadrants,
+)
+from tilewright.hardware.neuron.blocking import schedule
+from tilewright.hardware.neuron.mx import QUANTIZED_TYPES, SCALE_TYPES
+from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS
+from tilewright.support.diagnostics import TilewrightError, one_of
+
+
+@dataclass(frozen=True)
+class Operand(ABC):
+    tensor: Tensor
+    """Its first two axes are the rows, of four elements of K each, and the columns."""
+    dtype: str
+    """Of its quantised tiles."""
+
+    @property
+    def rows(self) -> int:
+        return self.tensor.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.tensor.shape[1]
+
+    @property
+    def scale_dtype(self) -> str:
+        return nl.float8_e8m0fnu
+
+    def part(self, columns: slice) -> Self:
+        return replace(self, tensor=self.tensor[:, columns])
+
+    def for_search(self) -> schedule.Operand:
+        found = self.tensor.element_type
+        matrix = schedule.Matrix(found, self.tensor.strides[0], 1)
+        return schedule.Operand(matrix, self.width, found, is_swizzled=True)
+
+    @abstractmethod
+    def load(self, tiles: MxTiles, columns: range) -> None:
+        """Fills these columns of the tiles, and any padding."""
+
+
+class Swizzled(Operand):
+    """`tensor` is `[rows, F, 4]`."""
+
+    def load(self, tiles: MxTiles, columns: range) -> None:
+        for number, rows in enumerate(tiles.k_tiles):
+            source = self._stage(rows, columns)
+            part = padded(columns)
+            nisa.quantize_mx(tiles.data(number, part), source, tiles.scales(number, part))
+
+    def _stage(self, rows: range, columns: range) -> Tensor:
+        shape = (whole_quadrants(len(rows)), even(len(columns)), MX_LANES)
+        staged = nl.ndarray(shape, self.tensor.dtype)
+        if shape[:2] != (len(rows), len(columns)):
+            nisa.memset(staged, 0)
+        source = self.tensor[as_slice(rows), as_slice(columns)]
+        nisa.dma_copy(staged[: len(rows), : len(columns)], source)
+        return staged
+
+
+class Unswizzled(Swizzled):
+    """`tensor` is `[K, F]`, with K side by side. A transposing DMA swizzles it."""
+
+    @property
+    def rows(self) -> int:
+        return len(self.tensor) // MX_LANES
+
+    def for_search(self) -> schedule.Operand:
+        found = self.tensor.element_type
+        return schedule.Operand(schedule.Matrix(found, *self.tensor.strides), self.width, found)
+
+    def _stage(self, rows: range, columns: range) -> Tensor:
+        staged = nl.ndarray((len(rows), MX_LANES, even(len(columns))), self.tensor.dtype)
+        if len(columns) % 2:
+            nisa.memset(staged, 0)
+        for chunk in chunks_of(len(self.tensor)):
+            shared = range(max(rows.start, chunk.rows.start), min(rows.stop, chunk.rows.stop))
+            if shared:
+                lanes = self.tensor[nl.ds(*chunk), as_slice(columns)].reshape_dim(0, (MX_LANES, -1))
+                nisa.dma_transpose(
+                    staged[as_slice(shared, rows.start), :, : len(columns)],
+                    lanes[:, as_slice(shared, chunk.rows.start)].permute((2, 0, 1)),
+                )
+        return staged.permute((0, 2, 1))
+
+
+@dataclass(frozen=True)
+class Quantised(Operand):
+    scales: Tensor
+    layout: ScaleLayout
+
+    @property
+    def scale_dtype(self) -> str:
+        return self.scales.dtype
+
+    @staticmethod
+    def scratch_for(operand: Operand, layout: ScaleLayout) -> "Quantised":
+        """Room for an operand's quantised tiles, with their padding, that only this core sees."""
+        rows, width = whole_quadrants(operand.rows), even(operand.width)
+        spilled = nl.ndarray((rows, width), operand.dtype, nl.private_hbm)
+        shape = (layout.height(rows), width)
+        spilled_scales = nl.ndarray(shape, operand.scale_dtype, nl.private_hbm)
+        return Quantised(spilled, operand.dtype, spilled_scales, layout)
+
+    def part(self, columns: slice) -> Self:
+        return replace(super().part(columns), scales=self.scales[:, columns])
+
+    def load(self, tiles: MxTiles, columns: range) -> None:
+        part = padded(columns)
+        is_narrow = part.stop > self.width
+        if is_narrow or whole_quadrants(tiles.k_tiles[-1].stop) > self.rows:
+            nisa.memset(tiles.all_scales(part), 0)
+        for number, rows in enumerate(tiles.k_tiles):
+            if is_narrow or whole_quadrants(rows.stop) > self.rows:
+                nisa.memset(tiles.data(number, part), 0)
+        for tile, stored in self._scale_parts(tiles, part):
+            nisa.dma_copy(tile, stored)
+        for tile, stored in self._data_parts(tiles, part):
+            nisa.dma_copy(tile, stored)
+
+    def store(self, tiles: MxTiles, columns: range) -> None:
+        for tile, stored in self._scale_parts(tiles, padded(columns)):
+            nisa.dma_copy(stored, tile)
+        for tile, stored in self._data_parts(tiles, padded(columns)):
+            nisa.dma_copy(stored, tile)
+
+    def _stored(self, rows: range) -> range:
+        """Those of a tile's rows and its padding that the tensor has."""
+        return range(rows.start, min(whole_quadrants(rows.stop), self.rows))
+
+    def _data_parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
+        columns = columns[: self.width - columns.start]
+        for number, rows in enumerate(map(self._stored, tiles.k_tiles)):
+            tile = tiles.data(number, columns)[: len(rows)]
+            yield tile, self.tensor[as_slice(rows), as_slice(columns)]
+
+    def _scale_parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
+        """Runs of rows, which leave out the gaps. Packed scales have longer ones."""
+        columns = columns[: self.width - columns.start]
+        runs: dict[tuple[int, int], range] = {}
+        """The rows in HBM, by the slot and the partition at which they end."""
+        for number, rows in enumerate(map(self._stored, tiles.k_tiles)):
+            slot, offset = tiles.place_of_scales(number)
+            for start in range(0, len(rows), QUADRANT_PARTITIONS):
+                first = self.layout.row_of(rows[start] // BLOCK_PARTITIONS)
+                count = min(scale_count(len(rows) - start), QUADRANT_SCALES)
+                end = first + count
+                if (before := runs.get(place := (slot, start + offset))) and before.stop == first:
+                    first = runs.pop(place).start
+                runs[slot, start + offset + count] = range(first, end)
+        on_chip = tiles.all_scales(columns)
+        for (slot, end), rows in runs.items():
+            yield (
+                on_chip[end - len(rows) : end, slot],
+                self.scales[as_slice(rows), as_slice(columns)],
+            )
+
+
+def dtype_among(parameter: str, given: Any, names: Sequence[str]) -> str:
+    if (name := dtype_name(given)) not in names:
+        raise TilewrightError(f"{parameter} is {name!r}, expected {one_of(names)}")
+    return name
+
+
+def operand_of(
+    side: str, given: object, scales: object, is_swizzled: bool, element: str, packs: bool
+) -> Operand:
+    """`element` is the type to quantise to, and that of packed words which do not say theirs."""
+    if isinstance(given, tuple | list) and len(pair := cast(Sequence[object], given)) == 2:
+        if scales is not None:
+            raise TilewrightError(
+                f"{side} is (data, scales) and {side}_scales is given too, expected one of them"
+            )
+        given, scales = pair
+    tensor = _matrix(side, cast(object, given))
+    if scales is not None:
+        return _quantised(side, tensor, _matrix(f"{side}_scales", scales), element, packs)
+    if tensor.element_type not in QUANTIZED_TYPES:
+        raise TilewrightError(
+            f"{side} is {tensor.dtype}, expected bfloat16 or float16, or quantised data with "
+            f"{side}_scales"
+        )
+    shape, multiple = list(tensor.shape), MX_LANES if is_swizzled else DEPTH_STEP
+    if shape[1] % multiple:
+        form = "[K / 4, 4 * F]" if is_swizzled else f"[F, K] with K a multiple of {multiple}"
+        raise TilewrightError(
+            f"{side} has shape {shape}, expected {form} for {side}_is_swizzled={bool(is_swizzled)}"
+        )
+    if is_swizzled:
+        return Swizzled(tensor.reshape_dim(1, (-1, MX_LANES)), f"{element}_x4")
+    return Unswizzled(tensor.permute((1, 0)), f"{element}_x4")
+
+
+def _matrix(name: str, given: object) -> Tensor:
+    if not isinstance(given, Tensor) or given.ndim != 2 or given.memory.is_on_chip:
+        found = repr(given) if isinstance(given, Tensor) else describe(given)
+        raise TilewrightError(f"{name} is {found}, expected a matrix in HBM")
+    return given
+
+
+def _quantised(side: str, data: Tensor, scales: Tensor, element: str, packs: bool) -> Quantised:
+    words = _as_words(side, data, element)
+    if scales.element_type not in SCALE_TYPES:
+        expected = one_of(DTYPE_NAMES[found] for found in SCALE_TYPES)
+        raise TilewrightError(f"the scales of {side} are {scales.dtype}, expected {expected}")
+    rows, width = words.shape
+    fitting = [layout for layout in ScaleLayout if scales.shape == (layout.height(rows), width)]
+    allowed = [layout for layout in ScaleLayout if (layout is ScaleLayout.PACKED) == bool(packs)]
+    # For a single row, the dense and the unpacked scales are the same.
+    if (layout := next((found for found in allowed if found in fitting), None)) is None:
+        shapes = one_of(f"[{found.height(rows)}, {width}] ({found})" for found in allowed)
+        raise TilewrightError(
+            f"the scales of {side} have shape {list(scales.shape)}"
+            + "".join(f" ({found})" for found in fitting[:1])
+            + f", expected {shapes} for use_scale_packing={bool(packs)}"
+        )
+    return Quantised(words, words.dtype, scales, layout)
+
+
+def _as_words(side: str, data: Tensor, element: str) -> Tensor:
+    if data.element_type in MX_FORMATS:
+        return data
+    plain, raw = [found.name for found in MXFP8_FORMATS], [nl.uint8, nl.uint32, nl.int32]
+    if data.dtype not in (*plain, *raw):
+        expected = one_of(["an x4 type", *plain, *raw])
+        raise TilewrightError(f"{side} has scales and is {data.dtype}, expected {expected}")
+    if data.shape[1] * data.element_type.size % MX_LANES:
+        raise TilewrightError(
+            f"{side} has shape {list(data.shape)} of {data.dtype}, expected [K / 4, 4 * F]"
+        )
+    return data.view(f"{data.dtype if data.dtype in plain else element}_x4")

@@ -1,0 +1,83 @@
+"""An MX product, and what its operands cost to load and to keep."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilewright.hardware.element_types import E8M0
+from tilewright.hardware.mx.formats import MX_FORMATS, MX_LANES
+from tilewright.hardware.mx.layout import CHUNK_DEPTH, QUADRANT_SCALES
+from tilewright.hardware.neuron.blocking.estimate import Estimator, Work
+from tilewright.hardware.neuron.blocking.schedule import (
+    Blocking,
+    Loading,
+    Matrix,
+    Operand,
+    Product,
+    ceil_divide,
+    pieces,
+)
+from tilewright.hardware.neuron.matmul import PE_COLUMNS
+
+
+@dataclass(frozen=True)
+class MxProduct(Product):
+    """An operand whose `tile_type` is not packed is loaded in that type, and then quantised."""
+
+    tiles: tuple[int, int, int] | None = None
+    """M, N and K of one matmul, as the library's kernel gives them."""
+
+    @cached_property
+    def tile_m(self) -> int:
+        if self.tiles:
+            return self.tiles[0]
+        size = super().tile_m
+        # The instruction takes an even M, and only the last tile can be padded.
+        return size if size % 2 == 0 or size == self.m else PE_COLUMNS
+
+    @cached_property
+    def tile_n(self) -> int:
+        return self.tiles[1] if self.tiles else super().tile_n
+
+    @cached_property
+    def tile_k(self) -> int:
+        return self.tiles[2] if self.tiles else CHUNK_DEPTH
+
+
+class MxEstimator(Estimator):
+    def __init__(self, product: Product, holds_stationary: bool, loading: Loading) -> None:
+        super().__init__(product, holds_stationary, loading)
+        self._is_traced = isinstance(product, MxProduct) and product.tiles is not None
+        lanes = Product(
+            product.generation, product.tile_k, product.stationary, product.moving, product.output
+        )
+        self._lanes = Estimator(lanes, holds_stationary, loading)
+        """Each lane of an unswizzled tile is loaded as a dense product's tile is."""
+
+    def _operand_bytes(self, operand: Operand, width: int, depth: int, buffers: int) -> int:
+        tile_k, width = self._product.tile_k, width + width % 2
+        kept = buffers * ceil_divide(depth, tile_k) * width * (MX_LANES + E8M0.size)
+        if operand.tile_type in MX_FORMATS:
+            return kept
+        return kept + self._lanes._operand_bytes(operand, width, CHUNK_DEPTH, 2)
+
+    def _has_spare(self, blocking: Blocking) -> bool:
+        # A trace has the first and last block of K outside the loop, with tiles of their own.
+        is_peeled = self._is_traced and blocking.k < self._product.k
+        return not is_peeled and super()._has_spare(blocking)
+
+    def _load_work(self, operand: Operand, width: int, depth: int) -> Work:
+        work = Work()
+        for count, length in pieces(depth, self._product.tile_k):
+            work = work.plus(self._tile_work(operand, width, length), count)
+        return work
+
+    def _tile_work(self, operand: Operand, width: int, depth: int) -> Work:
+        rows = ceil_divide(depth, MX_LANES)
+        if operand.tile_type in MX_FORMATS:
+            scales = self._transfer(Matrix(E8M0, operand.width, 1), QUADRANT_SCALES, width)
+            return self._transfer(operand.matrix, rows, width).plus(scales)
+        if operand.is_swizzled:
+            load = self._transfer(operand.matrix, rows, MX_LANES * width)
+        else:
+            load = self._lanes._load_work(operand, width, depth)
+        return load.plus(Work(vector=self._vector_ns(width)))

@@ -1,0 +1,159 @@
+"""`--compare`: what each type of operands costs in accuracy, and gains in time."""
+
+import argparse
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, cast, get_args
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tilewright.dialects.architecture import architecture_of, default_to_mx
+from tilewright.dialects.neuron.kinds import MatmulKind
+from tilewright.interpreter.profile import Table, format_bytes, format_time
+from tilewright.passes.gemm.raising import RaiseGemm
+from tilewright.passes.linalg.precision import Precision
+from tilewright.passes.neuron.pipelines import LowerToBir
+from tilewright.support.diagnostics import (
+    Diagnostic,
+    Severity,
+    TilewrightError,
+    emit,
+    handling,
+    one_of,
+)
+from tilewright.support.locations import location_of
+from tilewright.tools.command import say
+from tilewright.tools.outcomes import Output, run_function
+from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.profiling import print_table
+from tilewright.tools.programs import find_entry
+from tilewright.tools.specialising import with_sizes
+
+_MODES = get_args(Precision)
+
+
+class Mode(NamedTuple):
+    """The figures of one run. The errors are None if it had no values, or gave no finite ones."""
+
+    mode: str
+    relative_error: float | None
+    """The norm of the error over that of the exact outputs."""
+    largest_error: float | None
+    time_ns: float
+    hbm_bytes: int
+    bottleneck: str
+
+
+def parse_modes(text: str) -> list[Precision]:
+    for mode in (modes := [word.strip() for word in text.split(",")]):
+        if mode not in _MODES:
+            raise argparse.ArgumentTypeError(
+                f"there is no mode '{mode}', expected {one_of(_MODES)}"
+            )
+    return cast(list[Precision], list(dict.fromkeys(modes)))
+
+
+def compare_modes(
+    context: Context,
+    module: ModuleOp,
+    entry: str | None,
+    arguments: Sequence[object],
+    passes: Sequence[ModulePass],
+    modes: Sequence[Precision],
+    computes_values: bool = True,
+) -> list[Mode]:
+    """Applies the passes, lowers the products with each type of operands, and runs them."""
+    if "mxfp8" in modes:
+        default_to_mx(module)
+    # The lowering comes later, but it is what needs the sizes.
+    *first, _ = with_sizes(
+        [*passes, RaiseGemm(), LowerToBir()], find_entry(module, entry), arguments
+    )
+    for step in first:
+        apply_pass(context, module, step)
+    told: set[Diagnostic] = set()
+    lowered = {mode: _lowered(context, module, entry, mode, told) for mode in modes}
+    exact = None
+    if computes_values:
+        from tilewright.tools.wide_runs import exact_run
+
+        exact = exact_run(module, entry, arguments)
+    found: list[Mode] = []
+    for mode, copy in lowered.items():
+        function = find_entry(copy, entry)
+        run = run_function(function, arguments, f"running {mode}", True, computes_values)
+        profile = run.profile
+        assert profile is not None
+        errors = (None, None) if exact is None else _errors(run.outputs, exact)
+        found.append(Mode(mode, *errors, profile.time_ns, profile.hbm_bytes, profile.bottleneck))
+    return found
+
+
+def _lowered(
+    context: Context, module: ModuleOp, entry: str | None, mode: Precision, told: set[Diagnostic]
+) -> ModuleOp:
+    copy, diagnostics = module.clone(), list[Diagnostic]()
+    with handling(diagnostics.append):
+        for step in LowerToBir(operands=mode).stages():
+            apply_pass(context, copy, step)
+    for found in diagnostics:
+        # Rounding is what was asked for.
+        if found not in told and not (
+            found.severity is Severity.REMARK and "are rounded" in found.message
+        ):
+            told.add(found)
+            emit(found)
+    before, after = (sum(isinstance(op, MatmulKind) for op in m.walk()) for m in (module, copy))
+    if after == before:
+        raise TilewrightError(
+            f"there is no product to run in {mode}, expected a loop nest or a linalg op that "
+            "convert-linalg-to-nki takes; -p gemm-advice says why a nest is none",
+            location_of(find_entry(module, entry)),
+        )
+    return copy
+
+
+def _errors(
+    outputs: Mapping[str, Output], exact: Mapping[str, Output]
+) -> tuple[float | None, float | None]:
+    """Over all the outputs that the program writes."""
+    names = [name for name, output in exact.items() if output.was_written]
+    actual, expected = (
+        np.concatenate([[0.0], *(each[name].values.ravel() for name in names)])
+        for each in (outputs, exact)
+    )
+    with np.errstate(all="ignore"):
+        error = np.abs(actual - expected)
+        figures = (np.linalg.norm(error) / (np.linalg.norm(expected) or 1), error.max())
+    relative, largest = (float(figure) if np.isfinite(figure) else None for figure in figures)
+    return relative, largest
+
+
+def report_modes(modes: Sequence[Mode], module: ModuleOp, as_json: bool) -> None:
+    if as_json:
+        rows = [mode._asdict() for mode in modes]
+        say(json.dumps({"arch": architecture_of(module), "modes": rows}))
+        return
+    headings = (
+        "Mode",
+        "Relative error",
+        "Largest error",
+        "Modelled time",
+        "HBM bytes",
+        "Bottleneck",
+    )
+    print_table(Table(headings, list(map(_row, modes))))
+
+
+def _row(mode: Mode) -> Sequence[str]:
+    errors = (mode.relative_error, mode.largest_error)
+    return (
+        mode.mode,
+        *("-" if error is None else f"{error:.3g}" for error in errors),
+        format_time(mode.time_ns),
+        format_bytes(mode.hbm_bytes),
+        mode.bottleneck,
+    )

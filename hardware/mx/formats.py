@@ -21,16 +21,20 @@ class MxFormat(NamedTuple):
     """Of one element, as NKI and ml_dtypes spell it."""
     packed: ElementType
     """Four elements, with lane 0 in the lowest bits."""
-    max_exponent: int
+    largest: int
+
+    @property
+    def max_exponent(self) -> int:
+        return self.largest.bit_length() - 1
 
     @property
     def bits(self) -> int:
         return 8 * self.packed.size // MX_LANES
 
 
-E4M3 = MxFormat("float8_e4m3fn", F8E4M3FN_X4, 8)
-E5M2 = MxFormat("float8_e5m2", F8E5M2_X4, 15)
-E2M1 = MxFormat("float4_e2m1fn", F4E2M1_X4, 2)
+E4M3 = MxFormat("float8_e4m3fn", F8E4M3FN_X4, 448)
+E5M2 = MxFormat("float8_e5m2", F8E5M2_X4, 57344)
+E2M1 = MxFormat("float4_e2m1fn", F4E2M1_X4, 6)
 
 MXFP8_FORMATS = (E4M3, E5M2)
 MX_FORMATS = {found.packed: found for found in (*MXFP8_FORMATS, E2M1)}

@@ -1,9 +1,8 @@
 """Quantises swizzled matrices to MX, and back. Each direction is one table look-up."""
 
 from functools import cache
-from typing import Any
+from importlib import import_module
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.hardware.mx.arrays import check_scale_rows, check_swizzled, swizzle, unswizzle
@@ -22,7 +21,6 @@ from tilewright.hardware.mx.layout import ScaleLayout
 from tilewright.hardware.numerics import Array, storage_dtype
 from tilewright.support.diagnostics import TilewrightError, one_of
 
-_finfo: Any = ml_dtypes.finfo
 _EXPONENT_SHIFT = 23
 
 _SCALES = np.append(np.exp2(np.arange(NAN_SCALE) - SCALE_BIAS), np.nan).astype(np.float32)
@@ -79,13 +77,23 @@ def _upper_halves(values: Array) -> Array:
     return bits >> 16
 
 
+def _elements(found: MxFormat) -> Array:
+    """Each code's element. The library is slow to import, so it waits until here."""
+    return np.arange(2**found.bits, dtype=np.uint8).view(
+        getattr(import_module("ml_dtypes"), found.name)
+    )
+
+
 @cache
 def _codes(found: MxFormat) -> Array:
     """The nearest element to each bfloat16."""
     values = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32)
-    largest = float(_finfo(found.name).max)
     with np.errstate(invalid="ignore"):
-        return np.clip(values, -largest, largest).astype(found.name).view(np.uint8)
+        return (
+            np.clip(values, -found.largest, found.largest)
+            .astype(_elements(found).dtype)
+            .view(np.uint8)
+        )
 
 
 def dequantize(words: Array, scales: Array, dtype: str = E5M2.name) -> Array:
@@ -119,7 +127,7 @@ def dequantized_columns(words: Array, scales: Array, found: MxFormat) -> Array:
 @cache
 def _pairs(found: MxFormat) -> Array:
     """For each half of a word, its two elements as float32s in one item."""
-    single = np.arange(2**found.bits, dtype=np.uint8).view(found.name).astype(np.float32)
+    single = _elements(found).astype(np.float32)
     return np.stack(np.meshgrid(single, single), axis=-1).view(np.uint64).reshape(-1)
 
 

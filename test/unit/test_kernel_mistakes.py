@@ -80,7 +80,7 @@ MISTAKES = {
     ),
     "lacking call": ("nisa.max8(small, wide)  # here", "nki.isa.max8 is not supported"),
     "lacking operator": ("nisa.activation(wide, nl.prelu, wide)  # here", "nki.language.prelu is"),
-    "lacking dtype": ("nl.ndarray((1, 1), nl.float8_e5m2_x4)  # here", "float8_e5m2_x4 is not sup"),
+    "lacking dtype": ("nl.ndarray((1, 1), 'float64')  # here", "float64 is not supported"),
     "misspelt call": (
         "nisa.tensor_cpy(p, p)  # here",
         "no 'tensor_cpy'; did you mean 'tensor_copy'",

@@ -99,7 +99,7 @@ def _codes(found: MxFormat) -> Array:
 def dequantize(words: Array, scales: Array, dtype: str = E5M2.name) -> Array:
     """The swizzled float32 values `[rows, 4 * F]` of packed words and their dense scale bytes."""
     found = format_named(dtype)
-    if words.ndim != 2 or words.dtype != (stored := storage_dtype(found.packed)):
+    if words.dtype != (stored := storage_dtype(found.packed)) or words.ndim != 2:
         raise TilewrightError(
             f"the words are {list(words.shape)} of {words.dtype}, expected [rows, F] of {stored}"
         )

@@ -91,6 +91,8 @@ def decode(stored: Array, element_type: ElementType) -> Array:
     """Widens stored elements exactly. A NaN keeps its payload, so that `encode` undoes this."""
     if not _is_narrow(element_type):
         return stored
+    if element_type is BF16:
+        return np.asarray(np.left_shift(stored.view(np.uint16), 16, dtype=np.uint32)).view("f4")
     with np.errstate(invalid="ignore"):
         values = stored.astype(np.float32)
     if (nans := np.isnan(values)).any():
@@ -106,6 +108,8 @@ def encode(values: Array, element_type: ElementType) -> Array:
     """The stored form of decoded values, which `element_type` must already hold exactly."""
     if not _is_narrow(element_type):
         return values
+    if element_type is BF16 and values.dtype == np.float32:
+        return np.asarray(values.view(np.uint32) >> 16, np.uint16).view(storage_dtype(BF16))
     with np.errstate(invalid="ignore"):
         stored = values.astype(storage_dtype(element_type))
     if (nans := np.isnan(values)).any():

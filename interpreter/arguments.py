@@ -11,10 +11,20 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.scalars import bit_width, wrap
 from tilewright.dialects.memrefs import element_type_of
-from tilewright.hardware.element_types import F64, ElementType
-from tilewright.hardware.numerics import Array, cast, decode, element_type_for, storage_dtype
+from tilewright.hardware.element_types import BF16, F64, ElementType
+from tilewright.hardware.numerics import (
+    Array,
+    cast,
+    decode,
+    element_type_for,
+    encode,
+    storage_dtype,
+)
 from tilewright.interpreter.memrefs import has_shape
 from tilewright.support.diagnostics import TilewrightError
+
+_PIECE_ELEMENTS = 2**16
+"""Few enough that the temporaries of their rounding stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,22 @@ def array_argument(given: object, declared: MemRefType) -> Array:
     """The decoded values, with floats rounded to the argument's type."""
     argument_shape(given, declared)
     return convert(_as_array(given), element_type_of(declared.element_type))
+
+
+def buffer_contents(given: object, declared: MemRefType) -> Array:
+    """As `array_argument`, but bf16 stays as it is stored; see `Buffer.compact`."""
+    if element_type_of(declared.element_type) is not BF16:
+        return array_argument(given, declared)
+    flat = np.ascontiguousarray(_as_array(given)).reshape(-1)
+    if flat.dtype.name == BF16.storage and flat.dtype.isnative:
+        return flat
+    if flat.size <= _PIECE_ELEMENTS:
+        return convert(flat, BF16)
+    stored = np.empty(flat.size, storage_dtype(BF16))
+    for first in range(0, flat.size, _PIECE_ELEMENTS):
+        piece = slice(first, first + _PIECE_ELEMENTS)
+        stored[piece] = encode(convert(flat[piece], BF16), BF16)
+    return stored
 
 
 def convert(array: Array, target: ElementType) -> Array:

@@ -1,6 +1,6 @@
 """A function, compiled and ready to run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import count
@@ -22,7 +22,12 @@ from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import places_of
 from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
-from tilewright.interpreter.arguments import argument_shape, array_argument, scalar_argument
+from tilewright.interpreter.arguments import (
+    argument_shape,
+    array_argument,
+    buffer_contents,
+    scalar_argument,
+)
 from tilewright.interpreter.compiler import Compiler, Frame
 from tilewright.interpreter.host.views import lay_out
 from tilewright.interpreter.machine import Machine
@@ -43,12 +48,28 @@ class Outcome:
     """What a run leaves. Arrays hold decoded values."""
 
     results: tuple[Array | int | float, ...]
-    arguments: dict[int, Array]
+    arguments: Mapping[int, Array]
     """Each array argument, by position."""
     written: frozenset[int]
     """The positions of those that the run wrote to."""
     report: tuple[str, ...] = ()
     profile: Profile | None = None
+
+
+class _Loaded(Mapping[int, Array]):
+    """Decodes an argument only if it is asked for."""
+
+    def __init__(self, views: Mapping[int, View]) -> None:
+        self._views = views
+
+    def __getitem__(self, position: int) -> Array:
+        return self._views[position].load()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)
 
 
 class _Code:
@@ -104,7 +125,7 @@ class Executable:
             )
         return Outcome(
             results,
-            {position: view.load() for position, view in views.items()},
+            _Loaded(views),
             frozenset(position for position, view in views.items() if view.buffer.was_stored_to),
             tuple(machine.report),
             profile,
@@ -173,9 +194,9 @@ def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | floa
         if (fixed := fixed_value(parameter)) not in (None, value):
             raise TilewrightError(f"is {value}, expected {fixed}, for which it was compiled")
         return value
-    name, values = name_of(parameter), partial(array_argument, given, declared)
+    name, values = name_of(parameter), partial(buffer_contents, given, declared)
     if not isinstance(declared.layout, NoneAttr):
-        return lay_out(frame.core, name, declared, values())
+        return lay_out(frame.core, name, declared, array_argument(given, declared))
     return frame.core.allocate(
         name,
         memory_of(declared),

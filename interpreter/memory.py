@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
 
-from tilewright.hardware.element_types import ElementType
+from tilewright.hardware.element_types import BF16, F32, ElementType
 from tilewright.hardware.neuron.addresses import Place
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array, cast, decode, decoded_dtype, encode, storage_dtype
@@ -65,7 +65,7 @@ class Buffer:
         place: Place | None = None,
     ) -> None:
         """`contents` are decoded values, or make them when they are first needed. They are copied
-        before the first write, not changed.
+        before the first write, not changed. For bf16, they may also be as stored, in one piece.
         """
         check_array_shape(shape)
         self.name = name
@@ -85,8 +85,8 @@ class Buffer:
         self.is_freed = False
         self.is_borrowed = contents is not None
         self.was_stored_to = False
-        self.open_banks: Array | None = None
-        """For each partition and bank of a PSUM tile, whether a group is open there."""
+        self.open_partitions: dict[int, int] = {}
+        """For each bank of a PSUM tile, a bit for each partition in which a group is open."""
         self._states: Array | None = None
         """None while every element is in the state `_uniform`."""
         self._partial_writes = 0
@@ -102,7 +102,19 @@ class Buffer:
         contents, self._contents = self._contents, None
         if contents is None:
             return np.empty(prod(self.shape), decoded_dtype(self.element_type))
-        return np.ascontiguousarray(contents() if callable(contents) else contents).reshape(-1)
+        flat = np.ascontiguousarray(contents() if callable(contents) else contents).reshape(-1)
+        return decode(flat, BF16) if _is_compact(flat, self.element_type) else flat
+
+    @property
+    def compact(self) -> Array | None:
+        """Its bf16 elements as stored, until something needs all of them decoded.
+
+        A DMA widens them as quickly as it would copy them, and they take half the memory.
+        """
+        found = self._contents
+        if isinstance(found, np.ndarray) and _is_compact(found, self.element_type):
+            return found if self.is_fully_written else None
+        return None
 
     def move_in(self) -> None:
         if self.entering is not None and self.home.place is not None:
@@ -111,7 +123,7 @@ class Buffer:
 
     def evict(self, space: AddressSpace, name: str, place: Place) -> None:
         self.entering, self.overlap = space, (name, place)
-        self._states, self._uniform, self.open_banks = None, State.UNWRITTEN, None
+        self._states, self._uniform, self.open_partitions = None, State.UNWRITTEN, {}
 
     def check_not_overwritten(self) -> None:
         if self.overlap and self.home.place and not self.is_fully_written:
@@ -130,6 +142,11 @@ class Buffer:
         return self._states is None and self._uniform is not State.UNWRITTEN
 
     @property
+    def common_state(self) -> State | None:
+        """That of every element, if it is known that they have the same."""
+        return self._uniform if self._states is None else None
+
+    @property
     def states(self) -> Array:
         if self._states is None:
             self._states = np.full(len(self.data), self._uniform.value, np.uint8)
@@ -139,7 +156,7 @@ class Buffer:
         if self._states is None and self._uniform is state:
             return
         count = view.size * (view.element_type.size if self.is_raw else 1)
-        if count == len(self.data) and is_contiguous(view.steps, view.shape):
+        if count == len(self.data) and _is_contiguous(view.steps, view.shape):
             self._states, self._uniform = None, state
             return
         view.states()[...] = state.value
@@ -151,9 +168,12 @@ class Buffer:
                 self._states, self._uniform = None, state
 
     def prepare_write(self) -> None:
-        self.move_in()
+        if self.entering is not None:
+            self.move_in()
         if self.is_borrowed:
-            self.data, self.is_borrowed = self.data.copy(), False
+            is_copied_by_decoding = self.compact is not None
+            self.data = self.data if is_copied_by_decoding else self.data.copy()
+            self.is_borrowed = False
         self.was_stored_to = True
         self._converted, self._conversions = {}, 0
 
@@ -210,6 +230,10 @@ class View:
 
     def read_as(self, target: ElementType, name: str = "an operand") -> Array:
         """As `read`, rounded to `target`."""
+        is_widened = self.element_type is BF16 and target in (BF16, F32)
+        if is_widened and (compact := self.buffer.compact) is not None:
+            self.check_usable(name)
+            return decode(strided(compact, np.uint16, self.offset, self.shape, self.steps), BF16)
         values = self.read(name)
         if (
             target is self.element_type
@@ -225,11 +249,15 @@ class View:
 
     def write(self, values: Array, name: str = "an operand", state: State = State.FILLED) -> None:
         """Stores decoded values that `element_type` holds exactly; see `numerics.cast`."""
+        elements = self.overwrite(name, state)
+        elements[...] = encode(values, self.element_type) if self.buffer.is_raw else values
+
+    def overwrite(self, name: str, state: State = State.FILLED) -> Array:
+        """As `elements`, for a caller that goes on to write every one of them."""
         self.prepare(name)
-        buffer = self.buffer
-        buffer.prepare_write()
-        self.elements()[...] = encode(values, self.element_type) if buffer.is_raw else values
-        buffer.set_states(self, state)
+        self.buffer.prepare_write()
+        self.buffer.set_states(self, state)
+        return self.elements()
 
     def states(self) -> Array:
         """The state of each element; in a raw buffer, with a last axis for its bytes."""
@@ -258,8 +286,10 @@ class View:
             raise TilewrightError(f"{name} lies in {self.buffer.name}, which has been deallocated")
 
     def prepare(self, name: str) -> None:
-        self.check_usable(name)
-        self.buffer.allow_view_as(self.element_type)
+        buffer = self.buffer
+        if self.fault or buffer.is_freed or self.element_type is not buffer.element_type:
+            self.check_usable(name)
+            buffer.allow_view_as(self.element_type)
 
     def elements(self) -> Array:
         data = self.buffer.data
@@ -274,6 +304,22 @@ def strided(
     shape: tuple[int, ...],
     steps: tuple[int, ...],
 ) -> Array:
+    unit, strides = _layout(dtype, shape, steps)
+    return np.ndarray(shape, dtype, flat, offset * unit, strides)
+
+
+@lru_cache(maxsize=1024)
+def _layout(
+    dtype: "np.typing.DTypeLike", shape: tuple[int, ...], steps: tuple[int, ...]
+) -> tuple[int, tuple[int, ...]]:
+    """In bytes, what the offset counts, and the steps."""
     size = np.dtype(dtype).itemsize
-    strides = [step * size if length > 1 else 0 for step, length in zip(steps, shape, strict=True)]
-    return np.ndarray(shape, dtype, flat, offset * size if all(shape) else 0, strides)
+    strides = (step * size if length > 1 else 0 for step, length in zip(steps, shape, strict=True))
+    return size if all(shape) else 0, tuple(strides)
+
+
+_is_contiguous = lru_cache(maxsize=1024)(is_contiguous)
+
+
+def _is_compact(contents: Array, element_type: ElementType) -> bool:
+    return element_type is BF16 and contents.itemsize == BF16.size

@@ -79,7 +79,8 @@ def sparse_product(stationary: Array, words: Array, moving: Array) -> Array:
     """`Y[m, n] = sum over p of stationary[p, m] * moving[row and lane of tag (p, m), n]`."""
     _, ratio, free = moving.shape
     tags = unpack_tags(words)
-    check_lanes(tags, ratio)
+    if ratio <= LANE_MASK:
+        check_lanes(tags, ratio)
     rows = selected_rows(tags, ratio)
     fed = moving.reshape(PE_ROWS * ratio, free)
     product = expand(stationary, rows, ratio).T @ fed

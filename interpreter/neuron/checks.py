@@ -1,6 +1,6 @@
 """The checks that need an instruction's addresses, but none of its values."""
 
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import prod
 from operator import mul
@@ -29,24 +29,31 @@ def placement_checks(site: Site) -> Consumer:
     if isinstance(instruction, Matmul):
         _refuse_unknown_modes(instruction)
 
+    @lru_cache(maxsize=1024)
+    def check_partitions(name: str, offset: int, partitions: int, step: int, row: int) -> None:
+        if partitions > 1:
+            check_partition_step(name, step, row)
+        if not is_dma:
+            check_start(name, offset // row, partitions)
+
+    @lru_cache(maxsize=1024)
+    def check_result(banks: range, shape: tuple[int, ...], steps: tuple[int, ...]) -> None:
+        check_result_banks(banks, site.generation)
+        _check_distinct(shape[1:], steps[1:])
+
     def check(action: Action) -> None:
         for (name, is_on_chip), view in zip(tiles, action.views, strict=True):
             view.check_usable(name)
-            if not is_on_chip:
-                continue
-            row, partitions = view.partition_elements, view.shape[0]
-            if partitions > 1:
-                check_partition_step(name, view.steps[0], row)
-            if not is_dma:
-                check_start(name, view.offset // row, partitions)
+            if is_on_chip:
+                row = view.partition_elements
+                check_partitions(name, view.offset, view.shape[0], view.steps[0], row)
         for name, *pair in scales:
             check_same_quadrant(name, *(_first_partition(action.views[at]) for at in pair))
         if is_matmul:
             dst = action.views[0]
             if dst.buffer.entering is not None and not _overwrites(action.accumulation):
                 dst.buffer.check_not_overwritten()
-            check_result_banks(banks_in(dst), site.generation)
-            _check_distinct(dst.shape[1:], dst.steps[1:])
+            check_result(banks_in(dst), dst.shape, dst.steps)
 
     return check
 

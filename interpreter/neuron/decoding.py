@@ -1,11 +1,14 @@
 """Finds the views that an op reaches, in the way of its level, and hands them to the consumers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from operator import itemgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+from xdsl.ir import SSAValue
 
 from tilewright.analysis.accesses import Access, bir_access, index_from, penguin_access
+from tilewright.analysis.indices import symbols_of
 from tilewright.analysis.scalars import compile_constraints, compile_expression
 from tilewright.dialects import bir, nki, penguin
 from tilewright.dialects.architecture import generation_of
@@ -31,6 +34,9 @@ from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_of
 
 _Getter: TypeAlias = Callable[[Frame], View]
+_Found = TypeVar("_Found")
+
+_MOST_REMEMBERED = 4096
 
 
 @semantics(TileOp)
@@ -94,15 +100,38 @@ def _access(name: str, access: Access, compiler: Compiler) -> _Getter:
     steps = tuple(pair.step for pair in access.pairs)
     unproven = [(s, compiler.index(s.first)) for s in access.spans if not s.is_surely_in_bounds]
 
+    def checked_offset(frame: Frame) -> int:
+        for span, first in unproven:
+            check_bounds(span.what, first(frame), span.length, span.extent)
+        return offset(frame)
+
+    symbols = symbols_of([access.offset, *(span.first for span, _ in unproven)])
+    find_offset = _remembered(checked_offset, symbols, compiler)
+
     def get(frame: Frame) -> View:
         tensor: View = frame[slot]
         if not tensor.is_whole:
             raise TilewrightError(f"{name} is a view, expected a whole tensor")
-        for span, first in unproven:
-            check_bounds(span.what, first(frame), span.length, span.extent)
-        return View(tensor.buffer, element_type, offset(frame), shape, steps)
+        return View(tensor.buffer, element_type, find_offset(frame), shape, steps)
 
     return get
+
+
+def _remembered(
+    find: Callable[[Frame], _Found], symbols: Sequence[SSAValue], compiler: Compiler
+) -> Callable[[Frame], _Found]:
+    """For what depends on these integers alone. Inner loops give them the same values often."""
+    key_of = itemgetter(*compiler.slots(symbols)) if symbols else type
+    known: dict[Any, _Found] = {}
+
+    def recall(frame: Frame) -> _Found:
+        if (found := known.get(key := key_of(frame))) is None:
+            if len(known) == _MOST_REMEMBERED:
+                known.clear()
+            found = known[key] = find(frame)
+        return found
+
+    return recall
 
 
 def _fed_lanes(op: MatmultSparseOpBase, compiler: Compiler) -> _Getter:
@@ -140,4 +169,4 @@ def _accumulation(op: TileOp, compiler: Compiler) -> Callable[[Frame], GroupCont
         check_accumulation_flag(flag)
         return GroupControl(AccumulationFlag(flag), zero_region)
 
-    return control
+    return _remembered(control, op.symbols, compiler)

@@ -29,6 +29,8 @@ from tilewright.interpreter.neuron.functions import (
 from tilewright.support.diagnostics import TilewrightError
 
 _I32 = ELEMENT_TYPES["i32"]
+_IN_PLACE = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
+"""Operators that can write their float32 results straight to dst."""
 
 
 def _reader(
@@ -56,7 +58,16 @@ def tensor_tensor(instruction: TensorTensor, site: Site) -> Consumer:
     working = _working_type(instruction, instruction.operator)
     data1, data2 = (_reader(instruction, tile, working) for tile in instruction.inputs)
     combine = binary_operator(instruction.operator)
-    return lambda action: _write(action.views[0], combine(data1(action), data2(action)), working)
+    in_place = _IN_PLACE.get(instruction.operator) if instruction.dst.element_type is F32 else None
+
+    def apply(action: Action) -> None:
+        dst, left, right = action.views[0], data1(action), data2(action)
+        if in_place:
+            in_place(left.reshape(dst.shape), right.reshape(dst.shape), out=dst.overwrite("dst"))
+        else:
+            _write(dst, combine(left, right), working)
+
+    return apply
 
 
 def staged(instruction: Staged, site: Site) -> Consumer:

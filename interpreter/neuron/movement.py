@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from tilewright.hardware.neuron.movement import (
     DmaTranspose,
     IndirectDma,
@@ -12,6 +14,9 @@ from tilewright.hardware.neuron.movement import (
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 from tilewright.support.diagnostics import TilewrightError
+
+_PADDING = 16
+"""Keeps the elements of a column from lying a power of two apart, which defeats the cache."""
 
 
 def _row(view: View, row: int) -> View:
@@ -25,7 +30,10 @@ def transpose(instruction: Transpose | DmaTranspose, site: Site) -> Consumer:
     def apply(action: Action) -> None:
         dst, src = action.views
         values = src.read_as(dst.element_type, source.name)
-        blocks = values.reshape(source.partitions, -1, instruction.dst.partitions)
+        rows = np.empty((source.partitions, source.free_size + _PADDING), values.dtype)
+        rows = rows[:, :-_PADDING]
+        rows[...] = values.reshape(rows.shape)
+        blocks = rows.reshape(source.partitions, -1, instruction.dst.partitions)
         dst.write(blocks.T.reshape(dst.shape), "dst")
 
     return apply

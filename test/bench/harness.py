@@ -5,19 +5,22 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+clock = time.perf_counter
+
 
 @dataclass(frozen=True)
 class Row:
     work: str
     baseline: str
-    seconds: float
-    baseline_seconds: float
+    figure: float
+    baseline_figure: float
     bar: float
     """The largest ratio that is acceptable."""
+    unit: str = "s"
 
     @property
     def ratio(self) -> float:
-        return self.seconds / self.baseline_seconds
+        return self.figure / self.baseline_figure
 
 
 def medians(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
@@ -25,7 +28,7 @@ def medians(*jobs: Callable[[], object], rounds: int = 7) -> list[float]:
     times = [[] for _ in jobs]
     for _ in range(rounds + 1):
         for job, found in zip(jobs, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             job()
-            found.append(time.perf_counter() - start)
+            found.append(clock() - start)
     return [statistics.median(found[1:]) for found in times]

@@ -8,12 +8,12 @@ import tilewright
 from tilewright.hardware.mx.arrays import swizzle
 from tilewright.kernels import matmul_mxfp8
 
-SIZE, BUSY_SIZE = 2048, 4096
+SIZE = 4096
 LEAST_BUSY = 0.85
 
 
 def rows() -> list[Row]:
-    return [measure(SIZE, bar=6), modelled_time()]
+    return [measure(SIZE, bar=4), modelled_time()]
 
 
 def measure(size: int, bar: float) -> Row:
@@ -28,12 +28,12 @@ def measure(size: int, bar: float) -> Row:
 
 
 def modelled_time() -> Row:
-    shape = (BUSY_SIZE // 4, BUSY_SIZE)
+    shape = (SIZE // 4, SIZE)
     lhs, rhs = ((np.zeros(shape, np.uint32), np.zeros(shape, np.uint8)) for _ in "ab")
     profile = tilewright.compile(matmul_mxfp8).profile(lhs, rhs, values=False)
     seconds = profile.time_ns / 1e9
     return Row(
-        f"Modelled time of matmul_mxfp8, pre-quantised, {BUSY_SIZE}³",
+        f"Modelled time of matmul_mxfp8, pre-quantised, {SIZE}³",
         "Its Tensor engine's modelled busy time",
         seconds,
         seconds * profile.figures["busy"]["tensor"],

@@ -1,27 +1,50 @@
-"""Runs the benchmarks with one BLAS thread. The status is 1 if a ratio misses its bar."""
+"""Runs the named benchmarks, or all, with one BLAS thread, and prints a Markdown table.
 
+The status is 1 if a ratio misses its bar.
+"""
+
+import argparse
+import os
 import sys
+import time
+from importlib import import_module
+from math import inf
 
-import driver
-import sparse_matmul
-from rich.console import Console
-from rich.table import Table
+import harness
 from threadpoolctl import threadpool_limits
 
-BENCHMARKS = (sparse_matmul, driver)
+BENCHMARKS = (
+    *("dense_matmul", "sparse_matmul", "mxfp8", "timing_model", "lowering", "scalar_nest"),
+    *("driver", "peak_memory", "tracer", "recogniser", "sparsecore_gather"),
+)
+
+
+def describe(row: harness.Row) -> str:
+    bar = "" if row.bar == inf else f"{row.bar:.3g}" + ", MISSED" * (row.ratio > row.bar)
+    figure, baseline = (f"{found:.3g} {row.unit}" for found in (row.figure, row.baseline_figure))
+    return f"| {row.work} | {figure} | {row.baseline}, {baseline} | {row.ratio:.2f} | {bar} |"
+
+
+def cpu_seconds() -> float:
+    return sum(os.times()[2:4]) + time.process_time()
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--cpu", action="store_true", help="compare CPU times, on a busy machine")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark '{unknown[0]}', expected {', '.join(BENCHMARKS)}")
+    if options.cpu:
+        harness.clock = cpu_seconds
+    benchmarks, is_missed = [import_module(name) for name in options.names or BENCHMARKS], False
+    print("| Work | Takes | Baseline | Ratio | At most |\n|---|---|---|---|---|")
     with threadpool_limits(1):
-        rows = [row for benchmark in BENCHMARKS for row in benchmark.rows()]
-    table = Table("Work", "Time", "Baseline", "Time", "Ratio", "At most", box=None)
-    for row in rows:
-        table.add_row(
-            *(row.work, f"{row.seconds:.3f} s", row.baseline, f"{row.baseline_seconds:.3f} s"),
-            *(f"{row.ratio:.2f}", f"{row.bar:g}" + ("" if row.ratio <= row.bar else " MISSED")),
-        )
-    Console(width=110).print(table)
-    return int(any(row.ratio > row.bar for row in rows))
+        for row in (row for benchmark in benchmarks for row in benchmark.rows()):
+            print(describe(row), flush=True)
+            is_missed |= row.ratio > row.bar
+    return int(is_missed)
 
 
 if __name__ == "__main__":

@@ -21,4 +21,4 @@ def rows() -> Iterator[Row]:
 
     times = medians(model, lambda: np.matmul(a.T, b, out=y), rounds=3)
     work = f"Lowering and timing {M} x {K} x {N}, without values"
-    yield Row(work, "NumPy float32", *times, bar=0.2)
+    yield Row(work, "NumPy float32", *times, bar=0.1)

@@ -1,0 +1,37 @@
+"""A 4096³ bf16 matmul at BIR level, with every check on, against NumPy's float32 product."""
+
+from collections.abc import Iterator
+
+import ml_dtypes
+import numpy as np
+from harness import Row, medians
+
+import tilewright
+from tilewright.support.sources import Source
+
+SIZE = 4096
+
+
+def product(size: int) -> Source:
+    narrow, wide = (f"memref<{size}x{size}x{element}>" for element in ("bf16", "f32"))
+    text = f"""func.func @product(%a: {narrow}, %b: {narrow}, %c: {wide}) {{
+      %zero = arith.constant 0.0 : f32
+      linalg.fill ins(%zero : f32) outs(%c : {wide})
+      linalg.matmul ins(%a, %b : {narrow}, {narrow}) outs(%c : {wide})
+      return
+    }}"""
+    return Source("product.mlir", text)
+
+
+def operands(size: int) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal((size, size), np.float32).astype(ml_dtypes.bfloat16) for _ in "ab"]
+
+
+def rows() -> Iterator[Row]:
+    (a, b), c = operands(SIZE), np.ones((SIZE, SIZE), np.float32)
+    wide_a, wide_b = a.astype(np.float32), b.astype(np.float32)
+    generated = tilewright.compile(product(SIZE), "lower-to-bir")
+    seconds = medians(lambda: generated.run(a, b, c), lambda: wide_a @ wide_b, rounds=5)
+    np.testing.assert_allclose(c, wide_a @ wide_b, rtol=0, atol=1e-5 * np.abs(c).max())
+    yield Row(f"Dense bf16, {SIZE}³, at BIR level", "NumPy float32", *seconds, bar=2)

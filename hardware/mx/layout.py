@@ -48,6 +48,11 @@ def whole_quadrants(rows: int) -> int:
     return rows + -rows % QUADRANT_PARTITIONS
 
 
+def even(columns: int) -> int:
+    """The width of the smallest stationary MX tile that has this many columns."""
+    return columns + columns % 2
+
+
 def scale_partitions(partitions: int) -> int:
     """From the first to the last row of the scales of an MX tile."""
     return partitions - QUADRANT_PARTITIONS + QUADRANT_SCALES

@@ -13,6 +13,7 @@ from tilewright.hardware.mx.layout import (
     CHUNK_DEPTH,
     Chunk,
     chunks_of,
+    even,
     scale_partitions,
     whole_quadrants,
 )
@@ -27,10 +28,6 @@ from tilewright.passes.linalg.products import Panel, ProductWriter
 
 def _partitions(depth: int) -> int:
     return whole_quadrants(ceil_divide(depth, MX_LANES))
-
-
-def _even(count: int) -> int:
-    return count + count % 2
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class _MxLoader(OperandLoader):
         name, depth = self.tensor.name, self.schedule.blocking.k
         height, free = (
             _partitions(min(depth, CHUNK_DEPTH)),
-            (ceil_divide(depth, CHUNK_DEPTH), _even(width)),
+            (ceil_divide(depth, CHUNK_DEPTH), even(width)),
         )
         stack = self.builder.tile(f"{name}_tiles", (height, *free), MXFP8.packed)
         self.scales[stack] = self.builder.tile(
@@ -79,7 +76,7 @@ class _MxLoader(OperandLoader):
                     self._quantise(stack, tile, chunk, self._stage(chunk, rows, width))
 
     def _stage(self, chunk: Chunk, rows: Span, width: Span) -> SSAValue:
-        builder, shape = self.builder, (_partitions(chunk.length), MX_LANES, _even(width.size))
+        builder, shape = self.builder, (_partitions(chunk.length), MX_LANES, even(width.size))
         staged = builder.tile(f"{self.tensor.name}_lanes", shape, self.operand.tile_type)
         if (shape[0] * MX_LANES, shape[2]) != (chunk.length, width.size):
             builder.instruction(nki.MemsetOp, dst=staged, value=0)
@@ -105,7 +102,7 @@ class MxProductWriter(ProductWriter):
         builder, left, right = self._builder, self._rows.loader, self._columns.loader
         assert isinstance(left, _MxLoader)
         assert isinstance(right, _MxLoader)
-        taken = Span(rows.start, _even(rows.size))
+        taken = Span(rows.start, even(rows.size))
         sums = builder.tile("sums", (taken.size, columns.size), F32, Memory.PSUM)
         for tiles, length in layers_of(depth, CHUNK_DEPTH):
             for number in builder.loop("k", tiles.size):

@@ -6,7 +6,7 @@ import ml_dtypes
 import mx_reference as mx
 import numpy as np
 import pytest
-from levels import assert_close, rounded
+from levels import ROOT, assert_close, rounded
 
 import tilewright
 from tilewright import nki
@@ -208,6 +208,15 @@ def test_each_core_reads_all_of_the_other_operand(m, n, options, cores, twice):
     assert found.figures["hbm_read_bytes"] == 2 * 128 * (m + n + {"m": m, "n": n, "": 0}[twice])
 
 
+def test_a_ragged_width_does_not_slow_the_transposing_dma():
+    def time_ns(m):
+        lhs, rhs = np.empty((m, 1024), ml_dtypes.bfloat16), mx.bf16(256, 64)
+        program = tilewright.compile(matmul_mxfp8)
+        return program.profile(lhs, rhs, lhs_is_swizzled=False, values=False).time_ns
+
+    assert time_ns(126) <= time_ns(128)
+
+
 def test_the_vendors_example_needs_one_core():
     arguments, expected = problem(
         *(256, 512, 2048),
@@ -284,3 +293,8 @@ def test_it_names_trn3_on_another_generation():
         tilewright.TilewrightError, match="needs trn3, but the architecture is trn2"
     ):
         tilewright.compile(matmul_mxfp8, arch="trn2").run(mx.bf16(32, 8), mx.bf16(32, 8))
+
+
+def test_the_example_in_the_docs_runs():
+    (code,) = re.findall(r"(?s)```python(.*?)```", (ROOT / "docs/mxfp8.md").read_text("utf-8"))
+    exec(code, {})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
-from tilewright.frontend.kernels.mxfp8.tiles import MxTiles, even, padded
+from tilewright.frontend.kernels.mxfp8.tiles import MxTiles, padded
 from tilewright.frontend.kernels.spans import as_slice
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
@@ -18,6 +18,7 @@ from tilewright.hardware.mx.layout import (
     QUADRANT_SCALES,
     ScaleLayout,
     chunks_of,
+    even,
     scale_count,
     whole_quadrants,
 )
@@ -157,8 +158,7 @@ class Quantised(Operand):
     def _scale_parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
         """Runs of rows, which leave out the gaps. Packed scales have longer ones."""
         columns = columns[: self.width - columns.start]
-        runs: dict[tuple[int, int], range] = {}
-        """The rows in HBM, by the slot and the partition at which they end."""
+        runs: dict[tuple[int, int], range] = {}  # Rows in HBM, by where they end in SBUF.
         for number, rows in enumerate(map(self._stored, tiles.k_tiles)):
             slot, offset = tiles.place_of_scales(number)
             for start in range(0, len(rows), QUADRANT_PARTITIONS):
@@ -226,7 +226,7 @@ def _quantised(side: str, data: Tensor, scales: Tensor, element: str, packs: boo
     rows, width = words.shape
     fitting = [layout for layout in ScaleLayout if scales.shape == (layout.height(rows), width)]
     allowed = [layout for layout in ScaleLayout if (layout is ScaleLayout.PACKED) == bool(packs)]
-    # For a single row, the dense and the unpacked scales are the same.
+    # Where two layouts have one shape, they also have the same rows.
     if (layout := next((found for found in allowed if found in fitting), None)) is None:
         shapes = one_of(f"[{found.height(rows)}, {width}] ({found})" for found in allowed)
         raise TilewrightError(

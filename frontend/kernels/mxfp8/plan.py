@@ -6,11 +6,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from tilewright.frontend.kernels.mxfp8.operands import Operand, Quantised
-from tilewright.frontend.kernels.mxfp8.tiles import even
 from tilewright.frontend.kernels.spans import as_slice, split
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.mx.formats import MX_LANES
-from tilewright.hardware.mx.layout import CHUNK_DEPTH, MX_PARTITIONS, ScaleLayout
+from tilewright.hardware.mx.layout import CHUNK_DEPTH, MX_PARTITIONS, ScaleLayout, even
 from tilewright.hardware.neuron.blocking.mx import MxProduct
 from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, Loading, Matrix, ceil_divide
 from tilewright.hardware.neuron.blocking.search import Overrides, find_blocking
@@ -92,7 +91,8 @@ def make_plan(
 
     left, right = lhs.part(shares[0][0]).for_search(), rhs.part(shares[0][1]).for_search()
     result = Matrix(output, rhs.width, 1)
-    product = MxProduct(generation, k, left, right, result, tiles=(tile_m, tile_n, tile_k))
+    tiles, parks = (tile_m, tile_n, tile_k), not block_order.endswith("k")
+    product = MxProduct(generation, k, left, right, result, tiles=tiles, parks_sums=parks)
     load_m, load_n = _times(options.m.load, tile_m), _times(options.n.load, tile_n)
     fixed = Overrides(
         _times(options.m.block, tile_m),

@@ -7,14 +7,14 @@ from tilewright.frontend.nki.tensor import Tensor
 from tilewright.hardware.mx.layout import (
     PACKED_TILES,
     SCALE_OFFSETS,
+    even,
     scale_partitions,
     whole_quadrants,
 )
 
 
-def even(count: int) -> int:
-    """A stationary tile needs an even number of columns."""
-    return count + count % 2
+def padded(columns: range) -> range:
+    return range(columns.start, columns.start + even(len(columns)))
 
 
 class MxTiles:
@@ -50,7 +50,3 @@ class MxTiles:
 
     def _within(self, columns: range) -> slice:
         return nl.ds(columns.start - self.columns.start, len(columns))
-
-
-def padded(columns: range) -> range:
-    return range(columns.start, columns.start + even(len(columns)))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import product as combinations
-from math import gcd
 from typing import NamedTuple, TypeVar
 
 from tilewright.hardware.element_types import F32, ElementType
@@ -249,7 +248,7 @@ class Estimator:
     ) -> Work:
         stored = matrix.element_type.size
         size = max(stored, tile_type.size if tile_type else 0)
-        cost = dma_cost(partitions, elements * size, gcd(run, elements) * size, self._generation)
+        cost = dma_cost(partitions, elements * size, min(run, elements) * size, self._generation)
         return Work(cost.execute, hbm_bytes=partitions * elements * stored)
 
     def _matmul_ns(self, m: int, n: int, element_type: ElementType) -> float:

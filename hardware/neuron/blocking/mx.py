@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from tilewright.hardware.element_types import E8M0
+from tilewright.hardware.element_types import E8M0, F32
 from tilewright.hardware.mx.formats import MX_FORMATS, MX_LANES
-from tilewright.hardware.mx.layout import CHUNK_DEPTH, QUADRANT_SCALES
+from tilewright.hardware.mx.layout import CHUNK_DEPTH, QUADRANT_SCALES, even
 from tilewright.hardware.neuron.blocking.estimate import Estimator, Work
 from tilewright.hardware.neuron.blocking.schedule import (
     Blocking,
@@ -25,6 +25,8 @@ class MxProduct(Product):
 
     tiles: tuple[int, int, int] | None = None
     """M, N and K of one matmul, as the library's kernel gives them."""
+    parks_sums: bool = False
+    """Whether the sums go to HBM and back between blocks of K."""
 
     @cached_property
     def tile_m(self) -> int:
@@ -44,9 +46,9 @@ class MxProduct(Product):
 
 
 class MxEstimator(Estimator):
-    def __init__(self, product: Product, holds_stationary: bool, loading: Loading) -> None:
+    def __init__(self, product: MxProduct, holds_stationary: bool, loading: Loading) -> None:
         super().__init__(product, holds_stationary, loading)
-        self._is_traced = isinstance(product, MxProduct) and product.tiles is not None
+        self._is_traced, self._parks_sums = product.tiles is not None, product.parks_sums
         lanes = Product(
             product.generation, product.tile_k, product.stationary, product.moving, product.output
         )
@@ -54,7 +56,7 @@ class MxEstimator(Estimator):
         """Each lane of an unswizzled tile is loaded as a dense product's tile is."""
 
     def _operand_bytes(self, operand: Operand, width: int, depth: int, buffers: int) -> int:
-        tile_k, width = self._product.tile_k, width + width % 2
+        tile_k, width = self._product.tile_k, even(width)
         kept = buffers * ceil_divide(depth, tile_k) * width * (MX_LANES + E8M0.size)
         if operand.tile_type in MX_FORMATS:
             return kept
@@ -64,6 +66,16 @@ class MxEstimator(Estimator):
         # A trace has the first and last block of K outside the loop, with tiles of their own.
         is_peeled = self._is_traced and blocking.k < self._product.k
         return not is_peeled and super()._has_spare(blocking)
+
+    def _strip_work(
+        self, held: int, width: int, depth: int, is_last: bool, has_partials: bool
+    ) -> Work:
+        work = super()._strip_work(held, width, depth, is_last, has_partials)
+        if self._parks_sums and has_partials and not is_last:
+            m, n = self._by_role(held, width)
+            for count, rows in pieces(m, self._product.tile_m):
+                work = work.plus(self._transfer(Matrix(F32, n, 1), rows, n), 2 * count)
+        return work
 
     def _load_work(self, operand: Operand, width: int, depth: int) -> Work:
         work = Work()

@@ -127,8 +127,10 @@ class _Search:
     ) -> None:
         self._product, self._is_transposed = product, is_transposed
         self._holds_stationary, self._loading = holds_stationary, loading
-        kind = MxEstimator if isinstance(product, MxProduct) else Estimator
-        self._estimator = kind(product, holds_stationary, loading)
+        if isinstance(product, MxProduct):
+            self._estimator = MxEstimator(product, holds_stationary, loading)
+        else:
+            self._estimator = Estimator(product, holds_stationary, loading)
         self.room, self.least_bytes = self._estimator.room, inf
         self.least_ns = self._estimator.least_ns()
         sides = [(product.m, product.tile_m, fixed.m), (product.n, product.tile_n, fixed.n)]

@@ -6,7 +6,7 @@ from math import gcd
 from tilewright.hardware.neuron.costs import Cost, compute_cost, dma_cost
 from tilewright.hardware.neuron.instructions import DmaCopy, Engine
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul
-from tilewright.hardware.neuron.movement import DmaGather, DmaScatter, IndirectDma
+from tilewright.hardware.neuron.movement import DmaGather, DmaScatter, DmaTranspose, IndirectDma
 from tilewright.hardware.neuron.pe_steps import ArrayLoad
 from tilewright.hardware.neuron.speeds import DMA_ENGINES, PARTITIONS_PER_DMA_ENGINE, SPEEDS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
@@ -82,7 +82,9 @@ def usage_of(work: Work) -> Usage:
 def _dma_usage(work: Work, dma: DmaCopy) -> Usage:
     dst, src = sides = work.operands[:2]
     elements, size = dma.moved_elements, max(side.element_size for side in sides)
-    run = gcd(_run(dst, isinstance(dma, DmaScatter)), _run(src, isinstance(dma, DmaGather)))
+    runs = _run(dst, isinstance(dma, DmaScatter)), _run(src, isinstance(dma, DmaGather))
+    # A transpose's two sides run along different axes, so neither cuts the other's runs.
+    run = min(runs) if isinstance(dma, DmaTranspose) else gcd(*runs)
     # Between tensors in HBM, the runs are dealt out to all the engines.
     first, partitions = 0, min(PARTITIONS, elements // run * PARTITIONS_PER_DMA_ENGINE)
     if tiles := [side for side in sides if side.home.memory.is_on_chip]:

@@ -14,11 +14,10 @@ from tilewright.dialects.architecture import architecture_of, default_to_mx
 from tilewright.dialects.neuron.kinds import MatmulKind
 from tilewright.interpreter.profile import Table, format_bytes, format_time
 from tilewright.passes.gemm.raising import RaiseGemm
-from tilewright.passes.linalg.precision import Precision
+from tilewright.passes.linalg.precision import OPERANDS_CHANGED, Precision
 from tilewright.passes.neuron.pipelines import LowerToBir
 from tilewright.support.diagnostics import (
     Diagnostic,
-    Severity,
     TilewrightError,
     emit,
     handling,
@@ -101,9 +100,7 @@ def _lowered(
             apply_pass(context, copy, step)
     for found in diagnostics:
         # Rounding is what was asked for.
-        if found not in told and not (
-            found.severity is Severity.REMARK and "are rounded" in found.message
-        ):
+        if found not in told and not found.message.startswith(OPERANDS_CHANGED):
             told.add(found)
             emit(found)
     before, after = (sum(isinstance(op, MatmulKind) for op in m.walk()) for m in (module, copy))

@@ -25,7 +25,7 @@ from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel, erase_kernel
 from tilewright.passes.linalg.mx import MxProductWriter
 from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
-from tilewright.passes.linalg.precision import MXFP8, Precision, holds
+from tilewright.passes.linalg.precision import MXFP8, OPERANDS_CHANGED, Precision, holds
 from tilewright.passes.linalg.products import ProductWriter, deepen_psum
 from tilewright.passes.linalg.staging import stage_in_f32
 from tilewright.passes.linalg.transfers import Hbm
@@ -98,7 +98,7 @@ def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
         change = f"rounded from {' and '.join(wider)} to {title}"
     else:
         return
-    _remark(kernel.factors.op, f"this product's operands are {change}")
+    _remark(kernel.factors.op, f"{OPERANDS_CHANGED} {change}")
 
 
 def _describe(schedule: Schedule) -> str:

@@ -22,6 +22,9 @@ Precision: TypeAlias = Literal["keep", "f32", "tf32", "bf16", "fp8", "mxfp8"]
 MXFP8 = E4M3
 """What `operands=mxfp8` quantises to, by way of bf16."""
 
+OPERANDS_CHANGED = "this product's operands are"
+"""How the remark about a conversion begins."""
+
 _NAMED = {"f32": F32, "tf32": TF32, "bf16": BF16, "mxfp8": MXFP8.packed}
 _HOLDS = {
     F32: (TF32, BF16, F16, *FP8_TYPES),

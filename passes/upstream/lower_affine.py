@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.analysis.control import Bound
+from tilewright.dialects.cores import is_launch
 from tilewright.dialects.upstream.affine.arithmetic import MaxOp
 from tilewright.support.locations import op_error
 
@@ -44,8 +45,8 @@ _PREDICATES = {"==": "eq", ">=": "sge", "<=": "sle"}
 class LowerAffine(ModulePass):
     """Lowers affine loops, branches, accesses and maps to `scf`, `memref` and `arith`.
 
-    It leaves `prefetch`, `linearize_index` and `delinearize_index`, and declines an
-    `affine.parallel` with reductions.
+    It leaves `prefetch`, `linearize_index`, `delinearize_index` and a launch's loop over its cores,
+    and declines an `affine.parallel` with reductions.
 
     ```text
     affine.for %i = 0 to %n { affine.load %a[%i mod 8] }
@@ -60,6 +61,9 @@ class LowerAffine(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for old in [child for child in op.walk() if child.name.startswith("affine.")]:
+            owner = old.parent_op() if isinstance(old, affine.YieldOp) else old
+            if owner is not None and is_launch(owner):
+                continue
             if (results := _Lowering(old).lower()) is not None:
                 Rewriter.replace_op(old, [], results)
 

@@ -35,7 +35,7 @@ def numbered(x, is_alike):
     return y
 
 
-@pytest.mark.parametrize("pipeline", ["", "lower-to-pe"])
+@pytest.mark.parametrize("pipeline", ["lower-affine", "lower-to-pe"])
 @pytest.mark.parametrize("is_alike", [True, False])
 def test_each_core_has_its_own_sbuf_and_timeline(pipeline, is_alike):
     x, program = normal(8, 80_000), tilewright.compile(numbered[2], pipeline)

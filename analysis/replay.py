@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from xdsl.dialects import affine, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -46,6 +47,10 @@ class _Node:
     op: Operation
     region: Region | None = None
     children: list["_Node"] = field(default_factory=list["_Node"])
+
+    @cached_property
+    def loop(self) -> Loop | None:
+        return Loop.of(self.op)
 
 
 class Replay:
@@ -133,7 +138,7 @@ class Replay:
             self._steps += 1
             if self._steps > MAX_REPLAY_STEPS:
                 raise UnknownError(f"it takes over {MAX_REPLAY_STEPS:,} steps to follow the loops")
-            op, loop = node.op, Loop.of(node.op)
+            op, loop = node.op, node.loop
             if node.region is None:
                 yield Execution(op, values, trips)
             elif loop and self._is_replayed(loop):

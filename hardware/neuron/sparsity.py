@@ -84,7 +84,8 @@ def sparse_product(stationary: Array, words: Array, moving: Array) -> Array:
     rows = selected_rows(tags, ratio)
     fed = moving.reshape(PE_ROWS * ratio, free)
     product = expand(stationary, rows, ratio).T @ fed
-    if np.isfinite(product).all():
+    # An operand that is not finite spoils a whole row or column, so one of each tells.
+    if np.isfinite(product[0]).all() and np.isfinite(product[:, 0]).all():
         return product
     # The dense product lets 0 * Inf spread from elements that no tag picks.
     return np.stack([stationary[:, m] @ fed[rows[:, m]] for m in range(stationary.shape[1])])

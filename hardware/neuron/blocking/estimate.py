@@ -83,6 +83,8 @@ class Estimator:
         self._generation = product.generation
         self.room = capacity(Memory.SBUF, product.generation)
         self._load, self._strip = cache(self._load_work), cache(self._strip_work)
+        self._tile_bytes, self._moved = cache(self._count_tile_bytes), cache(self._transfer)
+        self._matmul_ns, self._vector_ns = cache(self._time_matmul), cache(self._time_vector)
 
     def _by_role(self, stationary: _Item, moving: _Item) -> tuple[_Item, _Item]:
         """The held one's and the streamed one's. Applied twice, it gives back what it was given."""
@@ -90,15 +92,20 @@ class Estimator:
 
     def sbuf_bytes(self, blocking: Blocking, held_buffers: int = 1) -> int:
         """In a partition, with two buffers for whatever is streamed."""
-        product, held = self._product, self._by_role(blocking.m, blocking.n)[0]
-        columns = self._by_role(held, blocking.strip)[1]
+        m, n, k, strip, _, _ = blocking
+        total = self._tile_bytes(m if self._holds_stationary else n, k, strip, held_buffers)
+        if k < self._product.k:
+            total += ceil_divide(m, self._product.tile_m) * n * F32.size
+        return total
+
+    def _count_tile_bytes(self, held: int, k: int, strip: int, held_buffers: int) -> int:
+        """All but the partial sums."""
+        product, columns = self._product, self._by_role(held, strip)[1]
         total = 2 * max(product.finishing_steps - 1, 0) * product.tile_n * F32.size
-        total += self._operand_bytes(self._held, held, blocking.k, held_buffers)
-        total += self._operand_bytes(self._streamed, blocking.strip, blocking.k, 2)
+        total += self._operand_bytes(self._held, held, k, held_buffers)
+        total += self._operand_bytes(self._streamed, strip, k, 2)
         for matrix in (product.output, *product.extras):
             total += 2 * (columns * matrix.element_type.size if matrix.column_step else F32.size)
-        if blocking.k < product.k:
-            total += ceil_divide(blocking.m, product.tile_m) * blocking.n * F32.size
         return total
 
     def _operand_bytes(self, operand: Operand, width: int, depth: int, buffers: int) -> int:
@@ -150,24 +157,25 @@ class Estimator:
         has_partials: bool,
         has_spare: bool,
     ) -> _Phase:
-        work = load = self._load(self._held, held, depth)
-        for count, width in strips:
-            work = work.plus(self._strip(held, width, depth, is_last, has_partials), count)
         count, width = strips[0]
+        load = self._load(self._held, held, depth)
         strip = self._strip(held, width, depth, is_last, has_partials)
+        work, computing = load.plus(strip, count), strip.compute
+        for times, rest in strips[1:]:
+            work = work.plus(self._strip(held, rest, depth, is_last, has_partials), times)
         buffers, arrival = _buffers(strip.dma), self._load(self._streamed, width, depth).dma
         # Loads start in order, so the first strip waits behind the held block.
         wait = DMA_START_UP_NS + load.dma + arrival
-        hidden = min(wait, min(buffers, count) * strip.compute) if has_spare else 0
+        hidden = min(wait, min(buffers, count) * computing) if has_spare else 0
         if self._held.needs_transpose and not is_transposed_by_dma(self._held, self._loading):
             # Its loads keep pace with its transposes, which the Tensor engine's time includes.
             wait, hidden = DMA_START_UP_NS + arrival, 0
         ragged = (DMA_START_UP_NS + arrival) * (len(strips) - 1)
         # A strip's buffer is taken from when its load is issued until its last use.
-        turns = count * (DMA_START_UP_NS + strip.dma + strip.compute) / buffers
+        turns = count * (DMA_START_UP_NS + strip.dma + computing) / buffers
         busy = max(work.compute + wait - hidden + ragged, turns)
-        moving = work.dma + (0 if has_spare else DMA_START_UP_NS + strip.compute) + ragged
-        start = hidden if busy > moving else DMA_START_UP_NS + strip.compute
+        moving = work.dma + (0 if has_spare else DMA_START_UP_NS + computing) + ragged
+        start = hidden if busy > moving else DMA_START_UP_NS + computing
         return _Phase(max(busy, moving), start, work.hbm_bytes)
 
     def _drain(self, blocking: Blocking) -> float:
@@ -175,7 +183,7 @@ class Estimator:
         columns = self._by_role(self._by_role(blocking.m, blocking.n)[0], blocking.strip)[1]
         return (
             DMA_START_UP_NS
-            + self._transfer(self._product.output, self._product.tile_m, columns).dma
+            + self._moved(self._product.output, self._product.tile_m, columns).dma
         )
 
     def _strip_work(
@@ -195,7 +203,7 @@ class Estimator:
             for matrix in (product.output, *product.extras) if is_last else ():
                 if matrix.row_step:
                     work = work.plus(
-                        self._transfer(matrix, rows, n if matrix.column_step else 1), row_count
+                        self._moved(matrix, rows, n if matrix.column_step else 1), row_count
                     )
         return work
 
@@ -251,10 +259,10 @@ class Estimator:
         cost = dma_cost(partitions, elements * size, min(run, elements) * size, self._generation)
         return Work(cost.execute, hbm_bytes=partitions * elements * stored)
 
-    def _matmul_ns(self, m: int, n: int, element_type: ElementType) -> float:
+    def _time_matmul(self, m: int, n: int, element_type: ElementType) -> float:
         return matmul_cost(m, n, element_type, self._generation).execute
 
-    def _vector_ns(self, cycles: float) -> float:
+    def _time_vector(self, cycles: float) -> float:
         return engine_cost(Engine.VECTOR, max(cycles, _LEAST_CYCLES), self._generation).execute
 
 

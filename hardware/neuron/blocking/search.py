@@ -190,7 +190,8 @@ class _Search:
         def needed(buffers: int, block: int) -> int:
             return self._estimator.sbuf_bytes(blocking(block), buffers)
 
-        counts = {bisect_right(self._blocks, self.room, key=partial(needed, n)) for n in (1, 2)}
-        if counts == {0}:
+        most = bisect_right(self._blocks, self.room, key=partial(needed, 1))
+        counts = {most, bisect_right(self._blocks, self.room, hi=most, key=partial(needed, 2))}
+        if not most:
             self.least_bytes = min(self.least_bytes, needed(1, self._blocks[0]))
         return (blocking(self._blocks[count - 1]) for count in sorted(counts) if count)

@@ -19,7 +19,7 @@ run: $(VENV)/.core
 
 test: $(VENV)/.test
 	$(BIN)/lit --verbose --succinct test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -45,8 +45,9 @@ plugin:
 docs: $(VENV)/.core
 	$(BIN)/python docs/generate_reference.py
 
+## All the benchmarks, or some: make bench NAMES="dense_matmul lowering".
 bench: $(VENV)/.test
-	$(BIN)/python test/bench/run.py
+	$(BIN)/python test/bench/run.py $(NAMES)
 
 clean:
 	rm -rf $(VENV) build

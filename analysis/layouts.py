@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     StridedLayoutAttr,
 )
 from xdsl.dialects.utils import get_dynamic_index_list
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineDimExpr
 from xdsl.utils.hints import isa
 
@@ -123,6 +123,13 @@ def array_layout(value: SSAValue, index_of: IndexOf) -> Layout:
     return _mapped(plain, layout) if isinstance(layout, AffineMapAttr) else plain
 
 
+def declared_strides(declared: MemRefType, shape: Sequence[int]) -> tuple[int, list[int | None]]:
+    """The offset and the strides that a type gives an array of this shape. None is left open."""
+    sized = MemRefType(declared.element_type, shape, declared.layout)
+    layout = array_layout(Block(arg_types=[sized]).args[0], Polynomial.of)
+    return layout.offset.constant or 0, [stride.constant for stride in layout.strides]
+
+
 def _row_major(sizes: Sequence[Polynomial], last: Polynomial = ONE) -> tuple[Polynomial, ...]:
     strides = [last]
     for size in sizes[:0:-1]:
@@ -131,21 +138,34 @@ def _row_major(sizes: Sequence[Polynomial], last: Polynomial = ONE) -> tuple[Pol
 
 
 def _mapped(plain: Layout, layout: AffineMapAttr) -> Layout:
-    """Older MLIR spells a strided layout as a map to one result."""
+    """A permutation of the dimensions, or older MLIR's strided layout: a map to one result."""
     found, rank = layout.data, len(plain.sizes)
-    if found.results == tuple(AffineDimExpr(d) for d in range(rank)):
-        return plain
+    order = [result.position for result in found.results if isinstance(result, AffineDimExpr)]
+    if len(found.results) == rank and sorted(order) == list(range(rank)):
+        steps = _row_major([plain.sizes[dimension] for dimension in order])
+        return replace(plain, strides=tuple(steps[order.index(d)] for d in range(rank)))
     is_linear = all(
         part.kind in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
         for result in found.results
         for part in result.dfs()
         if isinstance(part, AffineBinaryOpExpr)
     )
-    if len(found.results) != 1 or found.num_symbols or not is_linear:
+    if len(found.results) != 1 or not is_linear:
         return replace(plain, is_strided=False)
-    offset, *ends = (found.eval([int(d == e) for e in range(rank)], [])[0] for d in range(-1, rank))
-    strides = tuple(Polynomial.of(end - offset) for end in ends)
-    return replace(plain, offset=Polynomial.of(offset), strides=strides)
+
+    def offset_and_strides(symbols: Sequence[int]) -> list[int]:
+        points = ([int(d == e) for e in range(rank)] for d in range(-1, rank))
+        offset, *ends = (found.eval(point, symbols)[0] for point in points)
+        return [offset, *(end - offset for end in ends)]
+
+    value, count = plain.array.value, found.num_symbols
+    unknown = [Measure("offset", value), *(Measure("stride", value, d) for d in range(rank))]
+    trials = (offset_and_strides(range(start, start * (count + 1), start)) for start in (2, 3))
+    offset, *strides = (
+        Polynomial.of(a if a == b else measure)
+        for a, b, measure in zip(*trials, unknown, strict=True)
+    )
+    return replace(plain, offset=offset, strides=tuple(strides))
 
 
 def mixed_list(

@@ -14,6 +14,8 @@ from typing import Any, Literal, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from tilewright.support.value_names import written_name
+
 _PROOF_DEPTH = 6
 
 
@@ -76,8 +78,8 @@ _UNIT: Monomial = frozenset()
 
 
 def value_name(value: SSAValue) -> str:
-    if value.name_hint:
-        return f"%{value.name_hint}"
+    if name := written_name(value):
+        return f"%{name}"
     owner = value.owner
     return f"<{owner.name}>" if isinstance(owner, Operation) else "<argument>"
 

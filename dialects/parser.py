@@ -1,11 +1,13 @@
 """Reads MLIR text, keeping where each op stood and saying what to do about unknown ones."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from tilewright.dialects.unknown_ops import (
@@ -19,6 +21,7 @@ from tilewright.support.diagnostics import TilewrightError, note
 from tilewright.support.limits import MAX_NESTING
 from tilewright.support.locations import location_attribute, location_of
 from tilewright.support.sources import Source
+from tilewright.support.value_names import record_names
 
 _ALIAS_TOKENS = (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT)
 
@@ -105,6 +108,10 @@ class _LocatingParser(UpstreamParser):
             at = self._source.location(start)
             op.location = FileLineColLoc(self._file, IntAttr(at.line), IntAttr(at.column))
         return op
+
+    def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
+        super()._register_ssa_definition(name, values, span)
+        record_names(name, values)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         is_generic = self._current_token.kind is MLIRTokenKind.L_PAREN and self._is_quoted()

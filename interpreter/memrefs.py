@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
 from xdsl.dialects.utils import get_dynamic_index_list
 
 from tilewright.analysis.accesses import check_whole_tensor, range_name
@@ -23,7 +23,7 @@ from tilewright.dialects.neuron.properties import expression
 from tilewright.dialects.placement import places_of
 from tilewright.hardware.strides import Pair, check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
-from tilewright.interpreter.host.views import bounds_fault
+from tilewright.interpreter.host.views import allocate_with_layout, bounds_fault
 from tilewright.interpreter.memory import View
 from tilewright.support.diagnostics import TilewrightError
 
@@ -39,13 +39,16 @@ def compile_alloc(op: memref.AllocOp | memref.AllocaOp, compiler: Compiler) -> S
     sizes = compiler.getters(
         get_dynamic_index_list(tensor.get_shape(), op.dynamic_sizes, DYNAMIC_INDEX)
     )
-    places = places_of(op.memref) or (None,)
+    places, has_layout = places_of(op.memref) or (None,), not isinstance(tensor.layout, NoneAttr)
 
     def step(frame: Frame) -> None:
         shape, turns = tuple(size(frame) for size in sizes), frame.machine.cores[0].state(_Turns)
         place = places[turns[result] % len(places)]
         turns[result] += 1
-        frame[result] = frame.core.allocate(name, memory, element_type, shape, place=place)
+        laid_out = allocate_with_layout(frame.core, name, tensor, shape) if has_layout else None
+        frame[result] = laid_out or frame.core.allocate(
+            name, memory, element_type, shape, place=place
+        )
 
     return step
 

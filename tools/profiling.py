@@ -54,8 +54,8 @@ def _remaining_passes(module: ModuleOp) -> Sequence[ModulePass]:
     if dialects & {"xdna", "sparsecore"}:
         return ()
     if architecture not in GENERATIONS:
-        name = "lower-to-xdna" if architecture == XDNA else "convert-gather-to-sparsecore"
-        return list(expand([PASSES[name]()()]))
+        # On a TPU, loops are timed as they are, on the TensorCore.
+        return list(expand([PASSES["lower-to-xdna"]()()])) if architecture == XDNA else ()
     pipeline = LowerToBir(sparse_weights="any-float")
     if dialects & {"nki", "penguin"}:
         return pipeline.kernel_stages()

@@ -191,10 +191,9 @@ class Builder:
         block = self._anchor.parent
         is_moot = (
             isinstance(op, STORES)
-            and op is not self._store
             and block is not None
             and block.is_ancestor(op)
-            and self._start_of(op) < self._function.effects.span(self._anchor).stop
+            and self._start_of(op) < self._start_of(self._store)
             and self._is_output(op)
         )
         if is_moot and op not in self._moot:

@@ -124,8 +124,9 @@ def _check_subscripts(shape: Shape) -> None:
         element, op = shape.sweep.elements[slot], shape.op(slot)
         shown = shape.function.indices.element(op)
         for value in shape.varying_in(element.address):
-            is_gather = bool(shape.function.loads_behind(value))
-            how = "is read from memory" if is_gather else "is no function of the loop variables"
+            loaded = (load.results[0] for load in shape.function.loads_behind(value))
+            is_gather = any(map(shape.function.flow.sources, loaded))
+            how = "is read from memory" if is_gather else "is not known to be linear"
             detail = f"in {shown}, the index {value_name(value)} {how}"
             raise Rejection(Reason.INDEX_NOT_AFFINE, detail, op, is_gather)
         if not element.address.is_linear_in(shape.sweep.axes):

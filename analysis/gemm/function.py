@@ -1,13 +1,14 @@
 """The analyses of one function that the recogniser's parts share."""
 
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.control import ancestors
-from tilewright.analysis.effects import Effects
-from tilewright.analysis.gemm.dataflow import Dataflow, Value
+from tilewright.analysis.effects import Effects, is_pure
+from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Dataflow, Value
 from tilewright.analysis.gemm.sums import Sums
 from tilewright.analysis.symbolic import LOADS, IndexAnalysis
 
@@ -39,11 +40,27 @@ class Function:
                 seen.update(new)
         return found
 
+    def effects_of(self, values: Iterable[Value]) -> Iterator[Operation]:
+        """The stores, calls, loops and branches that some values flow to, nearest first."""
+        pending = list(values)
+        seen = set(pending)
+        for value in pending:
+            for user in self.flow.users(value):
+                if isinstance(user, Carried):
+                    results = [user.result, *filter(None, [user.inside])]
+                elif is_pure(user) or isinstance(user, LOADS):
+                    results = list[Value](user.results)
+                else:
+                    yield user
+                    continue
+                pending += (new := [result for result in results if result not in seen])
+                seen.update(new)
+
     def old_values(self, store: Operation) -> list[Operation]:
-        """The loads of a store's own element that its value is computed from."""
-        element = self.indices.element(store)
-        return [
-            load
-            for load in self.loads_behind(self.flow.operands(store)[0], store.parent_op())
-            if self.indices.element(load).is_at(element)
-        ]
+        """The loads of a store's own element that decide its value, or whether it happens."""
+        element, values = self.indices.element(store), self.flow.operands(store)[:1]
+        scope = store.parent_op()
+        while isinstance(scope, BRANCHES):
+            values, scope = [*values, *self.flow.operands(scope)], scope.parent_op()
+        loads = (load for value in values for load in self.loads_behind(value, scope))
+        return [load for load in loads if self.indices.element(load).is_at(element)]

@@ -33,8 +33,11 @@ def interferences(shape: Shape) -> Iterator[Rejection]:
             detail = f"{op.name} also writes {shown} inside the nest"
             yield Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, op)
         elif not isinstance(op, LOADS) or function.flow.users(op.results[0]):
-            detail = f"{op.name} reads {output} before the nest has finished it"
+            detail = f"{op.name} also reads {output} inside the nest"
             yield Rejection(Reason.ACCUMULATOR_ESCAPES, detail, op)
+    if (user := _other_use(function, statement)) is not None:
+        detail = f"{user.name} also uses what the nest reads of {output}"
+        yield Rejection(Reason.ACCUMULATOR_ESCAPES, detail, user)
     for slot, element in enumerate(statement.sweep.elements):
         maker = element.array.value.owner
         is_global = isinstance(element.array.identity, str)
@@ -44,6 +47,13 @@ def interferences(shape: Shape) -> Iterator[Rejection]:
     for effect in effects.unknown(span):
         detail = f"{effect.op.name}, inside the nest, may do anything"
         yield Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, effect.op)
+
+
+def _other_use(function: Function, statement: Statement) -> Operation | None:
+    """An effect, besides the statement's stores, of what it reads from its own output."""
+    stores = set(statement.stores)
+    reads = [load.results[0] for load in statement.loads[0]]
+    return next((op for op in function.effects_of(reads) if op not in stores), None)
 
 
 def _window(function: Function, statement: Statement, slot: int) -> range:

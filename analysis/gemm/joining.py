@@ -159,7 +159,7 @@ def _pair(first: Sweep, second: Sweep, origin: Operation) -> tuple[Sweep, Axis] 
     atoms = (atom for distance in distances for atom in distance[0].atoms)
     if _differing_axes(first, second) or any(isinstance(atom, Variable) for atom in atoms):
         return None
-    axis = Axis("copy", origin, ZERO, (), ONE, copies=2)
+    axis = Axis("<unrolled>", origin, ZERO, (), ONE, copies=2)
     elements: list[Element] = []
     for a, b, distance in zip(first.elements, second.elements, distances, strict=True):
         address, *moved = (

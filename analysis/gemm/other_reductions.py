@@ -12,13 +12,15 @@ from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.reading import Reader
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.polynomials import value_name
-from tilewright.analysis.symbolic import LOADS, STORES
+from tilewright.analysis.symbolic import LOADS, STORES, Element
 
 
 class Missed(NamedTuple):
     loop: Operation
     accumulator: str
     rejection: Rejection
+    element: Element | None = None
+    """Where in memory it sums, if it does."""
 
 
 def other_reductions(reader: Reader) -> Iterator[Missed]:
@@ -68,7 +70,7 @@ def _explain_carried(function: Function, chain: list[Carried]) -> Missed:
     for user in (user for value in partial for user in function.flow.users(value)):
         if isinstance(user, Operation) and user not in steps:
             return Missed(loop, first.name, explain_escape(function, user, False, product.loops))
-    end = _destination(function, first.result)
+    end = next(function.effects_of([first.result]), None)
     if isinstance(end, STORES):
         detail = f"{function.indices.element(end)} is given more than a function of this one sum"
         return Missed(loop, first.name, Rejection(Reason.UNSUPPORTED_EPILOGUE, detail, end))
@@ -78,23 +80,6 @@ def _explain_carried(function: Function, chain: list[Carried]) -> Missed:
     return Missed(loop, first.name, rejection)
 
 
-def _destination(function: Function, value: Value) -> Operation | None:
-    """The first op with an effect that a value flows to."""
-    pending, seen = [value], {value}
-    for current in pending:
-        for user in function.flow.users(current):
-            if isinstance(user, Carried):
-                is_passed_on = function.flow.is_reduction(user) and user.initial is not current
-                if is_passed_on and isinstance(function.sums.body(user), Rejection):
-                    return user.op
-                results = [user.result]
-            elif not (results := list[Value](user.results)) or user.regions:
-                return user
-            pending += (new := [result for result in results if result not in seen])
-            seen.update(new)
-    return None
-
-
 def _explain_store(function: Function, store: Operation) -> Missed | None:
     """An update in memory that some loop repeats on one element, with new data each time."""
     flow, indices = function.flow, function.indices
@@ -102,6 +87,7 @@ def _explain_store(function: Function, store: Operation) -> Missed | None:
     if not flow.sources(value) or not (olds := function.old_values(store)):
         return None
     element = indices.element(store)
+    name = str(element.array)
     repeating = flow.sources(value).difference(*map(flow.sources, place))
     owners = {source.owner.parent_op() for source in repeating if isinstance(source.owner, Block)}
     loops = [op for op in function.around(store) if op.regions and not isinstance(op, BRANCHES)]
@@ -112,11 +98,11 @@ def _explain_store(function: Function, store: Operation) -> Missed | None:
             return None
         detail = f"it adds to {element}, whose index is read from memory"
         rejection = Rejection(Reason.INDEX_NOT_AFFINE, detail, store, is_gather=True)
-        return Missed(loops[0], str(element.array), rejection)
+        return Missed(loops[0], name, rejection, element)
 
     if not any(map(loop.is_ancestor, olds)):
         detail = f"{element} is read before the loop, so each iteration overwrites the last"
-        return Missed(loop, str(element.array), Rejection(Reason.NOT_A_PRODUCT, detail, olds[0]))
+        return Missed(loop, name, Rejection(Reason.NOT_A_PRODUCT, detail, olds[0]), element)
 
     def is_old(factor: Value) -> bool:
         found = function.sums.load_of(factor)
@@ -125,9 +111,9 @@ def _explain_store(function: Function, store: Operation) -> Missed | None:
     try:
         function.sums.only_product(function.sums.expand(value), value, is_old, True, store)
     except Rejection as rejection:
-        return Missed(loop, str(element.array), rejection)
+        return Missed(loop, name, rejection, element)
     detail = f"the update of {element} goes through a cast or a second sum"
-    return Missed(loop, str(element.array), Rejection(Reason.NOT_A_PRODUCT, detail, store))
+    return Missed(loop, name, Rejection(Reason.NOT_A_PRODUCT, detail, store), element)
 
 
 def _explain_while(function: Function, op: scf.WhileOp) -> Iterator[Missed]:

@@ -1,8 +1,8 @@
 """Whether two points of a nest reach the same element of a matrix."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise, permutations
 
 from xdsl.ir import Operation
 
@@ -25,16 +25,16 @@ def check_overlap(
     """Rejects an access whose rows overlap. Symbolic strides are trusted."""
     strides = {d: _magnitude(element.address.coefficient(d.axis)) for d in dimensions}
     moving = [dimension for dimension in dimensions if dimension.size not in (0, 1)]
-    for first in moving:
-        for second in moving:
-            if first is second:
-                continue
-            narrow, wide = strides[first], strides[second]
-            if narrow == wide:
-                detail = f"in {shown}, {first.axis} and {second.axis} have the same stride"
-                raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
-            if narrow == ONE and not wide.constant and is_nonnegative(first.extent - 1 - wide):
-                raise _too_close(shown, second, wide, first, op)
+    for inner, outer in permutations(moving, 2):
+        narrow, wide = strides[inner], strides[outer]
+        if narrow == wide:
+            detail = f"in {shown}, {inner.axis} and {outer.axis} have the same stride"
+            raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
+        if _share_a_window(element, inner, outer) or _is_oblique(narrow, wide, inner.extent):
+            detail = f"{shown} is a sliding window, as in a convolution"
+            raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
+        if wide.constant is None and _overruns(narrow, inner.extent, wide):
+            raise _too_close(shown, outer, wide, inner, op)
     # Strides that are multiples of one product of symbols can be put in order.
     families = defaultdict[object, list[Dimension]](list)
     for dimension in moving:
@@ -43,17 +43,13 @@ def check_overlap(
     for family in families.values():
         family.sort(key=lambda dimension: max(map(abs, strides[dimension].terms.values())))
         unit, reach, bounded_reach = strides[family[0]], ZERO, ZERO
-        for inner, outer in itertools.pairwise(family):
+        for inner, outer in pairwise(family):
             scale = max(map(abs, unit.terms.values()))
             step, stride = (max(map(abs, strides[d].terms.values())) for d in (inner, outer))
             reach += (inner.extent - 1) * step
             bounded_reach += (_bounded(inner, element, sizes) - 1) * step
             if is_nonnegative(-bounded_reach + stride - 1):
                 continue
-            if not all(s.is_linear_in([inner.axis]) for s in element.subscripts or ()):
-                # The inner axis has joined two dimensions, and the outer moves along one of them.
-                detail = f"{shown} is a sliding window along {outer.axis}, as in a convolution"
-                raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
             if is_nonnegative(reach - stride) or stride < _LIKELY_ROW * scale:
                 raise _too_close(shown, outer, strides[outer], inner, op)
             detail = (
@@ -62,6 +58,35 @@ def check_overlap(
             )
             caveats.append(Caveat(Reason.CONSTANT_LEADING_DIMENSION, detail, element.array))
     return caveats
+
+
+def _share_a_window(element: Element, inner: Dimension, outer: Dimension) -> bool:
+    """Whether two axes move along one subscript, and are not known to keep clear of each other.
+
+    The last subscript is left to the strides, since it may be a linearised matrix.
+    """
+    axes = (inner.axis, outer.axis)
+    for subscript in (element.subscripts or ())[:-1]:
+        if all(axis in subscript.atoms for axis in axes):
+            a, b = (_magnitude(subscript.coefficient(axis)) for axis in axes)
+            gaps = (b - a * (inner.extent - 1), a - b * (outer.extent - 1))
+            if not (subscript.is_linear_in(axes) and any(is_nonnegative(g - 1) for g in gaps)):
+                return True
+    return False
+
+
+def _is_oblique(narrow: Polynomial, wide: Polynomial, extent: Polynomial) -> bool:
+    """As `ld + 1` is beside `ld`: the two have a symbol in common, yet neither spans the other."""
+    shared = any(monomial in narrow.terms for monomial in wide.terms if monomial)
+    is_apart = is_nonnegative(wide - narrow * extent, of_sizes=True)
+    return shared and narrow.terms.keys() < wide.terms.keys() and not is_apart
+
+
+def _overruns(narrow: Polynomial, extent: Polynomial, wide: Polynomial) -> bool:
+    ratio = wide.over(extent) if extent.constant is None else None
+    return (narrow == ONE and is_nonnegative(extent - 1 - wide)) or (
+        ratio is not None and bool(ratio.constant) and is_nonnegative(narrow - ratio - 1)
+    )
 
 
 def _magnitude(stride: Polynomial) -> Polynomial:

@@ -22,35 +22,35 @@ from tilewright.analysis.symbolic import is_kernel
 def analyze_function(op: Operation) -> list[Finding]:
     function = Function(op)
     reader = Reader(function)
-    findings = [f for s in grow(reader, op) for f in _findings(function, s)]
-    findings += (_near_miss(function, missed) for missed in other_reductions(reader))
-    distinct: dict[object, Finding] = {}
-    for finding in findings:
+    found = [f for statement in grow(reader, op) for f in _findings(function, statement)]
+    findings: list[Finding] = [f for f in found if isinstance(f, Gemm)]
+    distinct: dict[object, Missed] = {}
+    for missed in (*(f for f in found if isinstance(f, Missed)), *other_reductions(reader)):
         # Unrolled copies that could not be joined would each say the same.
-        key = id(finding) if isinstance(finding, Gemm) else (finding.loop, finding.accumulator)
-        distinct.setdefault(key, finding)
+        distinct.setdefault((missed.loop, missed.accumulator, missed.element), missed)
+    findings += (_near_miss(function, missed) for missed in distinct.values())
     position = function.effects.position
 
     def order(finding: Finding) -> tuple[int, int]:
         op = finding.stores[0] if isinstance(finding, Gemm) else finding.culprit
         return position(finding.loop), position(op)
 
-    return sorted(distinct.values(), key=order)
+    return sorted(findings, key=order)
 
 
 def _near_miss(function: Function, missed: Missed) -> NearMiss:
-    loop, accumulator, why = missed
+    loop, accumulator, why, _ = missed
     return NearMiss(
         function.name, loop, accumulator, why.reason, why.detail, why.culprit, why.is_gather
     )
 
 
-def _findings(function: Function, statement: Statement) -> Sequence[Finding]:
+def _findings(function: Function, statement: Statement) -> Sequence[Gemm | Missed]:
     """Takes the largest nest that is a GEMM, if the rest only repeats or surrounds it."""
     if statement.summation is None:
         return []
     op = statement.around and statement.around.parent_op()
-    inner: Sequence[Finding] | None = None
+    inner: Sequence[Gemm | Missed] | None = None
     if op is not None and not _indexes(function, statement, op):
         inner = [found for part in statement.parts for found in _findings(function, part)]
         is_counted = function.indices.variables(op) or is_kernel(op)
@@ -75,11 +75,11 @@ def _findings(function: Function, statement: Statement) -> Sequence[Finding]:
                 return [finding for part in parts for finding in part]
         if not shape.is_reduction:
             return inner or []
-        return [
-            _near_miss(
-                function, Missed(shape.reduction_loop, accumulator_of(statement).name, rejection)
-            )
-        ]
+        accumulator = accumulator_of(statement)
+        place = (
+            function.indices.element(statement.stores[0]) if accumulator.form == "memory" else None
+        )
+        return [Missed(shape.reduction_loop, accumulator.name, rejection, place)]
 
 
 def _indexes(function: Function, statement: Statement, op: Operation) -> bool:

@@ -18,6 +18,7 @@ from tilewright.analysis.gemm.sweeps import Sweep
 from tilewright.analysis.idioms import negation
 from tilewright.analysis.polynomials import Polynomial, value_name
 from tilewright.analysis.symbolic import LOADS, IndexAnalysis
+from tilewright.support.value_names import written_name
 
 _ADDS = (arith.AddfOp, arith.AddiOp)
 _SUBTRACTS = (arith.SubfOp, arith.SubiOp)
@@ -318,7 +319,8 @@ class Sums:
         """The same for two copies of one constant, cast or load."""
         op = scalar.owner
         if found := self.load_of(scalar):
-            return self._indices.element(found[0]), found[1]
+            element, position = self._indices.element(found[0]), self._effects.position(found[0])
+            return element, found[1], self._effects.last_write(element.array.value, position)
         if isinstance(op, (arith.ConstantOp, *CASTS)):
             inputs = list(map(self._identity, self._flow.inputs(scalar)))
             return op.name, op.properties, scalar.type, inputs
@@ -353,12 +355,23 @@ class Sums:
         return (op, tuple(casts[::-1])) if isinstance(op, LOADS) else None
 
     def _is_zero(self, value: Value) -> bool:
-        op = value.owner
-        return (
-            isinstance(op, arith.ConstantOp)
-            and isa(op.value, FloatAttr | IntegerAttr)
-            and op.value.value.data == 0
-        )
+        """Also where loops carry a zero round, as when a sum is cleared after it is stored."""
+        pending, flow = [value], self._flow
+        for current in pending:
+            carried, op = (
+                flow.starting_as.get(current) or flow.ending_in.get(current),
+                current.owner,
+            )
+            if carried is not None and carried.combiner is None:
+                inputs = (*carried.outcomes, *filter(None, [carried.initial]))
+                pending += [v for v in inputs if v not in pending]
+            elif not (
+                isinstance(op, arith.ConstantOp)
+                and isa(op.value, FloatAttr | IntegerAttr)
+                and op.value.value.data == 0
+            ):
+                return False
+        return True
 
 
 def joined_product(first: Product, second: Product) -> Product:
@@ -378,4 +391,4 @@ def _named(value: Value) -> str:
         return "a scalar memref"
     if not isinstance(op, Operation):
         return value_name(value)
-    return f"{value_name(value)} ({op.name})" if value.name_hint else op.name
+    return f"{value_name(value)} ({op.name})" if written_name(value) else op.name

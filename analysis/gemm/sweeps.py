@@ -192,6 +192,9 @@ class Sweep:
         if any(bool(wide) != bool(narrow) for wide, narrow in pairs):
             return None
         size = self.extent(inner)
+        if self._is_sized_by_launch(inner) and self._is_sized_by_launch(outer):
+            # In `block_id * 16 + thread_id`, the kernel says how it must be launched.
+            size = next((wide.over(narrow) for wide, narrow in pairs if narrow), None)
         if size is None or any(wide != narrow * size for wide, narrow in pairs):
             return None
         if not is_nonnegative(size, of_sizes=True) or not size:
@@ -221,6 +224,10 @@ class Sweep:
         merged = replace(merged, constraints=(*merged.constraints, *bounds))
         # Subscripts keep the two apart where they lie in different dimensions.
         return merged.substitute({outer: both.value // size})
+
+    def _is_sized_by_launch(self, axis: Axis) -> bool:
+        limits = self.limits[axis].items()
+        return bool(limits) and all(c.kind is Kind.LAUNCH and n.constant is None for c, n in limits)
 
     def reversed(self, axis: Axis) -> "Sweep":
         """Runs an axis the other way, which needs its extent."""

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineDimExpr
 
+from tilewright.analysis.layouts import declared_strides
 from tilewright.analysis.views import check_pattern_source, reinterpreted_offset
 from tilewright.dialects.memrefs import element_type_of, memory_of, memref_type
 from tilewright.dialects.upstream.memref import ReshapeOp, TransposeOp
@@ -33,20 +35,37 @@ from tilewright.support.locations import location_of
 
 
 def lay_out(core: Core, name: str, declared: MemRefType, values: Array) -> View:
-    """A view of an argument's values, placed as its layout says. Open strides leave no gaps."""
-    memory, element_type = memory_of(declared), element_type_of(declared.element_type)
-    shape, offset = values.shape, declared.get_offset() or 0
-    steps = filled_steps(declared.get_strides() or [None] * len(shape), shape)
-    if memory.is_on_chip or not values.size or (offset == 0 and is_contiguous(steps, shape)):
-        return core.allocate(name, memory, element_type, shape, values)
-    lowest, span = reach(pairs_of(steps, shape))
-    offset = max(offset, -lowest)
-    check_array_shape(whole := (offset + lowest + span,))
-    padded = core.allocate(name, memory, element_type, whole, np.zeros(whole, values.dtype))
-    view = View(padded.buffer, element_type, offset, shape, steps)
+    """A view of an argument's values, placed as its layout says."""
+    view = allocate_with_layout(core, name, declared, values.shape, values.dtype)
+    if view is None:
+        element_type = element_type_of(declared.element_type)
+        return core.allocate(name, memory_of(declared), element_type, values.shape, values)
     view.write(values)
     view.buffer.was_stored_to = False
     return view
+
+
+def allocate_with_layout(
+    core: Core,
+    name: str,
+    declared: MemRefType,
+    shape: tuple[int, ...],
+    zeros: np.dtype[Any] | None = None,
+) -> View | None:
+    """None if the layout is as good as none. Open strides leave no gaps."""
+    memory, element_type = memory_of(declared), element_type_of(declared.element_type)
+    if memory.is_on_chip or isinstance(declared.layout, NoneAttr) or not prod(shape):
+        return None
+    offset, strides = declared_strides(declared, shape)
+    steps = filled_steps(strides, shape)
+    if offset == 0 and is_contiguous(steps, shape):
+        return None
+    lowest, span = reach(pairs_of(steps, shape))
+    offset = max(offset, -lowest)
+    check_array_shape(whole := (offset + lowest + span,))
+    contents = None if zeros is None else np.zeros(whole, zeros)
+    padded = core.allocate(name, memory, element_type, whole, contents)
+    return View(padded.buffer, element_type, offset, shape, steps)
 
 
 def bounds_fault(

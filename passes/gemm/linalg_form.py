@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IntegerType
+from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IntegerType, f32, i1
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Region, SSAValue
@@ -16,6 +16,7 @@ from tilewright.analysis.gemm.expressions import (
     Read,
     Total,
     combined,
+    converted,
     is_zero,
     leaves,
     number,
@@ -49,6 +50,10 @@ def _check(gemm: Gemm) -> None:
     types = (gemm.accumulator.type, *(m.element_type for m in (gemm.a, gemm.b, gemm.c)))
     if odd := next((t for t in types if not isa(t, AnyFloat | IntegerType)), None):
         raise TilewrightError(f"has elements of {odd}")
+    if gemm.accumulator.type == i1:
+        raise TilewrightError("sums in i1, where linalg would use `or`")
+    if gemm.k == 0:
+        raise TilewrightError("has a reduction loop that never runs")
     for caveat in gemm.caveats:
         if caveat.reason is Reason.CONSTANT_LEADING_DIMENSION and caveat.array == gemm.c.array:
             raise TilewrightError(f"writes rows of {gemm.c.array} that may overlap")
@@ -57,7 +62,7 @@ def _check(gemm: Gemm) -> None:
 def _is_unsigned(gemm: Gemm) -> bool:
     """A contraction widens each operand to the output's type in one step, both in the same way."""
     total = gemm.accumulator.type
-    names = {cast.op_name for matrix in (gemm.a, gemm.b) for cast in matrix.casts}
+    signs = set[bool]()
     for matrix in (gemm.a, gemm.b):
         own = [cast.op_name for cast in matrix.casts]
         narrows = (
@@ -68,9 +73,14 @@ def _is_unsigned(gemm: Gemm) -> bool:
         rounds_twice = "arith.extf" in own and len(set(own)) > 1
         if narrows or rounds_twice or not set(own) <= {"arith.extf", *_SIGNED, *_UNSIGNED}:
             raise TilewrightError(f"rounds or narrows the elements of {matrix.array}")
-    if names & _SIGNED and names & _UNSIGNED:
+        integer_casts = [name for name in own if name != "arith.extf"]
+        # After a zero extension the value is positive, so the later casts' signs do not matter.
+        if integer_casts and integer_casts[0] in _SIGNED and _UNSIGNED & set(own):
+            raise TilewrightError(f"widens {matrix.array} as signed and then as unsigned")
+        signs.update(name in _UNSIGNED for name in integer_casts[:1])
+    if len(signs) > 1:
         raise TilewrightError("widens one operand as signed and one as unsigned")
-    return bool(names & _UNSIGNED)
+    return True in signs
 
 
 def _emit_batches(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> None:
@@ -111,17 +121,19 @@ def _emit_product(gemm: Gemm, emitter: Emitter, batch: Sequence[Dimension]) -> N
             _emit_elementwise(gemm, emitter, gemm.init or zero, dimensions, c)
         multiply(c)
         return
+    # Before alpha has scaled it, the product may not fit a narrow float.
+    wide = f32 if isa(total, AnyFloat) and total.bitwidth < f32.bitwidth else total
     sizes = list(map(emitter.size, dimensions))
     dynamic = [size for size in sizes if not isinstance(size, int)]
-    product = emitter.emit(memref.AllocOp.get(total, None, map(static_size, sizes), dynamic))
+    product = emitter.emit(memref.AllocOp.get(wide, None, map(static_size, sizes), dynamic))
     product.name_hint = "product"
-    _emit_elementwise(gemm, emitter, zero, dimensions, product)
+    _emit_elementwise(gemm, emitter, number(0, wide), dimensions, product)
     multiply(product)
-    found: Expression = Read(_SUM_SLOT, total)
+    found: Expression = Read(_SUM_SLOT, wide)
     found = found if gemm.alpha is None else combined("*", found, gemm.alpha)
     if gemm.subtracts or not is_zero(gemm.init):
-        found = combined("-" if gemm.subtracts else "+", gemm.init or zero, found)
-    value = rewrite(gemm.epilogue, {Total(total): found})
+        found = combined("-" if gemm.subtracts else "+", converted(gemm.init or zero, wide), found)
+    value = rewrite(gemm.epilogue, {Total(total): converted(found, total)})
     _emit_elementwise(gemm, emitter, value, dimensions, c, product)
     emitter.insert(memref.DeallocOp.get(product))
 

@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from tilewright.tools import opt, pack, run
 
@@ -7,6 +8,8 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+threadpool_limits(1)  # The tests already run on every core.
 
 
 @pytest.fixture

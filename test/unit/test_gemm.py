@@ -240,3 +240,29 @@ def test_a_failure_of_the_analysis_is_only_a_warning(command, monkeypatch, flags
 def test_every_reason_has_a_lit_test():
     tests = "".join(path.read_text() for path in (ROOT / "test/passes/gemm").glob("*.mlir"))
     assert [reason for reason in Reason if f"({reason})" not in tests] == []
+
+
+@pytest.mark.parametrize("pipeline", ["raise-gemm", "lower-to-bir"])
+@pytest.mark.parametrize("layout", ["affine_map<(i, j) -> (j, i)>", "strided<[2, 16], offset: 3>"])
+def test_layouts_hold_for_arguments_and_allocations(layout, pipeline):
+    a_type, b_type = f"memref<4x5xf32, {layout}>", f"memref<5x6xf32, {layout}>"
+    text = f"""func.func @f(%A: {a_type}, %given: memref<5x6xf32>, %C: memref<4x6xf32>) {{
+      %B = memref.alloc() : {b_type}
+      memref.copy %given, %B : memref<5x6xf32> to {b_type}
+      affine.parallel (%i, %j) = (0, 0) to (4, 6) {{
+        affine.for %k = 0 to 5 {{
+          %a = affine.load %A[%i, %k] : {a_type}
+          %b = affine.load %B[%k, %j] : {b_type}
+          %c = affine.load %C[%i, %j] : memref<4x6xf32>
+          %sum = math.fma %a, %b, %c : f32
+          affine.store %sum, %C[%i, %j] : memref<4x6xf32>
+        }}
+      }}
+      return
+    }}"""
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(-9, 9, s).astype(np.float32) for s in ((4, 5), (5, 6), (4, 6)))
+    expected, program = c + a @ b, compiled(text, pipeline)
+    assert "affine.parallel" not in str(program)
+    program.run(a, b, c)
+    np.testing.assert_array_equal(c, expected)

@@ -441,3 +441,104 @@ func.func @silenced(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x
   }
   return
 }
+
+// -----
+
+func.func @cleared_after_its_store(%A: memref<20x30xf32>, %B: memref<30x40xf32>,
+    %C: memref<20x40xf32>) {
+  %zero = arith.constant 0.0 : f32
+  %cell = memref.alloca() : memref<f32>
+  affine.store %zero, %cell[] : memref<f32>
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{GEMM 20x40x30}}
+      // expected-note @below {{}}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %cell[] : memref<f32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %cell[] : memref<f32>
+      }
+      %sum = affine.load %cell[] : memref<f32>
+      affine.store %sum, %C[%i, %j] : memref<20x40xf32>
+      affine.store %zero, %cell[] : memref<f32>
+    }
+  }
+  return
+}
+
+// -----
+
+// The block size is not recorded, but the kernel shows it.
+func.func @threads_in_blocks_of_16(%A: memref<?x30xf32>, %B: memref<30x?xf32>, %C: memref<?x?xf32>,
+    %m: index) {
+  %c16 = arith.constant 16 : index
+  %block = gpu.block_id y
+  %thread = gpu.thread_id y
+  %first = arith.muli %block, %c16 : index
+  %i = arith.addi %first, %thread : index
+  %j = gpu.thread_id x
+  %inside = arith.cmpi ult, %i, %m : index
+  // expected-note @below {{it runs if}}
+  scf.if %inside {
+    // expected-remark @below {{GEMM M = %m, N = block_dim.x, K = 30}}
+    // expected-note @below {{}}
+    affine.for %k = 0 to 30 {
+      %a = memref.load %A[%i, %k] : memref<?x30xf32>
+      %b = memref.load %B[%k, %j] : memref<30x?xf32>
+      %c = memref.load %C[%i, %j] : memref<?x?xf32>
+      %p = arith.mulf %a, %b : f32
+      %s = arith.addf %c, %p : f32
+      memref.store %s, %C[%i, %j] : memref<?x?xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+#strided = affine_map<(d0, d1)[s0, s1] -> (d0 * s1 + s0 + d1)>
+#flipped = affine_map<(d0, d1) -> (d1, d0)>
+func.func @layout_maps(%A: memref<20x30xf32, #strided>, %B: memref<30x40xf32, #flipped>,
+    %C: memref<20x40xf32>) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{GEMM 20x40x30 (MxNxK): A = %A (f32, row-major), B = %B (f32, column-major)}}
+      // expected-note @below {{}}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32, #strided>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32, #flipped>
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @tall_and_linearised(%A: memref<3x600xf32>, %B: memref<30x40xf32>,
+    %C: memref<3x20x40xf32>) {
+  affine.for %n = 0 to 3 {
+    affine.for %i = 0 to 20 {
+      affine.for %j = 0 to 40 {
+        // expected-remark @below {{GEMM 60x40x30}}
+        // expected-note @below {{}}
+        affine.for %k = 0 to 30 {
+          %a = affine.load %A[%n, %i * 30 + %k] : memref<3x600xf32>
+          %b = affine.load %B[%k, %j] : memref<30x40xf32>
+          %c = affine.load %C[%n, %i, %j] : memref<3x20x40xf32>
+          %p = arith.mulf %a, %b : f32
+          %s = arith.addf %c, %p : f32
+          affine.store %s, %C[%n, %i, %j] : memref<3x20x40xf32>
+        }
+      }
+    }
+  }
+  return
+}

@@ -80,7 +80,7 @@ func.func @convolution_with_the_window_outermost(%A: memref<22x30xf32>, %B: memr
   affine.for %w = 0 to 3 {
     affine.for %i = 0 to 20 {
       affine.for %j = 0 to 40 {
-        // expected-remark @below {{(overlapping_operand): %A[%i + %w, %k] is a sliding window along %i}}
+        // expected-remark @below {{(overlapping_operand): %A[%i + %w, %k] is a sliding window}}
         // expected-note @below {{hint: }}
         affine.for %k = 0 to 30 {
           // expected-note @below {{the op at fault}}
@@ -1003,6 +1003,196 @@ func.func @while_loop(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<2
         %step = arith.addi %k, %c1 : index
         scf.yield %step : index
       }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @sum_saved_before_its_activation(%A: memref<20x30xf32>, %B: memref<30x40xf32>,
+    %C: memref<20x40xf32>, %D: memref<20x40xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{(accumulator_escapes): affine.store also uses what the nest reads of %C}}
+      // expected-note @below {{hint: }}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+      %v = affine.load %C[%i, %j] : memref<20x40xf32>
+      // expected-note @below {{the op at fault}}
+      affine.store %v, %D[%i, %j] : memref<20x40xf32>
+      %r = arith.maximumf %v, %zero : f32
+      affine.store %r, %C[%i, %j] : memref<20x40xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @old_sum_stored_last(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>)
+    {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{(accumulator_escapes): a partial sum is also used by affine.store}}
+      // expected-note @below {{hint: }}
+      %sum = affine.for %k = 0 to 30 iter_args(%acc = %zero) -> f32 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %acc, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+        // expected-note @below {{the op at fault}}
+        affine.store %acc, %C[%i, %j] : memref<20x40xf32>
+        affine.yield %s : f32
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @batches_on_a_diagonal(%A: memref<3x20x30xf32>, %B: memref<3x30x40xf32>,
+    %C: memref<?x?xf32>) {
+  affine.for %t = 0 to 3 {
+    affine.for %i = 0 to 20 {
+      affine.for %j = 0 to 40 {
+        // expected-remark @below {{(overlapping_operand): %C[%i + %t, %j + %t] is a sliding window}}
+        // expected-note @below {{hint: }}
+        affine.for %k = 0 to 30 {
+          %a = affine.load %A[%t, %i, %k] : memref<3x20x30xf32>
+          %b = affine.load %B[%t, %k, %j] : memref<3x30x40xf32>
+          %c = affine.load %C[%i + %t, %j + %t] : memref<?x?xf32>
+          %p = arith.mulf %a, %b : f32
+          %s = arith.addf %c, %p : f32
+          // expected-note @below {{the op at fault}}
+          affine.store %s, %C[%i + %t, %j + %t] : memref<?x?xf32>
+        }
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @batches_on_a_linearised_diagonal(%A: memref<3x20x30xf32>, %B: memref<3x30x40xf32>,
+    %C: memref<?xf32>, %ld: index) {
+  affine.for %t = 0 to 3 {
+    affine.for %i = 0 to 20 {
+      affine.for %j = 0 to 40 {
+        // expected-remark @below {{(overlapping_operand): %C}}
+        // expected-note @below {{hint: }}
+        affine.for %k = 0 to 30 {
+          %a = affine.load %A[%t, %i, %k] : memref<3x20x30xf32>
+          %b = affine.load %B[%t, %k, %j] : memref<3x30x40xf32>
+          %c = affine.load %C[(%i + %t) * symbol(%ld) + %j + %t] : memref<?xf32>
+          %p = arith.mulf %a, %b : f32
+          %s = arith.addf %c, %p : f32
+          // expected-note @below {{the op at fault}}
+          affine.store %s, %C[(%i + %t) * symbol(%ld) + %j + %t] : memref<?xf32>
+        }
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @rows_twice_as_long_as_their_stride(%A: memref<20x30xf32>, %B: memref<30x40xf32>,
+    %C: memref<?xf32>, %n: index) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to %n {
+      // expected-remark @below {{(constant_leading_dimension): in %C}}
+      // expected-note @below {{hint: }}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %C[%i * symbol(%n) + %j * 2] : memref<?xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        // expected-note @below {{the op at fault}}
+        affine.store %s, %C[%i * symbol(%n) + %j * 2] : memref<?xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @convolution_with_a_dynamic_stride(%A: memref<?x30xf32>, %B: memref<3x30x40xf32>,
+    %C: memref<20x40xf32>, %stride: index) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      affine.for %w = 0 to 3 {
+        // expected-remark @below {{(overlapping_operand): %A}}
+        // expected-note @below {{hint: }}
+        affine.for %k = 0 to 30 {
+          // expected-note @below {{the op at fault}}
+          %a = affine.load %A[%i * symbol(%stride) + %w, %k] : memref<?x30xf32>
+          %b = affine.load %B[%w, %k, %j] : memref<3x30x40xf32>
+          %c = affine.load %C[%i, %j] : memref<20x40xf32>
+          %p = arith.mulf %a, %b : f32
+          %s = arith.addf %c, %p : f32
+          affine.store %s, %C[%i, %j] : memref<20x40xf32>
+        }
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @maximum_by_a_branch(%A: memref<20x30xf32>, %y: memref<20xf32>) {
+  affine.for %i = 0 to 20 {
+    // expected-remark @below {{(not_a_product): the update is %a (affine.load)}}
+    // expected-note @below {{hint: }}
+    affine.for %k = 0 to 30 {
+      // expected-note @below {{the op at fault}}
+      %a = affine.load %A[%i, %k] : memref<20x30xf32>
+      %best = affine.load %y[%i] : memref<20xf32>
+      %more = arith.cmpf ogt, %a, %best : f32
+      scf.if %more {
+        affine.store %a, %y[%i] : memref<20xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @two_sums_into_numbered_arrays(%A: memref<20x30xf32>, %y: memref<2x20xf32>) {
+  %0 = memref.alloc() : memref<20xf32>
+  %alloc_1 = memref.alloc() : memref<20xf32>
+  affine.for %i = 0 to 20 {
+    // expected-remark @below {{matrix-vector product: %A[%i, %k] times %0[%k]}}
+    // expected-remark @below {{matrix-vector product: %A[%i, %k] times %alloc_1[%k]}}
+    // expected-note @below {{hint}}
+    affine.for %k = 0 to 20 {
+      %a = affine.load %A[%i, %k] : memref<20x30xf32>
+      // expected-note @below {{the op at fault}}
+      %x0 = affine.load %0[%k] : memref<20xf32>
+      %c0 = affine.load %y[0, %i] : memref<2x20xf32>
+      %s0 = math.fma %a, %x0, %c0 : f32
+      affine.store %s0, %y[0, %i] : memref<2x20xf32>
+      // expected-note @below {{the op at fault}}
+      %x1 = affine.load %alloc_1[%k] : memref<20xf32>
+      %c1 = affine.load %y[1, %i] : memref<2x20xf32>
+      %s1 = math.fma %a, %x1, %c1 : f32
+      affine.store %s1, %y[1, %i] : memref<2x20xf32>
     }
   }
   return

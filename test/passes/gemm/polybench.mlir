@@ -523,6 +523,7 @@ func.func @kernel_durbin(%arg0: i32, %arg1: memref<?xf64>, %arg2: memref<?xf64>,
   %6 = affine.load %arg1[0] : memref<?xf64>
   %7 = arith.negf %6 : f64
   affine.store %7, %alloca_4[] : memref<f64>
+  // CHECK-NEXT: :[[# @LINE + 2]]:{{.*}} remark: not a GEMM (not_a_product)
   // CHECK-NEXT: :[[# @LINE + 1]]:{{.*}} remark: not a GEMM (not_a_product)
   affine.for %arg4 = 1 to %0 {
     %8 = affine.load %alloca_4[] : memref<f64>

@@ -335,3 +335,155 @@ func.func @near_miss(%B: memref<30x40xf32>, %C: memref<20x40xf32>) {
   }
   return
 }
+
+// -----
+
+// The sum of the products overflows f16 sooner than the sum of the scaled products does.
+// CHECK-LABEL: @narrow_alpha
+// CHECK-NEXT: %product = memref.alloc() : memref<20x40xf32>
+// CHECK: arith.mulf {{.*}} : f32
+// CHECK: arith.truncf
+func.func @narrow_alpha(%A: memref<20x30xf16>, %B: memref<30x40xf16>, %C: memref<20x40xf16>,
+    %alpha: f16) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf16>
+        %b = affine.load %B[%k, %j] : memref<30x40xf16>
+        %c = affine.load %C[%i, %j] : memref<20x40xf16>
+        %q = arith.mulf %alpha, %a : f16
+        %p = arith.mulf %q, %b : f16
+        %s = arith.addf %c, %p : f16
+        affine.store %s, %C[%i, %j] : memref<20x40xf16>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// The activation also saves its input, so it must run where it is.
+// CHECK-LABEL: @input_of_the_activation_saved
+// CHECK: linalg.matmul
+// CHECK-NEXT: affine.for
+// CHECK: affine.store %v, %D
+// CHECK: affine.store %r, %C
+func.func @input_of_the_activation_saved(%A: memref<20x30xf32>, %B: memref<30x40xf32>,
+    %C: memref<20x40xf32>, %D: memref<20x40xf32>) {
+  %zero = arith.constant 0.0 : f32
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      %v = affine.load %C[%i, %j] : memref<20x40xf32>
+      affine.store %v, %D[%i, %j] : memref<20x40xf32>
+      %r = arith.maximumf %v, %zero : f32
+      affine.store %r, %C[%i, %j] : memref<20x40xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @alpha_changes
+// CHECK-NOT: linalg
+func.func @alpha_changes(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>,
+    %x: memref<f32>) {
+  %zero = arith.constant 0.0 : f32
+  %first = affine.load %x[] : memref<f32>
+  affine.store %zero, %x[] : memref<f32>
+  %second = affine.load %x[] : memref<f32>
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 30 step 2 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %a1 = affine.load %A[%i, %k + 1] : memref<20x30xf32>
+        %b1 = affine.load %B[%k + 1, %j] : memref<30x40xf32>
+        %q = arith.mulf %first, %a : f32
+        %q1 = arith.mulf %second, %a1 : f32
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %s = math.fma %q, %b, %c : f32
+        %s1 = math.fma %q1, %b1, %s : f32
+        affine.store %s1, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @bits
+// CHECK-NOT: linalg
+func.func @bits(%A: memref<20x30xi1>, %B: memref<30x40xi1>, %C: memref<20x40xi1>) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{stays a loop nest: it sums in i1}}
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xi1>
+        %b = affine.load %B[%k, %j] : memref<30x40xi1>
+        %c = affine.load %C[%i, %j] : memref<20x40xi1>
+        %p = arith.muli %a, %b : i1
+        %s = arith.addi %c, %p : i1
+        affine.store %s, %C[%i, %j] : memref<20x40xi1>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @empty_sum
+// CHECK-NOT: linalg
+func.func @empty_sum(%A: memref<20x30xf32>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      // expected-remark @below {{stays a loop nest: it has a reduction loop that never runs}}
+      affine.for %k = 30 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xf32>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %p = arith.mulf %a, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @unsigned_bytes
+// CHECK-NEXT: linalg.matmul {cast = #linalg.type_fn<cast_unsigned>}
+func.func @unsigned_bytes(%A: memref<20x30xi8>, %B: memref<30x40xf32>, %C: memref<20x40xf32>) {
+  affine.for %i = 0 to 20 {
+    affine.for %j = 0 to 40 {
+      affine.for %k = 0 to 30 {
+        %a = affine.load %A[%i, %k] : memref<20x30xi8>
+        %b = affine.load %B[%k, %j] : memref<30x40xf32>
+        %c = affine.load %C[%i, %j] : memref<20x40xf32>
+        %word = arith.extui %a : i8 to i32
+        %real = arith.sitofp %word : i32 to f32
+        %p = arith.mulf %real, %b : f32
+        %s = arith.addf %c, %p : f32
+        affine.store %s, %C[%i, %j] : memref<20x40xf32>
+      }
+    }
+  }
+  return
+}

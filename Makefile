@@ -27,9 +27,10 @@ lint: $(VENV)/.lint
 	$(BIN)/pyright
 	$(BIN)/lint-imports
 
-## The same job for a layer of a real model, which this downloads (90 MB).
+## Prune and quantise a layer of a real model, which this downloads (90 MB).
 example: $(VENV)/.examples
 	$(BIN)/python examples/minilm_layer.py
+	$(BIN)/python examples/minilm_modes.py
 
 ## Install from a wheel and from this clone's last commit, and use each outside the checkout.
 install:

@@ -35,3 +35,6 @@ MAX_ASSEMBLY_BUNDLES = 32_768
 
 MAX_WINDOW = 2**16
 """Indices in one step of a SparseCore look-up."""
+
+MAX_EPILOGUE_VALUES = 120
+"""The parts of one expression. Instructions are chosen for them recursively."""

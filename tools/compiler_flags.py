@@ -133,6 +133,8 @@ class CompilerParser(CommandParser):
             # Joined, a value such as -1e3 cannot be taken for a flag.
             if action and action.nargs is None and (value := next(rest, None)) is not None:
                 word = f"{action.option_strings[-1]}={value}"
+            if word == "json" and words[-1:] == ["--profile"]:
+                word = f"{words.pop()}=json"
             words.append(word)
         return words
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.passes import ModulePass
 
+from tilewright.support.diagnostics import without_repeats
 from tilewright.support.sources import Source
 from tilewright.tools.arrays import save_archive
 from tilewright.tools.check_passes import check_passes
@@ -102,7 +103,7 @@ def _run(argv: Sequence[str]) -> None:
     if args.compare:
         _compare(args, parser, passes, source)
         return
-    with source.quoting():
+    with source.quoting(), without_repeats():
         with keeping_stdout(args.profile == "json"):
             run = _run_and_check(args, parser.registry, passes, source)
         if run.profile is not None:

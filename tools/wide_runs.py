@@ -14,7 +14,7 @@ from tilewright.hardware.element_types import F32
 from tilewright.interpreter import Compiler
 from tilewright.interpreter.arguments import array_argument, scalar_argument
 from tilewright.interpreter.compiler import Meaning
-from tilewright.interpreter.host.wide import wide_meanings
+from tilewright.interpreter.host.wide import ELEMENTWISE_ERROR, wide_meanings
 from tilewright.passes.rounding import Rounding
 from tilewright.tools.api import find_entry
 from tilewright.tools.comparison import Tolerance
@@ -57,7 +57,9 @@ def _tolerance(exact: Output, leaning: Sequence[Output]) -> Tolerance:
         with np.errstate(invalid="ignore"):
             excess = np.abs(output.values - values) - rtol * np.abs(values)
         atol = max(atol, float(excess.max(initial=0, where=np.isfinite(excess))))
-    return Tolerance(rtol, _MARGIN * atol)
+    # An epilogue that saturates hides the sum's error, but still has roundings of its own.
+    largest = float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+    return Tolerance(rtol, max(_MARGIN * atol, ELEMENTWISE_ERROR * largest if rtol else 0))
 
 
 def float64_runs(

@@ -34,6 +34,7 @@ OperandRounding: TypeAlias = Callable[[Array], Array] | None
 _UNIT_ROUNDOFF = 2.0 ** -(F32.mantissa_bits + 1)
 _ELEMENTWISE_ROUNDINGS = 8
 """Room for a few roundings before and after the sum, and for another way to compute a function."""
+ELEMENTWISE_ERROR = _ELEMENTWISE_ROUNDINGS * _UNIT_ROUNDOFF
 _STRETCHES = 4
 """The pieces of a sum whose magnitudes stand for those of its partial sums."""
 

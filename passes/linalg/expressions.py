@@ -13,6 +13,7 @@ from tilewright.dialects.memrefs import element_type_of
 from tilewright.hardware.element_types import F64, ElementType
 from tilewright.passes.linalg.tensors import Tensor
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.limits import MAX_EPILOGUE_VALUES
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,6 @@ class Apply:
 
 Expression: TypeAlias = Sum | Scalar | Tensor | Apply | float
 
-MOST_NODES = 120
-"""The parts of one expression. Instructions are chosen for them recursively."""
 
 _FUNCTIONS = {
     "arith.addf": "add",
@@ -135,8 +134,10 @@ def body_expression(body: Block, arguments: Mapping[SSAValue, Expression]) -> Ex
         if not isinstance(op, arith.ConstantOp):
             values[op.results[0]] = _translated(op, list(map(expression, op.operands)))
     result = expression(yielded.operands[0])
-    if (count := len(nodes_of(result))) > MOST_NODES:
-        raise TilewrightError(f"its body has {count} values, expected at most {MOST_NODES}")
+    if (count := len(nodes_of(result))) > MAX_EPILOGUE_VALUES:
+        raise TilewrightError(
+            f"its body has {count} values, expected at most {MAX_EPILOGUE_VALUES}"
+        )
     return result
 
 

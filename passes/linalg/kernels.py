@@ -27,7 +27,6 @@ from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memory_of, name_of
 from tilewright.hardware.element_types import F64
 from tilewright.passes.linalg.expressions import (
-    MOST_NODES,
     Apply,
     Expression,
     Sum,
@@ -41,6 +40,7 @@ from tilewright.passes.linalg.expressions import (
 from tilewright.passes.linalg.tensors import Tensor, known
 from tilewright.passes.rewriting import erase_op
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.limits import MAX_EPILOGUE_VALUES
 
 
 class Factors(NamedTuple):
@@ -182,7 +182,11 @@ def _joined(first: Kernel, second: Kernel) -> Kernel | None:
     kernel = Kernel(
         ops, second.axes, second.output, value, moved.factors or second.factors, temporaries
     )
-    return None if kernel.reads_what_it_writes or len(nodes_of(value)) > MOST_NODES else kernel
+    return (
+        None
+        if kernel.reads_what_it_writes or len(nodes_of(value)) > MAX_EPILOGUE_VALUES
+        else kernel
+    )
 
 
 def _in_loops_of(kernel: Kernel, read: Tensor, axes: Sequence[Axis]) -> Kernel | None:

@@ -1,6 +1,7 @@
 """`--check-passes` admits the rounding that a pass declares, and no more."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +127,21 @@ def test_a_pass_that_declares_nothing_must_keep_the_sign_of_zero():
     check(text, DropsAdditions(), [1.0])
     with pytest.raises(TilewrightError, match=r"is -0\.0, expected 0\.0"):
         check(text, DropsAdditions(), [-0.0])
+
+
+def test_a_saturated_epilogue_keeps_room_for_its_own_roundings(command):
+    Path("a.mlir").write_text("""
+    func.func @f(%a: memref<1x64xf32>, %b: memref<64x2xf32>, %c: memref<1x2xf32>) {
+      linalg.matmul ins(%a, %b : memref<1x64xf32>, memref<64x2xf32>) outs(%c : memref<1x2xf32>)
+      linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>],
+                      iterator_types = ["parallel", "parallel"]} outs(%c : memref<1x2xf32>) {
+      ^bb0(%sum: f32):
+        %one = math.tanh %sum : f32
+        linalg.yield %one : f32
+      }
+      return
+    }""")
+    np.save("a.npy", np.ones((1, 64), np.float32))
+    np.save("b.npy", np.ones((64, 2), np.float32))
+    flags = ["--convert-linalg-to-nki", "--check-passes", "--input=a.npy", "--input=b.npy"]
+    assert f"atol {8 * 2.0**-24:.3g} " in command("run", "a.mlir", *flags)[1]

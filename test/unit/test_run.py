@@ -1,5 +1,6 @@
 """`tilewright-run` and `tilewright.compile`."""
 
+import json
 import os
 import pty
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from levels import compile_text, normal, rounded
+from levels import ROOT, compile_text, normal, rounded
 from xdsl.dialects.builtin import StringAttr
 from xdsl.passes import ModulePass
 
@@ -292,3 +293,17 @@ def test_cores_share_hbm_and_nothing_else():
     first, second = Machine(core_count=2).cores
     views = {memory: first.allocate("%a", memory, F32, (4, 4)) for memory in Memory}
     assert [m for m, view in views.items() if view.buffer in second.memories[m]] == [Memory.HBM]
+
+
+def test_a_loop_nest_is_lowered_for_its_architecture_before_it_is_timed(command):
+    example = ROOT / "examples/xdna_gemm.mlir"
+    status, output, _ = command("run", example, "--arch", "xdna2", "--profile", "json")
+    assert (status, json.loads(output)["cycles"] <= 78) == (0, True)
+
+
+def test_a_remark_is_given_once_though_the_program_is_lowered_twice(command):
+    Path("a.mlir").write_text(
+        (ROOT / "examples/polybench/gemm.mlir").read_text().replace("f32", "f64")
+    )
+    status, _, errors = command("run", "a.mlir", "-p", "lower-to-bir", "--profile")
+    assert (status, errors.count("stays on the host")) == (1, 1)

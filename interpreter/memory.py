@@ -1,10 +1,11 @@
 """Buffers, strided views of them, and what has been written where."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from math import prod
+from typing import Protocol
 
 import numpy as np
 
@@ -14,8 +15,12 @@ from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array, cast, decode, decoded_dtype, encode, storage_dtype
 from tilewright.hardware.strides import is_contiguous, row_major_steps
 from tilewright.interpreter.addresses import AddressSpace
+from tilewright.interpreter.strided import strided
 from tilewright.support.diagnostics import Diagnostic, TilewrightError
 from tilewright.support.limits import MAX_ARRAY_ELEMENTS
+
+_MOST_DERIVED = 32
+_is_contiguous = lru_cache(maxsize=1024)(is_contiguous)
 
 
 class State(IntEnum):
@@ -48,6 +53,13 @@ class Home:
     """On chip, of one partition; elsewhere, of the last dimension."""
 
 
+class LateReader(Protocol):
+    """Has put off reading some buffers."""
+
+    def read_now(self, buffer: "Buffer") -> None:
+        """The buffer is about to change."""
+
+
 class Buffer:
     """One allocation or argument.
 
@@ -72,6 +84,7 @@ class Buffer:
         self.memory = memory
         self.element_type = element_type
         self.shape = shape
+        self.byte_count = prod(shape) * element_type.size
         self.partition_bytes = prod(shape[1:]) * element_type.size
         row_bytes = (
             self.partition_bytes if memory.is_on_chip else prod(shape[-1:]) * element_type.size
@@ -87,10 +100,11 @@ class Buffer:
         self.was_stored_to = False
         self.open_partitions: dict[int, int] = {}
         """For each bank of a PSUM tile, a bit for each partition in which a group is open."""
+        self.late_readers: set[LateReader] = set()
         self._states: Array | None = None
         """None while every element is in the state `_uniform`."""
         self._partial_writes = 0
-        self._converted: dict[ElementType, Array] = {}
+        self._derived: dict[Hashable, Array] = {}
         self._conversions = 0
         """How many elements have been converted since the last write."""
         self._contents = contents
@@ -112,9 +126,19 @@ class Buffer:
         A DMA widens them as quickly as it would copy them, and they take half the memory.
         """
         found = self._contents
-        if isinstance(found, np.ndarray) and _is_compact(found, self.element_type):
-            return found if self.is_fully_written else None
-        return None
+        if found is None or callable(found) or not self.is_fully_written:
+            return None
+        return found if _is_compact(found, self.element_type) else None
+
+    @property
+    def pending(self) -> object:
+        """What `data` will be made from, if that has yet to happen."""
+        return self._contents
+
+    def defer(self, contents: Callable[[], Array], state: State) -> None:
+        """Writes every element, with values that are made when they are first needed."""
+        vars(self).pop("data", None)
+        self._contents, self._states, self._uniform = contents, None, state
 
     def move_in(self) -> None:
         if self.entering is not None and self.home.place is not None:
@@ -155,12 +179,11 @@ class Buffer:
     def set_states(self, view: "View", state: State) -> None:
         if self._states is None and self._uniform is state:
             return
-        count = view.size * (view.element_type.size if self.is_raw else 1)
-        if count == len(self.data) and _is_contiguous(view.steps, view.shape):
+        if view.fills_buffer:
             self._states, self._uniform = None, state
             return
         view.states()[...] = state.value
-        self._partial_writes += count
+        self._partial_writes += view.size * (view.element_type.size if self.is_raw else 1)
         # Looking only this often keeps the cost in proportion to the writes.
         if self._partial_writes >= len(self.data):
             self._partial_writes = 0
@@ -170,21 +193,29 @@ class Buffer:
     def prepare_write(self) -> None:
         if self.entering is not None:
             self.move_in()
+        while self.late_readers:
+            self.late_readers.pop().read_now(self)
         if self.is_borrowed:
             is_copied_by_decoding = self.compact is not None
             self.data = self.data if is_copied_by_decoding else self.data.copy()
             self.is_borrowed = False
         self.was_stored_to = True
-        self._converted, self._conversions = {}, 0
+        self._derived, self._conversions = {}, 0
 
     def converted(self, target: ElementType, wanted: int) -> Array | None:
         """All the elements as `target`, once converting them piece by piece has cost as much."""
         self._conversions += wanted
         if self.is_raw or not self.is_fully_written or self._conversions <= len(self.data):
             return None
-        if target not in self._converted:
-            self._converted[target] = cast(self.data, self.element_type, target)
-        return self._converted[target]
+        return self.derived(target, lambda: cast(self.data, self.element_type, target))
+
+    def derived(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        """Something made from its elements, which is kept until the next write."""
+        if key not in self._derived:
+            if len(self._derived) == _MOST_DERIVED:
+                self._derived.clear()
+            self._derived[key] = make()
+        return self._derived[key]
 
     def allow_view_as(self, element_type: ElementType) -> None:
         if self.is_raw or element_type is self.element_type:
@@ -216,8 +247,23 @@ class View:
     def partition_elements(self) -> int:
         return self.buffer.partition_bytes // self.element_type.size
 
+    @property
+    def fills_buffer(self) -> bool:
+        """Whether it has every byte of its buffer, in order."""
+        byte_count = prod(self.shape) * self.element_type.size
+        return byte_count == self.buffer.byte_count and _is_contiguous(self.steps, self.shape)
+
     def read(self, name: str = "an operand") -> Array:
         """The decoded elements, which must all have been written. Do not write to the array."""
+        self.check_written(name)
+        return self.load()
+
+    def snapshot(self, name: str = "a copy") -> "View":
+        """A view of a new buffer, which holds what this view holds now."""
+        values = np.array(self.load(), order="C")
+        return Buffer(name, self.buffer.memory, self.element_type, self.shape, values).view()
+
+    def check_written(self, name: str) -> None:
         self.prepare(name)
         if not self.buffer.is_fully_written and not (states := self.states()).all():
             self.buffer.check_not_overwritten()
@@ -226,7 +272,6 @@ class View:
                 f"reads what was never written: {self.describe(name, missing)}, "
                 "expected every element to be written first"
             )
-        return self.load()
 
     def read_as(self, target: ElementType, name: str = "an operand") -> Array:
         """As `read`, rounded to `target`."""
@@ -295,30 +340,6 @@ class View:
         data = self.buffer.data
         dtype = storage_dtype(self.element_type) if self.buffer.is_raw else data.dtype
         return strided(data, dtype, self.offset, self.shape, self.steps)
-
-
-def strided(
-    flat: Array,
-    dtype: "np.typing.DTypeLike",
-    offset: int,
-    shape: tuple[int, ...],
-    steps: tuple[int, ...],
-) -> Array:
-    unit, strides = _layout(dtype, shape, steps)
-    return np.ndarray(shape, dtype, flat, offset * unit, strides)
-
-
-@lru_cache(maxsize=1024)
-def _layout(
-    dtype: "np.typing.DTypeLike", shape: tuple[int, ...], steps: tuple[int, ...]
-) -> tuple[int, tuple[int, ...]]:
-    """In bytes, what the offset counts, and the steps."""
-    size = np.dtype(dtype).itemsize
-    strides = (step * size if length > 1 else 0 for step, length in zip(steps, shape, strict=True))
-    return size if all(shape) else 0, tuple(strides)
-
-
-_is_contiguous = lru_cache(maxsize=1024)(is_contiguous)
 
 
 def _is_compact(contents: Array, element_type: ElementType) -> bool:

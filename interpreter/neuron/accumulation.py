@@ -27,15 +27,10 @@ def _banks(first: int, shape: tuple[int, ...], steps: tuple[int, ...], size: int
 
 
 def write_product(
-    dst: View,
-    product: Array,
-    accumulation: GroupControl | bool | None,
-    generation: Generation,
-    source: ElementType = F32,
+    dst: View, product: Array, added: bool | Array, source: ElementType = F32
 ) -> None:
-    """Adds a matmul's result, whose values are of the type `source`, to dst, or overwrites it."""
+    """Adds a result of the type `source` to dst's `added_elements`, and overwrites the rest."""
     product = product.reshape(dst.shape)
-    added = added_elements(dst, accumulation, generation)
     if added is True and dst.element_type is F32:
         sums = dst.overwrite("dst", State.MARKED)
         sums += product
@@ -101,7 +96,8 @@ def _follow_group(dst: View, control: GroupControl) -> None:
             raise TilewrightError(
                 f"psum_zero_region clears {len(cleared)} banks, expected all {len(banks)} of dst"
             )
-        _clear_marks(buffer, slice(first, first + dst.shape[0]), cleared)
+        if not dst.fills_buffer:
+            _clear_marks(buffer, slice(first, first + dst.shape[0]), cleared)
     for bank in cleared_banks(banks, control.zero_region) if starts else banks:
         if starts or resumes:
             is_open[bank] = is_open.get(bank, 0) | partitions

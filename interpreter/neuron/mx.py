@@ -13,7 +13,7 @@ from tilewright.hardware.neuron.mx import MxMatmul, QuantizeMx
 from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS, Tile
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import Buffer, View
-from tilewright.interpreter.neuron.accumulation import write_product
+from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 
 
@@ -43,7 +43,8 @@ def matmul_mx(instruction: MxMatmul, site: Site) -> Consumer:
         tiles = action.core.state(_Dequantised)
         weights = tiles.columns(instruction.stationary, stationary, stationary_scale)
         inputs = tiles.columns(instruction.moving, moving, moving_scale)
-        write_product(dst, weights @ inputs.T, action.accumulation, site.generation)
+        added = added_elements(dst, action.accumulation, site.generation)
+        write_product(dst, weights @ inputs.T, added)
 
     return apply
 

@@ -64,15 +64,15 @@ def through_array(site: Site) -> Consumer:
 def _load(load: ArrayLoad, action: Action) -> None:
     array, (source,) = action.core.state(_Array), action.views
     if isinstance(load, LoadScales):
-        held, copy = array.scales, Buffer("the array", load.src.memory, UI8, source.shape)
-        given, kept = (scale_rows(view, load.src.partitions) for view in (source, copy.view()))
+        held, copy = array.scales, Buffer("the array", load.src.memory, UI8, source.shape).view()
+        given, kept = (scale_rows(view, load.src.partitions) for view in (source, copy))
         kept.write(given.read(load.src.name))
     else:
-        values = np.array(source.read(load.src.name), order="C")
-        copy = Buffer("the array", load.src.memory, source.element_type, source.shape, values)
+        source.check_written(load.src.name)
+        copy = source.snapshot("the array")
         held = array.tags if isinstance(load, LoadTags) else array.weights
     held[:] = [old for old in held if not old.mode.meets(load.mode)]
-    held.append(_Held(copy.view(), load.mode))
+    held.append(_Held(copy, load.mode))
 
 
 def _multiplier(step: Multiply, multiply: Consumer) -> Consumer:

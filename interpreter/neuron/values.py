@@ -18,8 +18,9 @@ from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import State, View
 from tilewright.interpreter.neuron import elementwise, movement, mx
-from tilewright.interpreter.neuron.accumulation import write_product
+from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.products import defer_product, matrix, may_defer, product_of
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 
 
@@ -70,51 +71,59 @@ def _(instruction: Memset, site: Site) -> Consumer:
 @_arithmetic.register
 def _(instruction: Matmul, site: Site) -> Consumer:
     mode, m, n = instruction.mode, instruction.m, instruction.n
-    read_stationary = _reader(instruction.stationary, mode.is_stationary_onezero, site)
-    read_moving = _reader(instruction.moving, mode.is_moving_onezero, site)
+    check_stationary = _operand_check(instruction.stationary, mode.is_stationary_onezero, site)
+    check_moving = _operand_check(instruction.moving, mode.is_moving_onezero, site)
     moves_bits = mode.is_transpose and site.generation.has_exact_transpose
+    is_sparse = isinstance(instruction, SparseMatmul)
 
     def multiply(action: Action) -> None:
         dst, stationary, moving, *tags = action.views
-        weights, inputs = _matrix(read_stationary(stationary), m), _matrix(read_moving(moving), n)
-        source = F32
-        if isinstance(instruction, SparseMatmul):
+        check_stationary(stationary)
+        check_moving(moving)
+        product, source = None, F32
+        if is_sparse:
+            weights, inputs = matrix(stationary.load(), m), _lanes(moving, n)
             words = tags[0].read("tags").reshape(len(weights), -1)
             product = sparse_product(weights, words, inputs.reshape(len(weights), -1, n))
         elif moves_bits:
-            _check_identity(instruction.moving.name, inputs)
-            product, source = weights.T, stationary.element_type
-        else:
-            product = weights.T @ inputs
-        write_product(dst, product, action.accumulation, site.generation, source)
+            _check_identity(instruction.moving.name, matrix(moving.load(), n))
+            product, source = matrix(stationary.load(), m).T, stationary.element_type
+        added = added_elements(dst, action.accumulation, site.generation)
+        if product is None:
+            if isinstance(added, bool) and may_defer(dst):
+                defer_product(dst, stationary, moving, m, n, added)
+                return
+            product = product_of([stationary], [moving], m, n)
+        write_product(dst, product, added, source)
 
     return multiply
 
 
-def _matrix(values: Array, columns: int) -> Array:
-    """A matrix that BLAS takes as it is, so that every level gets the same bits."""
-    matrix = values.reshape(-1, columns)
-    has_plain_rows = matrix.strides[1] == matrix.itemsize <= matrix.strides[0] // columns
-    return matrix if has_plain_rows and min(matrix.shape) > 1 else np.array(matrix, order="C")
+def _lanes(moving: View, columns: int) -> Array:
+    """As a matrix, which may take a copy. Many sparse matmuls are fed the same tile."""
+    key = (moving.element_type, moving.offset, moving.shape, moving.steps, columns)
+    return moving.buffer.derived(key, lambda: matrix(moving.load(), columns))
 
 
-def _reader(tile: Tile, is_onezero: bool, site: Site) -> Callable[[View], Array]:
-    def read(view: View) -> Array:
+def _operand_check(tile: Tile, is_onezero: bool, site: Site) -> Callable[[View], None]:
+    def check(view: View) -> None:
         nonlocal is_onezero
-        values = view.read(tile.name)
-        if is_onezero and (others := values[(values != 0) & (values != 1)]).size:
+        view.check_written(tile.name)
+        if not is_onezero:
+            return
+        values = view.load()
+        if (others := values[(values != 0) & (values != 1)]).size:
             is_onezero = False  # One warning for each op is enough.
             message = f"{tile.name} holds {others[0]!s}, but its onezero flag promises only 0 and 1"
             emit(Diagnostic(Severity.WARNING, message, site.location))
-        return values
 
-    return read
+    return check
 
 
-def _check_identity(name: str, matrix: Array) -> None:
-    if (wrong := np.argwhere(matrix != np.eye(len(matrix)))).size:
+def _check_identity(name: str, values: Array) -> None:
+    if (wrong := np.argwhere(values != np.eye(len(values)))).size:
         row, column = wrong[0]
         raise TilewrightError(
-            f"{name} holds {matrix[row, column]!s} at [{row}, {column}], "
+            f"{name} holds {values[row, column]!s} at [{row}, {column}], "
             "expected the identity matrix for is_transpose"
         )

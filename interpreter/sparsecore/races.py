@@ -15,7 +15,8 @@ from xdsl.ir import Operation
 from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.meshes import Place
 from tilewright.interpreter.footprints import Footprint, differ
-from tilewright.interpreter.memory import Buffer, View, strided
+from tilewright.interpreter.memory import Buffer, View
+from tilewright.interpreter.strided import strided
 from tilewright.support.diagnostics import TilewrightError, note
 from tilewright.support.locations import location_of
 

@@ -13,7 +13,7 @@ LEAST_BUSY = 0.85
 
 
 def rows() -> list[Row]:
-    return [measure(SIZE, bar=4), modelled_time()]
+    return [measure(SIZE, bar=4), measure(2048, bar=6), modelled_time()]
 
 
 def measure(size: int, bar: float) -> Row:
@@ -21,7 +21,7 @@ def measure(size: int, bar: float) -> Row:
     rng = np.random.default_rng(0)
     narrow = rng.standard_normal((2, size, size), np.float32).astype(ml_dtypes.bfloat16)
     (lhs, rhs), (a, b) = map(swizzle, narrow), narrow.astype(np.float32)
-    times = medians(lambda: matmul_mxfp8(lhs, rhs), lambda: a.T @ b, rounds=5)
+    times = medians(lambda: matmul_mxfp8(lhs, rhs), lambda: a.T @ b, rounds=3)
     exact = a.T @ b
     assert 0.07 < np.linalg.norm(matmul_mxfp8(lhs, rhs) - exact) / np.linalg.norm(exact) < 0.08
     return Row(f"matmul_mxfp8 from bf16, {size}³", "NumPy float32", *times, bar)

@@ -9,7 +9,8 @@ func.func @gemm(%rows: index, %A: memref<?x?xf32>, %B: memref<?x?xf32>, %C: memr
         %a = affine.load %A[%i, %k] : memref<?x?xf32>
         %b = affine.load %B[%k, %j] : memref<?x?xf32>
         %c = affine.load %C[%i, %j] : memref<?x?xf32>
-        %sum = math.fma %a, %b, %c : f32
+        %product = arith.mulf %a, %b : f32
+        %sum = arith.addf %c, %product : f32
         affine.store %sum, %C[%i, %j] : memref<?x?xf32>
       }
     }

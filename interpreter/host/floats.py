@@ -53,11 +53,39 @@ def _round_half_away(values: Array) -> Array:
 
 def _fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
     if a.dtype == np.float64:
-        return np.vectorize(_exact_multiply_add, [np.float64])(a, b, c)
-    product = a.astype(np.float64) * b
-    total = product + c
-    part = total - product
-    return round_to_odd(total, (product - (total - part)) + (c - part))
+        return _wide_multiply_add(*np.broadcast_arrays(a, b, c))
+    return round_to_odd(*_sum_and_error(a.astype(np.float64) * b, c))
+
+
+def _sum_and_error(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _halves(values: Array) -> tuple[Array, Array]:
+    """Two parts of 26 bits, whose products are exact."""
+    scaled = values * (2.0**27 + 1)
+    high = scaled - (scaled - values)
+    return high, values - high
+
+
+def _wide_multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """Boldo and Melquiond's method: sum the two rounding errors, to odd, and add them last."""
+    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    total, left = _sum_and_error(c, product)
+    errors, rest = _sum_and_error(left, lost)
+    is_even = np.asarray(errors).view(np.int64) & 1 == 0
+    odd = np.where(is_even & (rest != 0), np.nextafter(errors, np.copysign(np.inf, rest)), errors)
+    is_trivial = (a == 0) | (b == 0)
+    found = np.where(is_trivial, product + c, total + odd)
+    # The method needs that nothing overflows or underflows on the way.
+    is_unsafe = ~(is_trivial | (np.isfinite(found) & (np.abs(product) > 2.0**-900)))
+    if is_unsafe.any():
+        exact = np.vectorize(_exact_multiply_add, [np.float64])
+        found[is_unsafe] = exact(a[is_unsafe], b[is_unsafe], c[is_unsafe])
+    return found
 
 
 def _exact_multiply_add(a: float, b: float, c: float) -> float:

@@ -2,12 +2,16 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from gfloat import formats, round_ndarray
 from host import in_turn, needs_mlir_runner, run_with_mlir
 from levels import compile_text
+
+import tilewright
+from tilewright.support.sources import Source
 
 TRIPS = 64
 INTEGER_OPS = """addi subi muli divsi divui remsi remui floordivsi ceildivsi ceildivui minsi maxsi
@@ -143,3 +147,26 @@ def test_math_functions_are_correctly_rounded(name):
     x = np.random.default_rng(3).uniform(1, 3, TRIPS).astype(np.float32)
     compile_text(table("f32", [f"%r = math.{name} %a : f32"])[0]).run(x, x, out := 0 * x[None])
     np.testing.assert_array_equal(out[0], np.float32([exact(float(v)) for v in x]))
+
+
+def test_an_f64_fma_rounds_once():
+    text = """func.func @f(%a: memref<?xf64>, %b: memref<?xf64>, %c: memref<?xf64>, %n: index) {
+      affine.for %i = 0 to %n {
+        %x = affine.load %a[%i] : memref<?xf64>
+        %y = affine.load %b[%i] : memref<?xf64>
+        %z = affine.load %c[%i] : memref<?xf64>
+        %r = math.fma %x, %y, %z : f64
+        affine.store %r, %c[%i] : memref<?xf64>
+      }
+      return
+    }"""
+    rng, n = np.random.default_rng(0), 6000
+    a, b = rng.standard_normal((2, n)) * 2.0 ** rng.choice([0, 0, 0, -520, 490], (2, n))
+    # Few bits make ties, and an addend near the product or far below it makes them matter.
+    a[::2], b[::2] = 1 + rng.integers(-64, 64, (2, n // 2)) * 2.0**-27
+    c = a * b * rng.choice([-1, 1, 2.0**-53, -(2.0**-110), 0.37, 2.0**30], n)
+    expected = [
+        float(Fraction(x) * Fraction(y) + Fraction(z)) for x, y, z in zip(a, b, c, strict=True)
+    ]
+    tilewright.compile(Source("a.mlir", text)).run(a, b, c, n)
+    assert c.tolist() == expected

@@ -79,6 +79,8 @@ def convert(array: Array, target: ElementType) -> Array:
     if target.is_float:
         return cast(decode(array, source), source, target)
     limits = np.iinfo(storage_dtype(target))
+    if np.can_cast(array.dtype, limits.dtype):
+        return array.astype(limits.dtype, copy=False)
     for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
         if not limits.min <= extreme <= limits.max:
             raise TilewrightError(

@@ -16,12 +16,12 @@ from xdsl.utils.hints import isa
 
 from tilewright.dialects.fixed_arguments import fixed_value
 from tilewright.dialects.memrefs import element_type_of
-from tilewright.hardware.element_types import E8M0, ELEMENT_TYPES, F32, I1, ElementType
+from tilewright.hardware.element_types import BF16, E8M0, ELEMENT_TYPES, F32, I1, ElementType
 from tilewright.hardware.mx.formats import MX_FORMATS, MX_LANES, SCALE_BIAS
 from tilewright.hardware.mx.numerics import quantize
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
 from tilewright.hardware.neuron.sparsity import random_tag_words
-from tilewright.hardware.numerics import Array, cast, element_type_for, storage_dtype
+from tilewright.hardware.numerics import Array, cast, element_type_for, encode, storage_dtype
 from tilewright.interpreter.arguments import Deferred, convert
 from tilewright.interpreter.executable import check_argument_count, describe_argument
 from tilewright.interpreter.memory import check_array_shape
@@ -111,7 +111,8 @@ class _RandomData:
     def _make(self, shape: tuple[int, ...], element_type: ElementType) -> Array:
         if element_type.is_float:
             values = self.generator.standard_normal(shape or 1, np.float32)
-            return cast(values, F32, element_type).reshape(shape)
+            values = cast(values, F32, element_type).reshape(shape)
+            return encode(values, BF16) if element_type is BF16 and shape else values
         if element_type in MX_FORMATS:
             values = self.generator.standard_normal((prod(shape), MX_LANES), np.float32)
             return quantize(values, MX_FORMATS[element_type].name)[0].reshape(shape)

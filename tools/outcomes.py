@@ -1,7 +1,8 @@
 """A run's outputs, under the names that `--save` and `--expect` use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 from xdsl.dialects import func
@@ -20,10 +21,14 @@ from tilewright.tools.progress import progress_bar
 class Output:
     """A result, or an array argument as the run left it. `str` gives a one-line summary."""
 
-    values: Array
-    """Decoded."""
+    load: Callable[[], object]
     declared: Attribute
     was_written: bool
+
+    @cached_property
+    def values(self) -> Array:
+        """Decoded. An argument that nobody looks at never is."""
+        return np.asarray(self.load())
 
     @property
     def _scalar_type(self) -> Attribute:
@@ -84,9 +89,10 @@ def run_function(
             is_intermediate=is_intermediate,
         )
     declared = declared_types(function)
-    found = [(f"result{i}", value, True) for i, value in enumerate(outcome.results)]
-    found += [(f"arg{i}", value, i in outcome.written) for i, value in outcome.arguments.items()]
-    outputs = {name: Output(np.asarray(v), declared[name], written) for name, v, written in found}
+    results, arrays = outcome.results, outcome.arguments
+    found = [(f"result{i}", partial(results.__getitem__, i), True) for i in range(len(results))]
+    found += [(f"arg{i}", partial(arrays.__getitem__, i), i in outcome.written) for i in arrays]
+    outputs = {name: Output(load, declared[name], written) for name, load, written in found}
     return Run(outputs, outcome.report, outcome.profile)
 
 

@@ -12,15 +12,14 @@ from tilewright.support.sources import Source
 SIZE = 4096
 
 
-def product(size: int) -> Source:
-    narrow, wide = (f"memref<{size}x{size}x{element}>" for element in ("bf16", "f32"))
-    text = f"""func.func @product(%a: {narrow}, %b: {narrow}, %c: {wide}) {{
+def product(m: int, n: int, k: int) -> str:
+    a, b, c = f"memref<{m}x{k}xbf16>", f"memref<{k}x{n}xbf16>", f"memref<{m}x{n}xf32>"
+    return f"""func.func @product(%a: {a}, %b: {b}, %c: {c}) {{
       %zero = arith.constant 0.0 : f32
-      linalg.fill ins(%zero : f32) outs(%c : {wide})
-      linalg.matmul ins(%a, %b : {narrow}, {narrow}) outs(%c : {wide})
+      linalg.fill ins(%zero : f32) outs(%c : {c})
+      linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c})
       return
     }}"""
-    return Source("product.mlir", text)
 
 
 def operands(size: int) -> list[np.ndarray]:
@@ -31,7 +30,9 @@ def operands(size: int) -> list[np.ndarray]:
 def rows() -> Iterator[Row]:
     (a, b), c = operands(SIZE), np.ones((SIZE, SIZE), np.float32)
     wide_a, wide_b = a.astype(np.float32), b.astype(np.float32)
-    generated = tilewright.compile(product(SIZE), "lower-to-bir")
+    generated = tilewright.compile(
+        Source("product.mlir", product(SIZE, SIZE, SIZE)), "lower-to-bir"
+    )
     seconds = medians(lambda: generated.run(a, b, c), lambda: wide_a @ wide_b, rounds=5)
     np.testing.assert_allclose(c, wide_a @ wide_b, rtol=0, atol=1e-5 * np.abs(c).max())
     yield Row(f"Dense bf16, {SIZE}³, at BIR level", "NumPy float32", *seconds, bar=2)

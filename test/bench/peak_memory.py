@@ -1,33 +1,31 @@
-"""The peak memory of a process that lowers and runs a 4096³ product, Python and arrays included."""
+"""The peak memory of `tilewright-run` for a 4096³ product, against that of its matrices."""
 
-import subprocess
-import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from dense_matmul import SIZE, operands, product
+from commands import cost
+from dense_matmul import SIZE, product
 from harness import Row
 
-import tilewright
-
-MEBIBYTE = 2**20
+from tilewright.frontend.sparse_layer import sparse_layer
+from tilewright.hardware.neuron.packing import pack
 
 
 def rows() -> Iterator[Row]:
-    peak = int(subprocess.run([sys.executable, __file__], check=True, capture_output=True).stdout)
-    arrays = 3 * SIZE**2 * np.float32().itemsize
-    work, baseline = f"Peak memory, dense bf16, {SIZE}³", "The inputs and the output as float32"
-    yield Row(work, baseline, peak / MEBIBYTE, arrays / MEBIBYTE, bar=2, unit="MiB")
+    packed = pack(np.zeros((SIZE, SIZE), np.float32), 4)
+    yield measure("dense bf16", product(SIZE, SIZE, SIZE))
+    yield measure("sparse 4:16", sparse_layer(packed, SIZE))
+    yield measure(
+        "MXFP8 from bf16", product(SIZE, SIZE, SIZE), "lower-to-bir{operands=mxfp8}", "trn3"
+    )
 
 
-def resident_peak() -> int:
-    """In bytes, on Linux. `getrusage` would count the process that started this one."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(status["VmHWM"].split()[0]) * 1024
-
-
-if __name__ == "__main__":
-    program = tilewright.compile(product(SIZE), "lower-to-bir")
-    program.run(*operands(SIZE), np.ones((SIZE, SIZE), np.float32))
-    print(resident_peak())
+def measure(title: str, text: str, pipeline: str = "lower-to-bir", arch: str = "trn2") -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "product.mlir")).write_text(text)
+        _, peak = cost("run", path, "-p", pipeline, "--arch", arch)
+    matrices = 3 * SIZE**2 * np.float32().itemsize / 2**20
+    work = f"Peak memory, {title}, {SIZE}³"
+    return Row(work, "Three such matrices as float32", peak, matrices, bar=2, unit="MiB")

@@ -1,0 +1,23 @@
+"""Measures one of the commands in a process of its own, which this file is the script of."""
+
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import harness
+
+
+def cost(tool: str, *arguments: object) -> tuple[float, float]:
+    """The seconds and the peak MiB of `tilewright-<tool>`, Python and its imports included."""
+    start = harness.clock()
+    call = [sys.executable, __file__, tool, *map(str, arguments)]
+    printed = subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return harness.clock() - start, int(printed.split()[-1]) / 1024
+
+
+if __name__ == "__main__":
+    status = import_module(f"tilewright.tools.{sys.argv[1]}").main(sys.argv[2:])
+    # On Linux. `getrusage` would count the peak of the process that started this one.
+    print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    sys.exit(status)

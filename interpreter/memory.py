@@ -19,7 +19,8 @@ from tilewright.interpreter.strided import strided
 from tilewright.support.diagnostics import Diagnostic, TilewrightError
 from tilewright.support.limits import MAX_ARRAY_ELEMENTS
 
-_MOST_DERIVED = 32
+_MOST_DERIVED = 16
+"""How many times its own bytes a buffer may keep in things made from it."""
 _is_contiguous = lru_cache(maxsize=1024)(is_contiguous)
 
 
@@ -105,6 +106,7 @@ class Buffer:
         """None while every element is in the state `_uniform`."""
         self._partial_writes = 0
         self._derived: dict[Hashable, Array] = {}
+        self._derived_bytes = 0
         self._conversions = 0
         """How many elements have been converted since the last write."""
         self._contents = contents
@@ -200,7 +202,7 @@ class Buffer:
             self.data = self.data if is_copied_by_decoding else self.data.copy()
             self.is_borrowed = False
         self.was_stored_to = True
-        self._derived, self._conversions = {}, 0
+        self._derived, self._derived_bytes, self._conversions = {}, 0, 0
 
     def converted(self, target: ElementType, wanted: int) -> Array | None:
         """All the elements as `target`, once converting them piece by piece has cost as much."""
@@ -212,9 +214,10 @@ class Buffer:
     def derived(self, key: Hashable, make: Callable[[], Array]) -> Array:
         """Something made from its elements, which is kept until the next write."""
         if key not in self._derived:
-            if len(self._derived) == _MOST_DERIVED:
-                self._derived.clear()
-            self._derived[key] = make()
+            if self._derived_bytes > _MOST_DERIVED * self.byte_count:
+                self._derived, self._derived_bytes = {}, 0
+            self._derived[key] = made = make()
+            self._derived_bytes += made.nbytes
         return self._derived[key]
 
     def allow_view_as(self, element_type: ElementType) -> None:
@@ -257,6 +260,11 @@ class View:
         """The decoded elements, which must all have been written. Do not write to the array."""
         self.check_written(name)
         return self.load()
+
+    def derived(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        """As `Buffer.derived`, for something made from this view's elements."""
+        place = (self.element_type, self.offset, self.shape, self.steps)
+        return self.buffer.derived((place, key), make)
 
     def snapshot(self, name: str = "a copy") -> "View":
         """A view of a new buffer, which holds what this view holds now."""

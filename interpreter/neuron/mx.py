@@ -1,18 +1,12 @@
 """The arithmetic of the microscaled instructions."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
-
-import numpy as np
-
 from tilewright.hardware.mx.formats import MX_FORMATS
 from tilewright.hardware.mx.layout import QUADRANT_SCALES
 from tilewright.hardware.mx.numerics import dequantized_columns, quantize
 from tilewright.hardware.neuron.mx import MxMatmul, QuantizeMx
 from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS, Tile
 from tilewright.hardware.numerics import Array
-from tilewright.interpreter.memory import Buffer, View
+from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 
@@ -40,36 +34,21 @@ def quantize_mx(instruction: QuantizeMx, site: Site) -> Consumer:
 def matmul_mx(instruction: MxMatmul, site: Site) -> Consumer:
     def apply(action: Action) -> None:
         dst, stationary, moving, stationary_scale, moving_scale = action.views
-        tiles = action.core.state(_Dequantised)
-        weights = tiles.columns(instruction.stationary, stationary, stationary_scale)
-        inputs = tiles.columns(instruction.moving, moving, moving_scale)
+        weights = _columns(instruction.stationary, stationary, stationary_scale)
+        inputs = _columns(instruction.moving, moving, moving_scale)
         added = added_elements(dst, action.accumulation, site.generation)
         write_product(dst, weights @ inputs.T, added)
 
     return apply
 
 
-class _Entry(NamedTuple):
-    words: Array
-    scales: Array
-    columns: Array
+def _columns(tile: Tile, data: View, scale: View) -> Array:
+    """The tile's values, with a row for each of its free elements. Many matmuls use the same."""
+    data.check_written(tile.name)
+    scales = scale_rows(scale, tile.partitions).read(f"{tile.name}_scale")
 
+    def dequantize() -> Array:
+        words, found = data.load().reshape(tile.partitions, -1), MX_FORMATS[tile.element_type]
+        return dequantized_columns(words, scales.reshape(-1, tile.free_size), found)
 
-class _Dequantised:
-    """A tile takes part in many matmuls, and comparing its bytes is far quicker than decoding."""
-
-    def __init__(self) -> None:
-        self._entries = WeakKeyDictionary[Buffer, dict[Hashable, _Entry]]()
-
-    def columns(self, tile: Tile, data: View, scale: View) -> Array:
-        """The tile's values, with a row for each of its free elements."""
-        words = data.read(tile.name).reshape(tile.partitions, -1)
-        scales = scale_rows(scale, tile.partitions).read(f"{tile.name}_scale")
-        scales = scales.reshape(-1, tile.free_size)
-        entries = self._entries.setdefault(data.buffer, {})
-        known = entries.get(key := (data.element_type, data.offset))
-        if known and np.array_equal(known.words, words) and np.array_equal(known.scales, scales):
-            return known.columns
-        columns = dequantized_columns(words, scales, MX_FORMATS[tile.element_type])
-        entries[key] = _Entry(words.copy(), scales.copy(), columns)
-        return columns
+    return data.derived(scales.tobytes(), dequantize)

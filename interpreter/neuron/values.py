@@ -101,8 +101,7 @@ def _(instruction: Matmul, site: Site) -> Consumer:
 
 def _lanes(moving: View, columns: int) -> Array:
     """As a matrix, which may take a copy. Many sparse matmuls are fed the same tile."""
-    key = (moving.element_type, moving.offset, moving.shape, moving.steps, columns)
-    return moving.buffer.derived(key, lambda: matrix(moving.load(), columns))
+    return moving.derived(columns, lambda: matrix(moving.load(), columns))
 
 
 def _operand_check(tile: Tile, is_onezero: bool, site: Site) -> Callable[[View], None]:

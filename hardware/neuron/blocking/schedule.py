@@ -138,7 +138,8 @@ def ceil_divide(a: int, b: int) -> int:
 def pieces(extent: int, size: int) -> list[tuple[int, int]]:
     """How many pieces there are of each size: the whole ones, and then what is left."""
     whole, rest = divmod(extent, size)
-    return [(count, length) for count, length in ((whole, size), (1, rest)) if count and length]
+    found = [(whole, size)] if whole else []
+    return [*found, (1, rest)] if rest else found
 
 
 class Loading(StrEnum):

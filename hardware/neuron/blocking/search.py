@@ -162,9 +162,10 @@ class _Search:
 
     def _around(self, point: _Point) -> Iterator[_Point]:
         yield point
-        for moves in _MOVES:
-            held, depth, strip = moved = [at + move for at, move in zip(point, moves, strict=True)]
-            if all(0 <= at < len(sizes) for at, sizes in zip(moved, self._choices, strict=True)):
+        helds, depths, strips = map(len, self._choices)
+        for move in _MOVES:
+            held, depth, strip = point[0] + move[0], point[1] + move[1], point[2] + move[2]
+            if 0 <= held < helds and 0 <= depth < depths and 0 <= strip < strips:
                 yield held, depth, strip
 
     def _score(self, point: _Point) -> tuple[float, Schedule | None]:

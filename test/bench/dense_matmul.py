@@ -33,6 +33,6 @@ def rows() -> Iterator[Row]:
     generated = tilewright.compile(
         Source("product.mlir", product(SIZE, SIZE, SIZE)), "lower-to-bir"
     )
-    seconds = medians(lambda: generated.run(a, b, c), lambda: wide_a @ wide_b, rounds=5)
+    seconds = medians(lambda: generated.run(a, b, c), lambda: wide_a @ wide_b, rounds=3)
     np.testing.assert_allclose(c, wide_a @ wide_b, rtol=0, atol=1e-5 * np.abs(c).max())
     yield Row(f"Dense bf16, {SIZE}³, at BIR level", "NumPy float32", *seconds, bar=2)

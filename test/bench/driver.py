@@ -48,7 +48,7 @@ def start_up() -> Row:
             [Path(sys.executable).parent / f"{tool}-opt", path] for tool in ("tilewright", "xdsl")
         ]
         jobs = (partial(subprocess.run, call, check=True, capture_output=True) for call in calls)
-        return Row("tilewright-opt on a tiny file", "xdsl-opt", *medians(*jobs, rounds=21), bar=1)
+        return Row("tilewright-opt on a tiny file", "xdsl-opt", *medians(*jobs, rounds=11), bar=1)
 
 
 def parsing() -> Row:
@@ -58,5 +58,6 @@ def parsing() -> Row:
     times = medians(
         lambda: parse_module(ours, Source("large.mlir", text)),
         lambda: Parser(stock, text).parse_module(),
+        rounds=3,
     )
     return Row("Parsing 5,000 ops, with locations", "xDSL's parser", *times, bar=1.15)

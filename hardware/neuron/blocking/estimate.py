@@ -182,8 +182,7 @@ class Estimator:
         """The last store."""
         columns = self._by_role(self._by_role(blocking.m, blocking.n)[0], blocking.strip)[1]
         return (
-            DMA_START_UP_NS
-            + self._moved(self._product.output, self._product.tile_m, columns).dma
+            DMA_START_UP_NS + self._moved(self._product.output, self._product.tile_m, columns).dma
         )
 
     def _strip_work(

@@ -35,11 +35,12 @@ class Schedule:
 
     def critical_path(self) -> Iterator[tuple[Work, Wait | None]]:
         """From the last instruction to end, back through those that held up the next."""
-        ends, usages = self.ends, self.plan.usages
+        ends = self.ends
+        queues = {work: (work.core, usage.queue) for work, usage in self.plan.usages.items()}
         end, queue = max(ends), None
         for position in range(len(ends) - 1, -1, -1):
             work = self.record[position]
-            own = (work.core, usages[work].queue)
+            own = queues[work]
             if ends[position] == end if queue is None else own == queue:
                 if (wait := self.waits.get(position)) is None:
                     queue = own

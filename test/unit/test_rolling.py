@@ -105,7 +105,9 @@ return y
 
 
 def check_random_kernel(seed):
-    text, x = random_kernel(random.Random(seed)), np.hstack([X, np.eye(8, dtype=np.float32)])
+    # Whole numbers, since the order in which matmuls add up in PSUM is not promised.
+    x = np.hstack([np.rint(X * 256), np.eye(8, dtype=np.float32)])
+    text = random_kernel(random.Random(seed))
     expected = run_eagerly(text, x)
     program = diagnostics_of(lambda: compile_python(text).trace(x))[1]
     np.testing.assert_array_equal(program.run(x)[0], expected, text)

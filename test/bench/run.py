@@ -8,7 +8,6 @@ import os
 import sys
 import time
 from importlib import import_module
-from math import inf
 
 import harness
 from threadpoolctl import threadpool_limits
@@ -20,7 +19,7 @@ BENCHMARKS = (
 
 
 def describe(row: harness.Row) -> str:
-    bar = "" if row.bar == inf else f"{row.bar:.3g}" + ", MISSED" * (row.ratio > row.bar)
+    bar = f"{row.bar:.3g}" + ", MISSED" * (row.ratio > row.bar)
     figure, baseline = (f"{found:.3g} {row.unit}" for found in (row.figure, row.baseline_figure))
     return f"| {row.work} | {figure} | {row.baseline}, {baseline} | {row.ratio:.2f} | {bar} |"
 

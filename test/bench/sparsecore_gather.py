@@ -1,7 +1,6 @@
 """Gathers 262,144 rows of 128 words on SparseCores, with every check on, against numpy.take."""
 
 from collections.abc import Iterator
-from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ def rows() -> Iterator[Row]:
     loop = resized("gather_loop", {"5000": ROWS, "x96xf32": "x128xi32", "to 96": "to 128"})
     yield measure("gather.mlir over both axes", kernel, "", bar=5)
     yield measure("converted from loops", loop, CONVERT, bar=5)
-    yield measure("converted and lowered", loop, f"{CONVERT},sparsecore-lower-pipeline", bar=inf)
+    yield measure("converted and lowered", loop, f"{CONVERT},sparsecore-lower-pipeline", bar=5)
 
 
 def resized(name: str, changes: dict[str, object]) -> Source:

@@ -66,6 +66,10 @@ class Effects:
     def position(self, op: Operation) -> int:
         return self._spans[op].start
 
+    def defined_at(self, owner: Operation | Block) -> int:
+        """The position of a value's owner. A block's arguments come before every op."""
+        return self.position(owner) if isinstance(owner, Operation) else 0
+
     def origins(self, value: SSAValue) -> frozenset[Array]:
         """The arrays that a memref or a pointer may lead into."""
         if value not in self._origins:

@@ -34,6 +34,7 @@ _MAX_EXPRESSION_DEPTH = 64
 class Builder:
     def __init__(self, function: Function, store: Operation, anchor: Operation) -> None:
         self._function, self._store, self._anchor = function, store, anchor
+        self._effects = function.effects
         self._elements = [function.indices.element(store)]
         self._loads: list[list[Operation]] = [[]]
         self._built: dict[Value, Expression] = {}
@@ -81,7 +82,7 @@ class Builder:
         return Apply(type(op), tuple(op.properties.items()), operands, value.type)
 
     def statement(self, value: Expression, sweep: Sweep | None = None) -> Statement:
-        effects = self._function.effects
+        effects = self._effects
         stores = (self._store, *self._moot)
         first = min(map(effects.position, (*stores, *self._loads[0])))
         return Statement(
@@ -115,7 +116,7 @@ class Builder:
         initial = [factor for term in terms for factor in term.factors]
         escape = self._follow_users(total, partial, after, initial, product)
         statement = self.statement(stored, product.sweep)
-        first = min([statement.span.start, *(self._start_of(c.op) for c in product.loops)])
+        first = min([statement.span.start, *(self._effects.position(c.op) for c in product.loops)])
         return replace(
             statement,
             summation=Summation(start, scale, product.is_negated, product.casts, total.type),
@@ -126,9 +127,6 @@ class Builder:
             skips_empty_sums=self._anchor is not self._store and not is_in_place,
             span=range(first, statement.span.stop),
         )
-
-    def _start_of(self, op: Operation) -> int:
-        return self._function.effects.position(op)
 
     def _product_of(self, factors: Sequence[Value], of_type: Attribute) -> Expression | None:
         found = [converted(self.expression(factor), of_type) for factor in factors]
@@ -161,8 +159,9 @@ class Builder:
         flow = self._function.flow
         own = {*partial, *after, total}
         ops = {value.owner for value in own}
+        in_order = sorted(after, key=lambda value: self._effects.defined_at(value.owner))
         escape: Rejection | None = None
-        for value in dict.fromkeys((*partial, *sorted(after, key=self._order), total)):
+        for value in dict.fromkeys((*partial, *in_order, total)):
             for user in flow.users(value):
                 if isinstance(user, Carried):
                     if user.result in own:
@@ -183,9 +182,6 @@ class Builder:
                         self._take_if_moot(user)
         return escape
 
-    def _order(self, value: Value) -> int:
-        return self._start_of(value.owner) if isinstance(value.owner, Operation) else 0
-
     def _take_if_moot(self, op: Operation) -> bool:
         """Whether `op` stores to the output's element, only for the last store to overwrite it."""
         block = self._anchor.parent
@@ -193,7 +189,7 @@ class Builder:
             isinstance(op, STORES)
             and block is not None
             and block.is_ancestor(op)
-            and self._start_of(op) < self._start_of(self._store)
+            and self._effects.position(op) < self._effects.position(self._store)
             and self._is_output(op)
         )
         if is_moot and op not in self._moot:
@@ -212,7 +208,7 @@ class Builder:
 
     def _stale_read(self) -> Rejection | None:
         """A store that comes between the output's load and its use makes the load out of date."""
-        effects, last = self._function.effects, self._function.effects.position(self._store)
+        effects, last = self._effects, self._effects.position(self._store)
         if not self._loads[0]:
             return None
         first, latest = (pick(map(effects.position, self._loads[0])) for pick in (min, max))

@@ -81,11 +81,7 @@ class Reader:
         return builder.summing(value, value, found, found.products[0], is_in_place=True)
 
     def _with_epilogue(self, builder: Builder, value: Value) -> Statement | None:
-        sums, flow, position = (
-            self.function.sums,
-            self.function.flow,
-            self.function.effects.position,
-        )
+        sums, flow = self.function.sums, self.function.flow
         totals: list[Value] = []
         pending, seen = [value], {value}
         while pending and len(seen) < MAX_EXPRESSION_SIZE:
@@ -106,9 +102,7 @@ class Reader:
             seen.update(new)
         if not totals:
             return None
-        total = max(
-            totals, key=lambda v: position(v.owner) if isinstance(v.owner, Operation) else 0
-        )
+        total = max(totals, key=lambda value: self.function.effects.defined_at(value.owner))
         found = sums.expand(total, builder.is_outside)
         cores = [product for product in found.products if product.sweep.axes]
         return builder.summing(value, total, found, cores[0], False) if len(cores) == 1 else None

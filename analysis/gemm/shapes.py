@@ -65,9 +65,11 @@ class Shape:
 
     @cached_property
     def has_overlap(self) -> bool:
+        return any(map(self._overlaps, (FIRST, SECOND, OUTPUT)))
+
+    def _overlaps(self, slot: int) -> bool:
         try:
-            for slot in (FIRST, SECOND, OUTPUT):
-                self.overlap(slot)
+            self.overlap(slot)
         except Rejection:
             return True
         return False
@@ -146,14 +148,7 @@ class Shape:
         """An axis in all three arrays, where nothing is left to sum over."""
         everywhere = self.by_role[True, True, True]
         is_product = self.by_role[ROW] and self.by_role[COLUMN]
-        return everywhere[-1] if everywhere and (is_product or self._output_overlaps()) else None
-
-    def _output_overlaps(self) -> bool:
-        try:
-            self.overlap(OUTPUT)
-        except Rejection:
-            return True
-        return False
+        return everywhere[-1] if everywhere and (is_product or self._overlaps(OUTPUT)) else None
 
     def overlap(self, slot: int) -> list[Caveat]:
         element = self.sweep.elements[slot]

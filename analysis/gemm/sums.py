@@ -302,12 +302,8 @@ class Sums:
                     return replace(joined_product(first, other), sweep=found[0].merged())
             return None
 
-        def position(product: Product) -> int:
-            op = product.terms[0].added_by.owner
-            return self._effects.position(op) if isinstance(op, Operation) else 0
-
         return join_neighbours(
-            sorted(products, key=position),
+            sorted(products, key=lambda p: self._effects.defined_at(p.terms[0].added_by.owner)),
             lambda product: frozenset(element.array for element in product.sweep.elements),
             [lambda a, b: attempt(a, b, False), lambda a, b: attempt(a, b, True)],
         )

@@ -18,6 +18,11 @@ class ElementType:
     def is_float(self) -> bool:
         return self.mantissa_bits > 0
 
+    @property
+    def unit_roundoff(self) -> float:
+        """The greatest relative error of rounding to this float type, within its normal range."""
+        return 2.0 ** -(self.mantissa_bits + 1)
+
     def __str__(self) -> str:
         return self.name
 

@@ -9,15 +9,14 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     AffineSetAttr,
-    DenseArrayBase,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     UnrankedMemRefType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from tilewright.dialects.upstream.subviews import check_subview
 from tilewright.support.locations import op_error
 
 _YIELDS = {
@@ -101,31 +100,6 @@ def _check_steps(op: Operation) -> None:
             raise op_error(op, f"has the step {step.value.data}, expected a positive one")
 
 
-def _check_subview(op: Operation) -> None:
-    source, result = op.operands[0].type, op.results[0].type
-    assert isa(source, MemRefType)
-    assert isa(result, MemRefType)
-    lists: dict[str, Sequence[int]] = {}
-    for name in ("offsets", "sizes", "strides"):
-        array = op.properties[f"static_{name}"]
-        assert isa(array, DenseArrayBase[IntegerType])
-        lists[name] = array.get_values()
-        if len(array) != (rank := source.get_num_dims()):
-            raise op_error(op, f"has {len(array)} {name} for {source}, expected {rank}")
-    if (source.element_type, source.memory_space) != (result.element_type, result.memory_space):
-        raise op_error(op, f"has the result {result}, expected the type and memory of {source}")
-    remaining = list(result.get_shape())
-    for size in lists["sizes"]:
-        if remaining and remaining[0] == size:
-            remaining.pop(0)
-        elif size != 1:
-            remaining.append(size)
-            break
-    if remaining:
-        sizes = ", ".join("?" if s == DYNAMIC_INDEX else str(s) for s in lists["sizes"])
-        raise op_error(op, f"has the result {result}, expected the sizes [{sizes}], less any 1s")
-
-
 def _check_same_elements(op: Operation) -> None:
     source, target = (*op.operand_types, *op.result_types)
     either = MemRefType | UnrankedMemRefType
@@ -152,7 +126,7 @@ _CHECKS: dict[str, tuple[Callable[[Operation], None], ...]] = {
     "scf.for": (_check_yields, _check_steps),
     "scf.parallel": (_check_steps,),
     **dict.fromkeys(("scf.if", "scf.index_switch"), (_check_yields,)),
-    "memref.subview": (_check_subview,),
+    "memref.subview": (check_subview,),
     **dict.fromkeys(("memref.atomic_rmw", "memref.prefetch"), (_check_subscripts,)),
     **dict.fromkeys(("memref.cast", "memref.copy"), (_check_same_elements,)),
 }

@@ -31,10 +31,9 @@ from tilewright.interpreter.memory import View
 
 OperandRounding: TypeAlias = Callable[[Array], Array] | None
 
-_UNIT_ROUNDOFF = 2.0 ** -(F32.mantissa_bits + 1)
 _ELEMENTWISE_ROUNDINGS = 8
 """Room for a few roundings before and after the sum, and for another way to compute a function."""
-ELEMENTWISE_ERROR = _ELEMENTWISE_ROUNDINGS * _UNIT_ROUNDOFF
+ELEMENTWISE_ERROR = _ELEMENTWISE_ROUNDINGS * F32.unit_roundoff
 _STRETCHES = 4
 """The pieces of a sum whose magnitudes stand for those of its partial sums."""
 
@@ -124,4 +123,4 @@ def _leaning(values: Array, roundings: Array, lean: int) -> Array:
     if not lean:
         return values
     signs = lean * np.random.default_rng(0).choice((-1, 1), values.shape)
-    return values + signs * _UNIT_ROUNDOFF * np.where(np.isfinite(roundings), roundings, 0)
+    return values + signs * F32.unit_roundoff * np.where(np.isfinite(roundings), roundings, 0)

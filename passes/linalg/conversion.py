@@ -13,12 +13,12 @@ from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.upstream.linalg import Contraction
 from tilewright.hardware.element_types import BF16, F64, ElementType
 from tilewright.hardware.mx.layout import CHUNK_DEPTH
-from tilewright.hardware.neuron.addresses import aligned
 from tilewright.hardware.neuron.blocking.mx import MxProduct
 from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, Schedule
 from tilewright.hardware.neuron.blocking.search import Overrides, find_schedule
 from tilewright.hardware.neuron.mx import check_has_mx
 from tilewright.hardware.neuron.tiles import PARTITIONS
+from tilewright.hardware.tiling import round_up
 from tilewright.passes.linalg.builder import Builder
 from tilewright.passes.linalg.expressions import tensors_of
 from tilewright.passes.linalg.finishing import Finisher
@@ -68,7 +68,7 @@ def convert_function(
             with blaming(op):
                 check_has_mx(generation_of(op), "has operands=mxfp8, which")
         if overrides.k is not None:
-            overrides = overrides._replace(k=aligned(overrides.k, CHUNK_DEPTH))
+            overrides = overrides._replace(k=round_up(overrides.k, CHUNK_DEPTH))
     for op, reason in plan.declined.items():
         _remark(op, f"this {op.name} stays on the host: {reason}")
     for kernel in plan.kernels:

@@ -17,9 +17,9 @@ from tilewright.hardware.mx.layout import (
     scale_partitions,
     whole_quadrants,
 )
-from tilewright.hardware.neuron.blocking.schedule import ceil_divide
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.linalg.builder import Span
 from tilewright.passes.linalg.operands import OperandLoader, layers_of
 from tilewright.passes.linalg.precision import MXFP8

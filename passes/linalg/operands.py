@@ -11,9 +11,10 @@ from tilewright.dialects import nki
 from tilewright.dialects.memrefs import memref_type
 from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.neuron.blocking.estimate import is_transposed_by_dma
-from tilewright.hardware.neuron.blocking.schedule import Loading, Operand, Schedule, ceil_divide
+from tilewright.hardware.neuron.blocking.schedule import Loading, Operand, Schedule
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.hardware.strides import Pair
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.linalg.builder import Builder, Span
 from tilewright.passes.linalg.tensors import Tensor
 from tilewright.passes.linalg.transfers import Hbm

@@ -14,8 +14,9 @@ from tilewright.dialects import nki
 from tilewright.dialects.memrefs import memory_of
 from tilewright.dialects.placement import BUFFERS
 from tilewright.hardware.element_types import F32
-from tilewright.hardware.neuron.blocking.schedule import Schedule, ceil_divide
+from tilewright.hardware.neuron.blocking.schedule import Schedule
 from tilewright.hardware.neuron.tiles import PSUM_BANKS, Memory
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.linalg.builder import Builder, Span
 from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel

@@ -13,8 +13,8 @@ from tilewright.analysis.indices import Axis, Index
 from tilewright.analysis.polynomials import Application, Measure, Polynomial, Variable
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memref_type
-from tilewright.hardware.neuron.blocking.schedule import ceil_divide
 from tilewright.hardware.strides import Pair, reach, row_major_steps
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.linalg.builder import Builder, Span
 from tilewright.passes.linalg.tensors import Tensor, is_lowerable
 

@@ -1,0 +1,14 @@
+"""Cuts a size into tiles."""
+
+
+def ceil_divide(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(size: int, multiple: int) -> int:
+    return size + -size % multiple
+
+
+def split(whole: range, size: int) -> list[range]:
+    """The last part may be shorter."""
+    return [whole[first : first + size] for first in range(0, len(whole), size)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import eq
 
 from xdsl.dialects import affine, arith, scf
 from xdsl.ir import Operation, SSAValue
@@ -58,6 +59,9 @@ def fit_condition(
     usual = [c for loop in loops for c in _ends(loop, loop in replay.open_loops)]
     usual += [c for loop in replay.open_loops for c in _emptiness(loop, op)]
     usual += [c for branch in replay.branches for c in _edges(branch, op)]
+    for constraint, test in usual:
+        if all(map(eq, map(test, samples), wanted)):
+            return [[constraint]]
     masks: dict[Constraint, int] = {}
     alternatives: list[list[Constraint]] = []
     while uncovered and len(alternatives) < _MOST_ALTERNATIVES:

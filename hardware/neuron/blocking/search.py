@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import product as combinations
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from tilewright.hardware.neuron.blocking.estimate import Estimator, is_transposed_by_dma
@@ -27,10 +28,20 @@ _COPY_WEIGHT = 0.004
 _WIDEST_BLOCK = PATTERN_STEPS.stop // 4
 _STARTS = ((2048, 512, 512), (1024, inf, 256))
 """A held block, a block of K and a strip: one start with partial sums, and one without."""
-_MOVES = (
-    *(moves for moves in combinations((-1, 0, 1), repeat=3) if moves.count(0) == 1),
-    *(moves for moves in combinations(range(-2, 3), repeat=3) if moves.count(0) == 2),
-)
+_LITTLE_TO_GAIN = 1.03
+"""A blocking this close to what none can beat is not worth a thorough search for a better one."""
+
+_Point = tuple[int, ...]
+"""Which of the sizes the held block, the block of K and the strip have."""
+
+
+def _moves(changed: int, farthest: int) -> list[_Point]:
+    distances = range(-farthest, farthest + 1)
+    return [move for move in combinations(distances, repeat=3) if move.count(0) == 3 - changed]
+
+
+_QUICK_MOVES = _moves(1, 1)
+_ALL_MOVES = _moves(2, 1) + _moves(1, 2)
 
 
 class Overrides(NamedTuple):
@@ -71,10 +82,14 @@ def find_blocking(
 
 
 def _best_of(searches: Sequence["_Search"], product: Product) -> Schedule:
-    score, schedule = inf, None
-    for search in sorted(searches, key=lambda search: search.least_ns):
-        if search.least_ns < score and (found := search.best())[0] < score:
-            score, schedule = found
+    searches = sorted(searches, key=attrgetter("least_ns"))
+    best = searches[0]
+    for moves, margin in ((_QUICK_MOVES, 1), (_ALL_MOVES, _LITTLE_TO_GAIN)):
+        for search in dict.fromkeys([best, *searches]):
+            if search is best or search.least_ns * margin < best.found.score:
+                search.climb(moves)
+                best = min(best, search, key=attrgetter("found.score"))
+    schedule = best.found.schedule
     if schedule is None:
         raise TilewrightError(
             f"needs {min(search.least_bytes for search in searches)} bytes in each partition of "
@@ -110,12 +125,13 @@ def _sizes(extent: int, tile: int, fixed: int | None, widest: float = inf) -> Se
     )
 
 
-_Point = tuple[int, int, int]
-"""Which of the sizes the held block, the block of K and the strip have."""
+class _Found(NamedTuple):
+    score: float = inf
+    schedule: Schedule | None = None
 
 
 class _Search:
-    """Climbs from a few blockings, changing up to two sizes at a time."""
+    """Climbs from a few blockings, for one orientation, held operand and way of loading."""
 
     def __init__(
         self,
@@ -142,11 +158,13 @@ class _Search:
             _sizes(self._blocks[-1], tile, fixed.strip, _WIDEST_BLOCK),
         )
         self._scored = cache(self._score)
+        self.found = _Found()
 
-    def best(self) -> tuple[float, Schedule | None]:
-        starts = dict.fromkeys(map(self._nearest, _STARTS))
-        best = min(map(self._climb, starts), key=lambda found: found[0])
-        return best if best[1] else self._climb((0, 0, 0))
+    def climb(self, moves: Sequence[_Point]) -> None:
+        for start in dict.fromkeys(map(self._nearest, _STARTS)):
+            self._climb_from(start, moves)
+        if self.found.schedule is None:
+            self._climb_from((0, 0, 0), moves)
 
     def _nearest(self, wanted: Sequence[float]) -> _Point:
         held, depth, strip = (
@@ -155,30 +173,33 @@ class _Search:
         )
         return held, depth, strip
 
-    def _climb(self, point: _Point) -> tuple[float, Schedule | None]:
-        while (best := min(self._around(point), key=lambda p: self._scored(p)[0])) != point:
+    def _climb_from(self, point: _Point, moves: Sequence[_Point]) -> None:
+        while (best := min(self._around(point, moves), key=self._score_of)) != point:
             point = best
-        return self._scored(point)
+        self.found = min(self.found, self._scored(point), key=attrgetter("score"))
 
-    def _around(self, point: _Point) -> Iterator[_Point]:
+    def _around(self, point: _Point, moves: Sequence[_Point]) -> Iterator[_Point]:
         yield point
         helds, depths, strips = map(len, self._choices)
-        for move in _MOVES:
+        for move in moves:
             held, depth, strip = point[0] + move[0], point[1] + move[1], point[2] + move[2]
             if 0 <= held < helds and 0 <= depth < depths and 0 <= strip < strips:
                 yield held, depth, strip
 
-    def _score(self, point: _Point) -> tuple[float, Schedule | None]:
+    def _score_of(self, point: _Point) -> float:
+        return self._scored(point).score
+
+    def _score(self, point: _Point) -> _Found:
         held, k, strip = (sizes[at] for sizes, at in zip(self._choices, point, strict=True))
         bandwidth = SPEEDS[self._product.generation].hbm_bytes_per_ns
-        best: tuple[float, Schedule | None] = (inf, None)
+        best = _Found()
         for blocking in self._fitting(held, k, strip):
             time, traffic, copies = self._estimator.estimate(blocking)
             # A permuted K is harder to read, like another copy.
             copies += self._loading is Loading.INTERLEAVED
             score = (time + _TRAFFIC_WEIGHT * traffic / bandwidth) * (1 + _COPY_WEIGHT * copies)
-            if score < best[0]:
-                best = score, Schedule(self._product, self._is_transposed, blocking)
+            if score < best.score:
+                best = _Found(score, Schedule(self._product, self._is_transposed, blocking))
         return best
 
     def _fitting(self, held: int, k: int, strip: int) -> Iterator[Blocking]:

@@ -27,7 +27,7 @@ class Frame(list[Any]):
         self,
         size: int,
         core: Core,
-        on_instruction: Callable[[], None],
+        on_instruction: Callable[[], object],
         machine: Machine | None = None,
     ) -> None:
         super().__init__([None] * size)
@@ -166,7 +166,7 @@ class Compiler:
                     raise self._locate(op, frame, TilewrightError("divides by zero")) from None
                 except MemoryError:
                     raise self._locate(op, frame, TilewrightError("ran out of memory")) from None
-            return [frame[slot] for slot in yielded]
+            return [frame[slot] for slot in yielded] if yielded else ()
 
         return run
 

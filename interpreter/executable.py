@@ -35,6 +35,7 @@ from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.timing.advice import untimed_work
 from tilewright.interpreter.neuron.timing.without_values import timing_meanings
 from tilewright.interpreter.profile import Profile
+from tilewright.support.collector import collector_paused
 from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.limits import MAX_TIMED_INSTRUCTIONS
 from tilewright.support.locations import blaming, location_of
@@ -105,7 +106,8 @@ class Executable:
         """
         machine = Machine(1, is_timed, computes_values, is_intermediate)
         frame, returned = self.run_on(machine, arguments, progress)
-        with located(location_of(self.function), f"@{self.function.sym_name.data} "):
+        subject = f"@{self.function.sym_name.data} "
+        with located(location_of(self.function), subject), collector_paused():
             profile = machine.profile() if is_timed else None
         if profile is not None:
             profile = replace(profile, advice=[*profile.advice, *untimed_work(self.function)])
@@ -144,12 +146,7 @@ class Executable:
             )
         meanings = None if machine.computes_values else timing_meanings(self.function, machine)
         code = _Code(self.function, Compiler(meanings)) if meanings else self._code
-        executed = count(1)
-
-        def on_instruction() -> None:
-            if progress is not None:
-                progress(next(executed), self._instruction_count)
-
+        on_instruction = _counting(progress, self._instruction_count)
         frame = Frame(code.compiler.slot_count, machine.cores[0], on_instruction, machine)
         # One array given for two arguments of one type is one buffer.
         bound: dict[tuple[int, Attribute], View | int | float] = {}
@@ -164,6 +161,11 @@ class Executable:
         # Overflow and NaN are results here, not events.
         with np.errstate(all="ignore"):
             return frame, code.body(frame)
+
+
+def _counting(progress: Progress | None, total: int | None) -> Callable[[], object]:
+    counted = count(1).__next__
+    return counted if progress is None else lambda: progress(counted(), total)
 
 
 def _compiler_for(function: func.FuncOp) -> Compiler:

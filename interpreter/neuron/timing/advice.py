@@ -35,11 +35,11 @@ def advise(totals: Totals) -> list[Diagnostic]:
     """Only about engines that hold up the run, and lines that take a notable share of it."""
     on_path: dict[Engine, float] = defaultdict(float)
     stalls: dict[Site, float] = defaultdict(float)
-    tasks = totals.schedule.plan.tasks
-    for work, wait in totals.schedule.critical_path():
-        on_path[work.site.engine] += tasks[work].execute
-        if wait and wait.is_for_memory:
-            stalls[work.site] += wait.idle_ns
+    path = totals.schedule.critical_path()
+    for work, count in path.counts.items():
+        on_path[work.site.engine] += count * totals.schedule.plan.tasks[work].execute
+    for work, idle_ns in path.stalls_ns.items():
+        stalls[work.site] += idle_ns
     notable, saturated = _NOTABLE * totals.time_ns, _SATURATED * totals.time_ns
     found: list[tuple[str, Line | Site]] = []
     for line in totals.lines:

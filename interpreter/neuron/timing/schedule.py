@@ -1,7 +1,7 @@
 """Plays a run's instructions on the engines, each as early as it can go."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,14 +9,12 @@ from tilewright.interpreter.neuron.timing.record import Work
 from tilewright.interpreter.neuron.timing.tasks import Plan
 
 
-class Wait(NamedTuple):
-    """Why an instruction left its engine idle."""
+class CriticalPath(NamedTuple):
+    """The last instruction to end, and those before it that each held up the next."""
 
-    until: float
-    """When the instruction that it waited for ended."""
-    idle_ns: float
-    is_for_memory: bool
-    """Whether it needed its output's memory, and not an input."""
+    counts: Mapping[Work, int]
+    stalls_ns: Mapping[Work, float]
+    """How long each left its engine idle because its output's memory was still in use."""
 
 
 @dataclass
@@ -29,55 +27,66 @@ class Schedule:
     """When it begins to execute, after its read-init."""
     ends: list[float] = field(default_factory=list[float])
     """When its results have drained."""
-    waits: dict[int, tuple[float, float, bool]] = field(
-        default_factory=dict[int, tuple[float, float, bool]]
-    )
+    waits: dict[int, float] = field(default_factory=dict[int, float])
+    """If it left its engine idle, when the instruction that it waited for ended."""
+    stalls: dict[int, float] = field(default_factory=dict[int, float])
+    """How long its engine was idle, if it waited for its output's memory and not for an input."""
 
-    def critical_path(self) -> Iterator[tuple[Work, Wait | None]]:
-        """From the last instruction to end, back through those that held up the next."""
-        ends = self.ends
+    def critical_path(self) -> CriticalPath:
+        record, ends, waits = self.record, self.ends, self.waits
         queues = {work: (work.core, usage.queue) for work, usage in self.plan.usages.items()}
+        path: list[int] = []
         end, queue = max(ends), None
-        for position in range(len(ends) - 1, -1, -1):
-            work = self.record[position]
-            own = queues[work]
-            if ends[position] == end if queue is None else own == queue:
-                if (wait := self.waits.get(position)) is None:
-                    queue = own
-                else:
-                    end, queue = wait[0], None
-                yield work, wait and Wait(*wait)
+        for position in reversed(range(len(ends))):
+            if ends[position] == end if queue is None else queues[record[position]] == queue:
+                path.append(position)
+                end = waits.get(position)
+                queue = queues[record[position]] if end is None else None
+        stalls: dict[Work, float] = defaultdict(float)
+        for position in filter(self.stalls.__contains__, path):
+            stalls[record[position]] += self.stalls[position]
+        return CriticalPath(Counter(map(record.__getitem__, path)), stalls)
 
 
-class _DmaEngine:
-    """Serves two queues, each in order. A transfer uses the gaps that the other queue has left."""
+class _DmaQueue:
+    """One of a DMA engine's two queues. It works in order, in the gaps that the other has left."""
 
-    def __init__(self) -> None:
-        self.free = [0.0, 0.0]
-        self._booked = (deque[tuple[float, float]](), deque[tuple[float, float]]())
-        """For each queue, the bookings that the other has not yet gone past."""
+    __slots__ = ("_booked", "_others", "free")
 
-    def book(self, queue: int, ready: float, duration: float) -> float:
+    def __init__(self, booked: deque[float], others: deque[float]) -> None:
+        """Each has the starts and ends of the busy times that the other queue has yet to pass."""
+        self._booked, self._others = booked, others
+        self.free = 0.0
+
+    def book(self, ready: float, duration: float) -> float:
         """Returns when the transfer ends."""
-        time = ready if ready > self.free[queue] else self.free[queue]
-        own, others = self._booked[queue], self._booked[1 - queue]
-        while others and time + duration > others[0][0]:
-            first, end = others.popleft()
+        time = ready if ready > self.free else self.free
+        booked, others = self._booked, self._others
+        while others and time + duration > others[0]:
+            first, end = others.popleft(), others.popleft()
             if first > time:
-                own.append((time, first))
+                booked += time, first
                 duration -= first - time
             time = max(time, end)
-        self.free[queue] = end = time + duration
-        own.append((time, end))
+        self.free = end = time + duration
+        if booked and booked[-1] == time:
+            booked[-1] = end
+        else:
+            booked += time, end
         return end
+
+
+def _dma_engine() -> tuple[_DmaQueue, _DmaQueue]:
+    loads, stores = deque[float](), deque[float]()
+    return _DmaQueue(loads, stores), _DmaQueue(stores, loads)
 
 
 def play(record: Sequence[Work], plan: Plan) -> Schedule:
     # This loop runs for every instruction, which is why it calls so little.
     schedule = Schedule(record, plan)
-    starts, ends, waits = schedule.starts, schedule.ends, schedule.waits
+    starts, ends, waits, stalls = schedule.starts, schedule.ends, schedule.waits, schedule.stalls
     clocks, free = [0.0] * plan.clock_count, [0.0] * plan.port_count
-    dma_engines = [_DmaEngine() for _ in free]
+    dma_engines = [_dma_engine() for _ in free]
     for task in map(plan.tasks.__getitem__, record):
         needs, displaces, advances, ports, dma_queue, read_init, execute, write_drain = task
         ready = 0.0
@@ -99,13 +108,15 @@ def play(record: Sequence[Work], plan: Plan) -> Schedule:
         else:
             end = 0.0
             for port in ports:
-                engine = dma_engines[port]
-                if engine.free[dma_queue] > available:
-                    available = engine.free[dma_queue]
-                if (done := engine.book(dma_queue, start, execute)) > end:
+                queue = dma_engines[port][dma_queue]
+                if queue.free > available:
+                    available = queue.free
+                if (done := queue.book(start, execute)) > end:
                     end = done
         if start > available:
-            waits[len(ends)] = (ready, start - available, ready > has_inputs)
+            waits[len(ends)] = ready
+            if ready > has_inputs:
+                stalls[len(ends)] = start - available
         starts.append(start if start > available else available)
         end += write_drain
         ends.append(end)

@@ -15,13 +15,9 @@ from tilewright.interpreter.neuron.actions import GroupControl
 from tilewright.support.diagnostics import TilewrightError
 
 
-def banks_in(view: View) -> range:
-    first = view.offset % view.partition_elements
-    return _banks(first, view.shape, view.steps, view.element_type.size)
-
-
 @lru_cache(maxsize=1024)
-def _banks(first: int, shape: tuple[int, ...], steps: tuple[int, ...], size: int) -> range:
+def banks_in(first: int, shape: tuple[int, ...], steps: tuple[int, ...], size: int) -> range:
+    """Those of a view whose elements have this size, and which starts at `first` in a partition."""
     lowest, span = reach(pairs_of(steps[1:], shape[1:]))
     return banks_of((first + lowest) * size, span * size)
 
@@ -48,11 +44,9 @@ def added_elements(
     dst.buffer.allow_view_as(dst.element_type)
     is_marked = dst.buffer.common_state is State.MARKED
     if isinstance(accumulation, GroupControl):
-        _follow_group(dst, accumulation)
-        starts, _, resumes = _bits(accumulation.flag)
-        if starts:
+        if (opening := _follow_group(dst, accumulation)) is AccumulationFlag.START:
             return False
-        if not resumes:
+        if not opening:
             return is_marked or _summarise(dst, dst.states() == State.MARKED.value)
     elif accumulation is False:
         return False
@@ -86,34 +80,38 @@ def _summarise(dst: View, added: Array) -> bool | Array:
     return np.all(added, axis=-1) if dst.buffer.is_raw else added
 
 
-def _follow_group(dst: View, control: GroupControl) -> None:
-    buffer, banks, first = dst.buffer, banks_in(dst), dst.offset // dst.partition_elements
-    is_open, partitions = buffer.open_partitions, (2 ** dst.shape[0] - 1) << first
-    starts, stops, resumes = _bits(control.flag)
-    if starts:
-        cleared = cleared_banks(banks, control.zero_region)
-        if len(cleared) < len(banks):
-            raise TilewrightError(
-                f"psum_zero_region clears {len(cleared)} banks, expected all {len(banks)} of dst"
-            )
-        if not dst.fills_buffer:
-            _clear_marks(buffer, slice(first, first + dst.shape[0]), cleared)
-    for bank in cleared_banks(banks, control.zero_region) if starts else banks:
-        if starts or resumes:
+def _follow_group(dst: View, control: GroupControl) -> AccumulationFlag:
+    """Opens and closes dst's banks, and returns how its group opens here, if it does."""
+    buffer, size = dst.buffer, dst.element_type.size
+    first, column = divmod(dst.offset, buffer.partition_bytes // size)
+    opening, opened, closed = _group_step(control, banks_in(column, dst.shape, dst.steps, size))
+    is_open, partitions = buffer.open_partitions, (1 << dst.shape[0]) - 1 << first
+    if opening is AccumulationFlag.START and not dst.fills_buffer:
+        _clear_marks(buffer, slice(first, first + dst.shape[0]), opened)
+    for bank in opened:
+        if opening:
             is_open[bank] = is_open.get(bank, 0) | partitions
         elif partitions & ~is_open.get(bank, 0):
             raise TilewrightError(
                 "accumulates onto PSUM where no group is open: accumulation_flag is "
                 f"{control.flag.value}, expected one that starts or resumes a group"
             )
-        if stops and bank in banks:
-            is_open[bank] &= ~partitions
+    for bank in closed:
+        is_open[bank] &= ~partitions
+    return opening
 
 
 @cache
-def _bits(flag: AccumulationFlag) -> tuple[bool, ...]:
-    """Whether it starts, stops and resumes a group. An enum is slow to ask."""
-    return tuple(bit in flag for bit in AccumulationFlag)
+def _group_step(control: GroupControl, banks: range) -> tuple[AccumulationFlag, range, range]:
+    """The bit that opens a group, if any; the banks of that group; and those that close."""
+    flag, zero_region = control
+    opened = cleared_banks(banks, zero_region) if AccumulationFlag.START in flag else banks
+    if len(opened) < len(banks):
+        raise TilewrightError(
+            f"psum_zero_region clears {len(opened)} banks, expected all {len(banks)} of dst"
+        )
+    closed = banks if AccumulationFlag.STOP in flag else range(0)
+    return flag & ~AccumulationFlag.STOP, opened, closed
 
 
 def _clear_marks(buffer: Buffer, partitions: slice, banks: range) -> None:

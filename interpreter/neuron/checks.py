@@ -1,61 +1,78 @@
 """The checks that need an instruction's addresses, but none of its values."""
 
 from functools import cache, lru_cache
-from itertools import product
+from itertools import compress, product
 from math import prod
-from operator import mul
+from operator import attrgetter, mul
+from typing import Any, NamedTuple
 
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
 from tilewright.hardware.neuron.mx import check_same_quadrant
 from tilewright.hardware.neuron.psum import AccumulationFlag, check_result_banks
-from tilewright.hardware.neuron.tiles import check_partition_step
+from tilewright.hardware.neuron.tiles import Tile, check_partition_step
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import banks_in
 from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
 from tilewright.support.diagnostics import TilewrightError
 
+_MOST_REMEMBERED = 1024
+
+
+class _Footprint(NamedTuple):
+    """Where a view lies in its tile. Executions that agree in it need only be checked once."""
+
+    offset: int
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
+    partition_bytes: int
+
+
+_footprint_of = attrgetter("offset", "shape", "steps", "buffer.partition_bytes")
+
 
 def placement_checks(site: Site) -> Consumer:
     instruction = site.instruction
-    tiles = [(tile.name, tile.memory.is_on_chip) for tile in instruction.tiles]
-    is_dma, is_matmul = isinstance(instruction, DmaCopy), isinstance(instruction, Matmul)
-    check_start, names = site.op.check_start, [name for name, _ in tiles]
+    names = [tile.name for tile in instruction.tiles]
+    is_on_chip = [tile.memory.is_on_chip for tile in instruction.tiles]
     scales = [
         (name, names.index(name), names.index(data))
         for name in site.op.SCALES
         if (data := name.removesuffix("_scale")) in names
     ]
-    if isinstance(instruction, Matmul):
+    if is_matmul := isinstance(instruction, Matmul):
         _refuse_unknown_modes(instruction)
 
-    @lru_cache(maxsize=1024)
-    def check_partitions(name: str, offset: int, partitions: int, step: int, row: int) -> None:
-        if partitions > 1:
-            check_partition_step(name, step, row)
-        if not is_dma:
-            check_start(name, offset // row, partitions)
-
-    @lru_cache(maxsize=1024)
-    def check_result(banks: range, shape: tuple[int, ...], steps: tuple[int, ...]) -> None:
-        check_result_banks(banks, site.generation)
-        _check_distinct(shape[1:], steps[1:])
+    @lru_cache(maxsize=_MOST_REMEMBERED)
+    def check_footprints(*footprints: tuple[Any, ...]) -> None:
+        for tile, found in zip(compress(instruction.tiles, is_on_chip), footprints, strict=True):
+            _check_footprint(site, tile, _Footprint(*found))
 
     def check(action: Action) -> None:
-        for (name, is_on_chip), view in zip(tiles, action.views, strict=True):
-            view.check_usable(name)
-            if is_on_chip:
-                row = view.partition_elements
-                check_partitions(name, view.offset, view.shape[0], view.steps[0], row)
+        views = action.views
+        for view in views:
+            if view.fault or view.buffer.is_freed:
+                view.check_usable(names[views.index(view)])
+        check_footprints(*map(_footprint_of, compress(views, is_on_chip)))
         for name, *pair in scales:
-            check_same_quadrant(name, *(_first_partition(action.views[at]) for at in pair))
-        if is_matmul:
-            dst = action.views[0]
-            if dst.buffer.entering is not None and not _overwrites(action.accumulation):
-                dst.buffer.check_not_overwritten()
-            check_result(banks_in(dst), dst.shape, dst.steps)
+            check_same_quadrant(name, *(_first_partition(views[at]) for at in pair))
+        if is_matmul and views[0].buffer.entering and not _overwrites(action.accumulation):
+            views[0].buffer.check_not_overwritten()
 
     return check
+
+
+def _check_footprint(site: Site, tile: Tile, footprint: _Footprint) -> None:
+    offset, shape, steps, partition_bytes = footprint
+    size = tile.element_type.size
+    partition, first = divmod(offset, row := partition_bytes // size)
+    if shape[0] > 1:
+        check_partition_step(tile.name, steps[0], row)
+    if not isinstance(site.instruction, DmaCopy):
+        site.op.check_start(tile.name, partition, shape[0])
+    if isinstance(site.instruction, Matmul) and tile is site.instruction.dst:
+        check_result_banks(banks_in(first, shape, steps, size), site.generation)
+        _check_distinct(shape[1:], steps[1:])
 
 
 def _first_partition(view: View) -> int:

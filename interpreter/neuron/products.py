@@ -5,6 +5,7 @@ the operands lie or on when they are loaded. So lowering, or moving a DMA, chang
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -30,46 +31,50 @@ def product_of(stationary: Sequence[View], moving: Sequence[View], m: int, n: in
     return (weights.copy() if stationary[0].buffer is moving[0].buffer else weights).T @ inputs
 
 
-def may_defer(dst: View) -> bool:
-    return dst.element_type is F32 and dst.fills_buffer and not dst.buffer.is_raw
+def defer_product(dst: View, stationary: View, moving: View, m: int, n: int, adds: bool) -> bool:
+    """Writes `stationary.T @ moving` to dst, or adds it, once dst's tile is next used.
 
-
-def defer_product(dst: View, stationary: View, moving: View, m: int, n: int, adds: bool) -> None:
-    """Writes `stationary.T @ moving` to all of a tile, or adds it, once the tile is next used."""
-    buffer, sizes = dst.buffer, (moving.shape[0], moving.size, m, n)
-    buffer.prepare_write()
-    pending = buffer.pending
-    if not (adds and isinstance(pending, _Sum) and pending.has_room_for(sizes)):
+    It does nothing, and returns false, unless dst is the whole of a float32 tile.
+    """
+    buffer, sizes = dst.buffer, (moving.shape[0], prod(moving.shape), m, n)
+    if dst.element_type is not F32 or buffer.is_raw or not dst.fills_buffer:
+        return False
+    # While a sum is pending, nothing has read the tile or moved it out.
+    if not (adds and isinstance(pending := buffer.pending, _Sum) and pending.takes(sizes)):
+        buffer.prepare_write()
         pending = _Sum(buffer.data if adds else None, sizes)
         buffer.defer(pending, State.MARKED)
     pending.append(stationary, moving)
+    return True
 
 
 class _Sum:
     def __init__(self, start: Array | None, sizes: tuple[int, int, int, int]) -> None:
         """`sizes` are each matmul's partitions, moving elements, M and N."""
         self._start, self._sizes = start, sizes
-        self._operands: tuple[list[View], list[View]] = ([], [])
+        self._stationary: list[View] = []
+        self._moving: list[View] = []
 
-    def has_room_for(self, sizes: tuple[int, ...]) -> bool:
-        return sizes == self._sizes and len(self._operands[0]) < _MOST_JOINED
+    def takes(self, sizes: tuple[int, ...]) -> bool:
+        return sizes == self._sizes and len(self._moving) < _MOST_JOINED
 
     def append(self, stationary: View, moving: View) -> None:
-        for views, view in zip(self._operands, (stationary, moving), strict=True):
-            views.append(view)
-            view.buffer.late_readers.add(self)
+        self._stationary.append(stationary)
+        self._moving.append(moving)
+        stationary.buffer.late_readers.add(self)
+        moving.buffer.late_readers.add(self)
 
     def read_now(self, buffer: Buffer) -> None:
-        for views in self._operands:
+        for views in (self._stationary, self._moving):
             views[:] = [view.snapshot() if view.buffer is buffer else view for view in views]
 
     def __call__(self) -> Array:
-        (stationary, moving), (_, _, m, n) = self._operands, self._sizes
-        for view in (*stationary, *moving):
+        _, _, m, n = self._sizes
+        for view in self._stationary + self._moving:
             view.buffer.late_readers.discard(self)
         # The tile may first be used after the run has ended.
         with np.errstate(all="ignore"):
-            product = product_of(stationary, moving, m, n).reshape(-1)
+            product = product_of(self._stationary, self._moving, m, n).reshape(-1)
             return product if self._start is None else np.add(self._start, product, out=product)
 
 

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable
 from functools import singledispatch
+from itertools import compress
 
 import numpy as np
 
-from tilewright.hardware.element_types import F32, F64
+from tilewright.hardware.element_types import F64
 from tilewright.hardware.neuron.instructions import (
     DmaCopy,
     Instruction,
     Memset,
     TensorCopy,
 )
-from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
+from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, SparseMatmul
 from tilewright.hardware.neuron.sparsity import sparse_product
-from tilewright.hardware.neuron.tiles import Memory, Tile
+from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import State, View
 from tilewright.interpreter.neuron import elementwise, movement, mx
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
-from tilewright.interpreter.neuron.products import defer_product, matrix, may_defer, product_of
+from tilewright.interpreter.neuron.products import defer_product, matrix, product_of
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 
 
@@ -70,31 +71,36 @@ def _(instruction: Memset, site: Site) -> Consumer:
 
 @_arithmetic.register
 def _(instruction: Matmul, site: Site) -> Consumer:
-    mode, m, n = instruction.mode, instruction.m, instruction.n
-    check_stationary = _operand_check(instruction.stationary, mode.is_stationary_onezero, site)
-    check_moving = _operand_check(instruction.moving, mode.is_moving_onezero, site)
-    moves_bits = mode.is_transpose and site.generation.has_exact_transpose
-    is_sparse = isinstance(instruction, SparseMatmul)
+    m, n, check_operands = instruction.m, instruction.n, _operand_checks(instruction, site)
 
     def multiply(action: Action) -> None:
-        dst, stationary, moving, *tags = action.views
-        check_stationary(stationary)
-        check_moving(moving)
-        product, source = None, F32
-        if is_sparse:
-            weights, inputs = matrix(stationary.load(), m), _lanes(moving, n)
-            words = tags[0].read("tags").reshape(len(weights), -1)
-            product = sparse_product(weights, words, inputs.reshape(len(weights), -1, n))
-        elif moves_bits:
-            _check_identity(instruction.moving.name, matrix(moving.load(), n))
-            product, source = matrix(stationary.load(), m).T, stationary.element_type
+        dst, stationary, moving = action.views
+        check_operands(stationary, moving)
         added = added_elements(dst, action.accumulation, site.generation)
-        if product is None:
-            if isinstance(added, bool) and may_defer(dst):
-                defer_product(dst, stationary, moving, m, n, added)
-                return
-            product = product_of([stationary], [moving], m, n)
-        write_product(dst, product, added, source)
+        if not (isinstance(added, bool) and defer_product(dst, stationary, moving, m, n, added)):
+            write_product(dst, product_of([stationary], [moving], m, n), added)
+
+    def move_bits(action: Action) -> None:
+        dst, stationary, moving = action.views
+        check_operands(stationary, moving)
+        _check_identity(instruction.moving.name, matrix(moving.load(), n))
+        added = added_elements(dst, action.accumulation, site.generation)
+        write_product(dst, matrix(stationary.load(), m).T, added, stationary.element_type)
+
+    is_exact = instruction.mode.is_transpose and site.generation.has_exact_transpose
+    return move_bits if is_exact else multiply
+
+
+@_arithmetic.register
+def _(instruction: SparseMatmul, site: Site) -> Consumer:
+    m, n, check_operands = instruction.m, instruction.n, _operand_checks(instruction, site)
+
+    def multiply(action: Action) -> None:
+        dst, stationary, moving, tags = action.views
+        check_operands(stationary, moving)
+        weights, words = matrix(stationary.load(), m), tags.read("tags").reshape(PE_ROWS, -1)
+        product = sparse_product(weights, words, _lanes(moving, n).reshape(PE_ROWS, -1, n))
+        write_product(dst, product, added_elements(dst, action.accumulation, site.generation))
 
     return multiply
 
@@ -104,17 +110,22 @@ def _lanes(moving: View, columns: int) -> Array:
     return moving.derived(columns, lambda: matrix(moving.load(), columns))
 
 
-def _operand_check(tile: Tile, is_onezero: bool, site: Site) -> Callable[[View], None]:
-    def check(view: View) -> None:
-        nonlocal is_onezero
-        view.check_written(tile.name)
-        if not is_onezero:
-            return
-        values = view.load()
-        if (others := values[(values != 0) & (values != 1)]).size:
-            is_onezero = False  # One warning for each op is enough.
-            message = f"{tile.name} holds {others[0]!s}, but its onezero flag promises only 0 and 1"
-            emit(Diagnostic(Severity.WARNING, message, site.location))
+def _operand_checks(matmul: Matmul, site: Site) -> Callable[[View, View], None]:
+    names, mode = (matmul.stationary.name, matmul.moving.name), matmul.mode
+    promised = {*compress(range(2), (mode.is_stationary_onezero, mode.is_moving_onezero))}
+
+    def check(*views: View) -> None:
+        views[0].check_written(names[0])
+        views[1].check_written(names[1])
+        for position in sorted(promised):
+            values = views[position].load()
+            if (others := values[(values != 0) & (values != 1)]).size:
+                promised.remove(position)  # One warning for each operand is enough.
+                message = (
+                    f"{names[position]} holds {others[0]!s}, "
+                    "but its onezero flag promises only 0 and 1"
+                )
+                emit(Diagnostic(Severity.WARNING, message, site.location))
 
     return check
 

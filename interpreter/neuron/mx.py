@@ -6,6 +6,7 @@ from tilewright.hardware.mx.numerics import dequantized_columns, quantize
 from tilewright.hardware.neuron.mx import MxMatmul, QuantizeMx
 from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS, Tile
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
@@ -13,7 +14,7 @@ from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 
 def scale_rows(scales: View, partitions: int) -> View:
     """The rows that hold the scales of so many partitions of data, quadrant by quadrant."""
-    shape = (-(-partitions // QUADRANT_PARTITIONS), QUADRANT_SCALES, *scales.shape[1:])
+    shape = (ceil_divide(partitions, QUADRANT_PARTITIONS), QUADRANT_SCALES, *scales.shape[1:])
     steps = (QUADRANT_PARTITIONS * scales.steps[0], *scales.steps)
     return View(scales.buffer, scales.element_type, scales.offset, shape, steps)
 

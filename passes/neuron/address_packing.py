@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from tilewright.analysis.liveness import Lifetime, Period
-from tilewright.hardware.neuron.addresses import Place, aligned
+from tilewright.hardware.neuron.addresses import Place
+from tilewright.hardware.tiling import ceil_divide
 
 
 @dataclass(eq=False)
@@ -61,11 +62,11 @@ def _lay_out(
     calendar = _Calendar(max(found[-1].last for found in periods.values()))
     for request in counts:
         for place in request.places:
-            first, end = place.address // unit, aligned(place.address + place.size, unit) // unit
+            first, end = place.address // unit, ceil_divide(place.address + place.size, unit)
             calendar.take(periods[request], (1 << end) - (1 << first))
     addresses, cursor = Addresses(), 0
     for request in (request for request in counts if not request.places):
-        size, own = max(aligned(request.size, unit) // unit, 1), 0
+        size, own = max(ceil_divide(request.size, unit), 1), 0
         free = (1 << limit) - 1 & ~calendar.taken(periods[request])
         for _ in range(counts[request]):
             if not (

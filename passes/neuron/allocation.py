@@ -26,7 +26,6 @@ from tilewright.dialects.placement import (
 )
 from tilewright.hardware.neuron.addresses import (
     ALIGNMENT,
-    aligned,
     capacity,
     covered_bytes,
     describe_capacity,
@@ -35,6 +34,7 @@ from tilewright.hardware.neuron.addresses import (
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.hardware.strides import reach
+from tilewright.hardware.tiling import ceil_divide, round_up
 from tilewright.passes.neuron.address_packing import Counts, Request
 from tilewright.passes.neuron.buffering import pack_with_spares
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
@@ -115,7 +115,7 @@ def _request(lifetime: Lifetime, memory: Memory) -> Request | None:
     if isa(given := maker.properties.get("alignment"), IntegerAttr):
         alignment = max(alignment, given.value.data)
     if memory is Memory.PSUM:
-        size = max(aligned(size, PSUM_BANK_BYTES), _cleared_bytes(lifetime))
+        size = max(round_up(size, PSUM_BANK_BYTES), _cleared_bytes(lifetime))
     asked = requested_buffers(tile)
     return Request(
         lifetime, size, alignment, max(asked or 1, lifetime.generations), bool(asked), ()
@@ -164,7 +164,7 @@ def _overflow(counts: Counts, memory: Memory, generation: Generation) -> Tilewri
         return unplaced + covered_bytes(place for request in crowd for place in request.places)
 
     def amount(size: int) -> str:
-        banks = aligned(size, PSUM_BANK_BYTES) // PSUM_BANK_BYTES
+        banks = ceil_divide(size, PSUM_BANK_BYTES)
         in_banks = f" ({banks} bank{'s' * (banks != 1)})" if memory is Memory.PSUM else ""
         return f"{size} bytes per partition{in_banks}"
 

@@ -5,11 +5,12 @@ from itertools import accumulate
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.hardware.neuron.addresses import ALIGNMENT, aligned, capacity
+from tilewright.hardware.neuron.addresses import ALIGNMENT, capacity
 from tilewright.hardware.neuron.costs import dma_cost
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.tiling import round_up
 from tilewright.passes.neuron.address_packing import Addresses, Counts, Request, pack
 
 _LONG_DMA = 4
@@ -94,4 +95,4 @@ def _affordable(least: Counts, wishes: Sequence[_Grant], room: int) -> Iterator[
 
 
 def _bytes(request: Request, count: int) -> int:
-    return count * aligned(request.size, request.alignment)
+    return count * round_up(request.size, request.alignment)

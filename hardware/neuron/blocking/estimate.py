@@ -13,13 +13,13 @@ from tilewright.hardware.neuron.blocking.schedule import (
     Matrix,
     Operand,
     Product,
-    ceil_divide,
     pieces,
 )
 from tilewright.hardware.neuron.costs import dma_cost, engine_cost, matmul_cost
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.speeds import DMA_START_UP_NS, SPEEDS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
+from tilewright.hardware.tiling import ceil_divide
 
 _LEAST_CYCLES = 64
 _MOST_BUFFERS = 8

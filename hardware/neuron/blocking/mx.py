@@ -13,10 +13,10 @@ from tilewright.hardware.neuron.blocking.schedule import (
     Matrix,
     Operand,
     Product,
-    ceil_divide,
     pieces,
 )
 from tilewright.hardware.neuron.matmul import PE_COLUMNS
+from tilewright.hardware.tiling import ceil_divide
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from tilewright.hardware.element_types import F32, FP8_TYPES, ElementType
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
+from tilewright.hardware.tiling import ceil_divide
 
 BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
 
@@ -129,10 +130,6 @@ def _tile_size(extent: int, most: int, spare: int) -> int:
     fewest = ceil_divide(extent, most)
     even = (extent // count for count in range(fewest, fewest + spare + 1) if extent % count == 0)
     return next(even, most)
-
-
-def ceil_divide(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def pieces(extent: int, size: int) -> list[tuple[int, int]]:

@@ -15,10 +15,10 @@ from tilewright.hardware.neuron.blocking.schedule import (
     Loading,
     Product,
     Schedule,
-    ceil_divide,
 )
 from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import PATTERN_STEPS
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError
 
 _TRAFFIC_WEIGHT = 0.125

@@ -10,7 +10,7 @@ from xdsl.traits import IsolatedFromAbove
 
 from tilewright.analysis.control import Loop, ancestors, compile_bounds, compile_condition
 from tilewright.analysis.indices import trip_count
-from tilewright.analysis.scalars import compile_integer_op
+from tilewright.analysis.scalars import Compiled, compile_integer_op
 from tilewright.support.limits import MAX_REPLAY_STEPS
 
 SAMPLED_TRIPS = 4
@@ -51,6 +51,20 @@ class _Node:
     @cached_property
     def loop(self) -> Loop | None:
         return Loop.of(self.op)
+
+    @cached_property
+    def bounds(self) -> list[Compiled]:
+        assert self.loop is not None
+        return compile_bounds(self.loop, tuple)
+
+    @cached_property
+    def _condition(self) -> Compiled:
+        assert isinstance(self.op, affine.IfOp | scf.IfOp)
+        return compile_condition(self.op, self.op.operands)
+
+    def is_taken(self, values: Values) -> bool:
+        """For a region of a branch."""
+        return bool(self._condition(values)) == (self.region is self.op.regions[0])
 
 
 class Replay:
@@ -142,20 +156,22 @@ class Replay:
             if node.region is None:
                 yield Execution(op, values, trips)
             elif loop and self._is_replayed(loop):
-                for trip, inner in self._iterations(loop, values, assumed, samples):
+                for trip, inner in self._iterations(node, values, assumed, samples):
                     yield from self._visit(
                         node.children, inner, {**trips, op: trip}, assumed, samples
                     )
-            elif op in self._outside or _is_taken(op, node.region, values):
+            elif op in self._outside or node.is_taken(values):
                 yield from self._visit(node.children, values, trips, assumed, samples)
 
     def _iterations(
-        self, loop: Loop, values: Values, assumed: Mapping[Operation, int], samples: int
+        self, node: _Node, values: Values, assumed: Mapping[Operation, int], samples: int
     ) -> Iterator[tuple[tuple[int, int], Values]]:
+        loop = node.loop
+        assert loop is not None
         if loop.op in assumed:
             yield from (((i, assumed[loop.op]), values) for i in range(assumed[loop.op]))
             return
-        lower, upper, step = (bound(values) for bound in compile_bounds(loop, tuple))
+        lower, upper, step = (bound(values) for bound in node.bounds)
         if step <= 0:
             raise UnknownError("a loop's step is not positive")
         count = trip_count(range(lower, upper, step))
@@ -164,11 +180,6 @@ class Replay:
             numbers = [0] if samples == 1 else [*range(samples - 1), count - 1]
         for number in numbers:
             yield (number, count), Values({**values, loop.variable: lower + number * step})
-
-
-def _is_taken(op: Operation, region: Region, values: Values) -> bool:
-    assert isinstance(op, affine.IfOp | scf.IfOp)
-    return bool(compile_condition(op, op.operands)(values)) == (region is op.regions[0])
 
 
 def _leaves(values: Iterable[SSAValue]) -> set[SSAValue]:

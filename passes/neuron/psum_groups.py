@@ -5,6 +5,7 @@ Sets of bytes are integers, with one bit for each byte of the tile, partition af
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.support.diagnostics import TilewrightError
@@ -42,19 +43,19 @@ class TileHistory:
     def fill(self, region: int, is_zero: bool) -> None:
         """Another engine writes. Overwriting zeros is as good as adding to them."""
         self.read(region)
-        self._marked &= ~region
-        self._written = self._written & ~region if is_zero else self._written | region
+        self._marked = _without(self._marked, region)
+        self._written = _without(self._written, region) if is_zero else self._written | region
 
     def matmul(self, region: int, banks: int, cleared: int, accumulate: bool | None) -> Decision:
         """`banks` is what `region` lies in, and `cleared` what a start would clear."""
         added = region & self._written if accumulate is None else region if accumulate else 0
         is_mixed = added not in (0, region)
         groups = self._touching(banks)
-        open_banks = sum(group.banks for group in groups)
+        open_banks = reduce(int.__or__, [group.banks for group in groups] or [0])
         if (
-            not banks & ~open_banks
+            _covers(open_banks, banks)
             and region & self._marked == added
-            and not region & ~added & ~self._cleared
+            and (added == region or _covers(self._cleared | added, region))
             and (is_mixed or not any(group.was_read for group in groups))
         ):
             decision, banks = Decision(AccumulationFlag(0)), open_banks
@@ -70,7 +71,7 @@ class TileHistory:
         else:
             decision, banks = Decision(AccumulationFlag.START), cleared
             self._stop(self._touching(cleared))
-            self._marked &= ~cleared
+            self._marked = _without(self._marked, cleared)
             self._cleared |= cleared
         self._groups.append(_Group(banks, decision))
         self._marked |= region
@@ -87,3 +88,11 @@ class TileHistory:
         for group in groups:
             group.last.flag |= AccumulationFlag.STOP
             self._groups.remove(group)
+
+
+def _without(whole: int, part: int) -> int:
+    return whole ^ whole & part  # With `~`, integers this long take several times as long.
+
+
+def _covers(whole: int, part: int) -> bool:
+    return whole & part == part

@@ -20,9 +20,8 @@ from tilewright.support.diagnostics import TilewrightError
 def check_every_execution(op: Operation, index: Index, check: Callable[[int], None]) -> bool:
     """Calls `check` with each value that `index` takes at `op`; false if they cannot be known."""
     if not index.terms:
-        with suppress(
-            TilewrightError
-        ):  # A failure is left to the replay, which knows if `op` runs.
+        # A failure is left to the replay, which knows if `op` runs.
+        with suppress(TilewrightError):
             check(index.constant)
             return True
     try:

@@ -1,16 +1,20 @@
 """Turns the caller's arrays and numbers into a function's arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
-from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType
-from xdsl.ir import Attribute
+from xdsl.dialects import func
+from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType, NoneAttr
+from xdsl.ir import Attribute, SSAValue
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.scalars import bit_width, wrap
-from tilewright.dialects.memrefs import element_type_of
+from tilewright.dialects.fixed_arguments import fixed_value
+from tilewright.dialects.memrefs import element_type_of, memory_of, name_of
+from tilewright.dialects.placement import places_of
 from tilewright.hardware.element_types import BF16, F64, ElementType
 from tilewright.hardware.numerics import (
     Array,
@@ -20,8 +24,12 @@ from tilewright.hardware.numerics import (
     encode,
     storage_dtype,
 )
+from tilewright.interpreter.compiler import Frame
+from tilewright.interpreter.host.views import lay_out
+from tilewright.interpreter.memory import View
 from tilewright.interpreter.memrefs import has_shape
-from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.diagnostics import TilewrightError, located
+from tilewright.support.locations import location_of
 
 _PIECE_ELEMENTS = 2**16
 """Few enough that the temporaries of their rounding stay in the cache."""
@@ -33,6 +41,51 @@ class Deferred:
 
     shape: tuple[int, ...]
     make: Callable[[], Array]
+
+
+def describe_argument(function: func.FuncOp, position: int) -> str:
+    name = function.args[position].name_hint
+    return f"argument {position}{f' (%{name})' if name else ''} of @{function.sym_name.data}"
+
+
+def check_argument_count(function: func.FuncOp, given: int) -> None:
+    if given != len(function.args):
+        raise TilewrightError(
+            f"@{function.sym_name.data} is given {given} arguments, expected {len(function.args)}",
+            location_of(function),
+        )
+
+
+def bind_arguments(
+    function: func.FuncOp, arguments: Sequence[object], frame: Frame
+) -> list[View | int | float]:
+    """The parameters' values. One array given for two of one type is one buffer."""
+    keys = [(id(given), p.type) for given, p in zip(arguments, function.args, strict=True)]
+    bound: dict[tuple[int, Attribute], View | int | float] = {}
+    for position, key in enumerate(keys):
+        if key not in bound:
+            with located(location_of(function), f"{describe_argument(function, position)} "):
+                bound[key] = _bind(function.args[position], arguments[position], frame)
+    return [bound[key] for key in keys]
+
+
+def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | float:
+    if not isa(declared := parameter.type, MemRefType):
+        value = scalar_argument(given, declared)
+        if (fixed := fixed_value(parameter)) not in (None, value):
+            raise TilewrightError(f"is {value}, expected {fixed}, for which it was compiled")
+        return value
+    name, values = name_of(parameter), partial(buffer_contents, given, declared)
+    if not isinstance(declared.layout, NoneAttr):
+        return lay_out(frame.core, name, declared, array_argument(given, declared))
+    return frame.core.allocate(
+        name,
+        memory_of(declared),
+        element_type_of(declared.element_type),
+        argument_shape(given, declared),
+        values() if frame.machine.computes_values else values,
+        next(iter(places_of(parameter)), None),
+    )
 
 
 def argument_shape(given: object, declared: MemRefType) -> tuple[int, ...]:

@@ -2,34 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import MemRefType, NoneAttr
-from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import enclosing_loops
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.dialects.architecture import architecture_of
-from tilewright.dialects.fixed_arguments import fixed_value
-from tilewright.dialects.memrefs import element_type_of, memory_of, name_of
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.dialects.placement import places_of
 from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
-from tilewright.interpreter.arguments import (
-    argument_shape,
-    array_argument,
-    buffer_contents,
-    scalar_argument,
-)
-from tilewright.interpreter.compiler import Compiler, Frame
-from tilewright.interpreter.host.views import lay_out
+from tilewright.interpreter.arguments import bind_arguments, check_argument_count
+from tilewright.interpreter.arguments import describe_argument as describe_argument
+from tilewright.interpreter.compiler import Compiler, Frame, assign
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.timing.advice import untimed_work
@@ -148,16 +137,7 @@ class Executable:
         code = _Code(self.function, Compiler(meanings)) if meanings else self._code
         on_instruction = _counting(progress, self._instruction_count)
         frame = Frame(code.compiler.slot_count, machine.cores[0], on_instruction, machine)
-        # One array given for two arguments of one type is one buffer.
-        bound: dict[tuple[int, Attribute], View | int | float] = {}
-        for position, (parameter, given) in enumerate(
-            zip(self.function.args, arguments, strict=True)
-        ):
-            if (key := (id(given), parameter.type)) not in bound:
-                subject = f"{describe_argument(self.function, position)} "
-                with located(location_of(self.function), subject):
-                    bound[key] = _bind(parameter, given, frame)
-            frame[code.parameters[position]] = bound[key]
+        assign(frame, code.parameters, bind_arguments(self.function, arguments, frame))
         # Overflow and NaN are results here, not events.
         with np.errstate(all="ignore"):
             return frame, code.body(frame)
@@ -175,38 +155,6 @@ def _compiler_for(function: func.FuncOp) -> Compiler:
 
         return TpuCompiler()
     return Compiler()
-
-
-def describe_argument(function: func.FuncOp, position: int) -> str:
-    name = function.args[position].name_hint
-    return f"argument {position}{f' (%{name})' if name else ''} of @{function.sym_name.data}"
-
-
-def check_argument_count(function: func.FuncOp, given: int) -> None:
-    if given != len(function.args):
-        raise TilewrightError(
-            f"@{function.sym_name.data} is given {given} arguments, expected {len(function.args)}",
-            location_of(function),
-        )
-
-
-def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | float:
-    if not isa(declared := parameter.type, MemRefType):
-        value = scalar_argument(given, declared)
-        if (fixed := fixed_value(parameter)) not in (None, value):
-            raise TilewrightError(f"is {value}, expected {fixed}, for which it was compiled")
-        return value
-    name, values = name_of(parameter), partial(buffer_contents, given, declared)
-    if not isinstance(declared.layout, NoneAttr):
-        return lay_out(frame.core, name, declared, array_argument(given, declared))
-    return frame.core.allocate(
-        name,
-        memory_of(declared),
-        element_type_of(declared.element_type),
-        argument_shape(given, declared),
-        values() if frame.machine.computes_values else values,
-        next(iter(places_of(parameter)), None),
-    )
 
 
 def _count_instructions(function: func.FuncOp) -> int | None:

@@ -35,7 +35,9 @@ from tilewright.hardware.neuron.tiles import Memory
 FLOAT32_PENALTY = 4
 """A float32 matmul's cycles over any other's. It has nothing to do with the compression ratio."""
 
-_LEAST_CYCLES = 64
+LEAST_CYCLES = 64
+"""What an instruction takes, however small its tiles."""
+
 _LATENCY_CYCLES = {
     # AWS's compiler is reported to add 400. That the array's depth of them drain is a guess.
     Engine.TENSOR: (400 - PE_ROWS, PE_ROWS),
@@ -69,13 +71,13 @@ def engine_cost(engine: Engine, cycles: float, generation: Generation) -> Cost:
 
 def matmul_cost(m: int, n: int, element_type: ElementType, generation: Generation) -> Cost:
     """The cost of an `[m, n]` result. K, the compression ratio and double_row do not change it."""
-    cycles = max(min(_LEAST_CYCLES, m), n) * (FLOAT32_PENALTY if element_type is F32 else 1)
+    cycles = max(min(LEAST_CYCLES, m), n) * (FLOAT32_PENALTY if element_type is F32 else 1)
     return engine_cost(Engine.TENSOR, cycles, generation)
 
 
 def array_share(matmul: Matmul) -> float:
     """The share of the array's cells that do useful work while it executes."""
-    streaming = matmul.n / max(min(_LEAST_CYCLES, matmul.m), matmul.n)
+    streaming = matmul.n / max(min(LEAST_CYCLES, matmul.m), matmul.n)
     return matmul.moving.partitions / PE_ROWS * matmul.m / PE_COLUMNS * streaming
 
 
@@ -118,7 +120,7 @@ def compute_cost(
             elements = max(tile.free_size for tile in instruction.tiles)
             rate = _elements_per_cycle(instruction, engine, generation, is_contiguous)
             reads_sum = isinstance(instruction, Activation) and instruction.reduce_res is not None
-            cycles = max(_LEAST_CYCLES, elements / rate) + _SUM_READ_OUT_CYCLES * reads_sum
+            cycles = max(LEAST_CYCLES, elements / rate) + _SUM_READ_OUT_CYCLES * reads_sum
             return engine_cost(engine, cycles, generation)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import NamedTuple, TypeAlias
 
 from tilewright.dialects.neuron.base import TileOp
@@ -10,7 +11,7 @@ from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View
-from tilewright.support.diagnostics import Location
+from tilewright.support.diagnostics import Location, TilewrightError
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +42,9 @@ class Action(NamedTuple):
 
 Consumer: TypeAlias = Callable[[Action], None]
 """One of the independent things that is done with an instruction's executions."""
+
+
+@singledispatch
+def arithmetic(instruction: Instruction, site: Site) -> Consumer:
+    """What computes an instruction's values. Each is registered once, for all levels."""
+    raise TilewrightError("has no meaning in the interpreter")

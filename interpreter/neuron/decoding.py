@@ -24,12 +24,11 @@ from tilewright.hardware.neuron.psum import AccumulationFlag, check_accumulation
 from tilewright.hardware.strides import check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
+from tilewright.interpreter.neuron.actions import Action, GroupControl, Site, arithmetic
 from tilewright.interpreter.neuron.checks import placement_checks
 from tilewright.interpreter.neuron.pe_array import ArrayStep, through_array
 from tilewright.interpreter.neuron.timing.record import Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
-from tilewright.interpreter.neuron.values import arithmetic
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_of
 
@@ -42,7 +41,10 @@ _MOST_REMEMBERED = 4096
 @semantics(TileOp)
 def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
     site, act = decode(op, compiler)
-    compute = through_array(site) if isinstance(site.instruction, ArrayStep) else arithmetic(site)
+    if isinstance(instruction := site.instruction, ArrayStep):
+        compute = through_array(instruction, site)
+    else:
+        compute = arithmetic(instruction, site)
 
     def step(frame: Frame) -> None:
         compute(action := act(frame))

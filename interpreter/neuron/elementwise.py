@@ -20,7 +20,7 @@ from tilewright.hardware.neuron.operators import BITWISE_OPERATORS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Tile
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site, arithmetic
 from tilewright.interpreter.neuron.functions import (
     ACTIVATION_FUNCTIONS,
     binary_operator,
@@ -31,6 +31,11 @@ from tilewright.support.diagnostics import TilewrightError
 _I32 = ELEMENT_TYPES["i32"]
 _IN_PLACE = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
 """Operators that can write their float32 results straight to dst."""
+
+
+class _RunningSums:
+    registers: Array | None = None
+    """The Scalar engine has one for each partition."""
 
 
 def _reader(
@@ -54,6 +59,7 @@ def _working_type(instruction: Instruction, operator: str) -> ElementType:
     return instruction.dst.element_type if operator in BITWISE_OPERATORS else F32
 
 
+@arithmetic.register
 def tensor_tensor(instruction: TensorTensor, site: Site) -> Consumer:
     working = _working_type(instruction, instruction.operator)
     data1, data2 = (_reader(instruction, tile, working) for tile in instruction.inputs)
@@ -70,6 +76,7 @@ def tensor_tensor(instruction: TensorTensor, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def staged(instruction: Staged, site: Site) -> Consumer:
     working = _working_type(instruction, instruction.stages[0].operator)
     data = _reader(instruction, instruction.data, working)
@@ -87,6 +94,7 @@ def staged(instruction: Staged, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def activation(instruction: Activation, site: Site) -> Consumer:
     data, scale = (_reader(instruction, given) for given in (instruction.data, instruction.scale))
     bias = None if instruction.bias is None else _reader(instruction, instruction.bias)
@@ -100,10 +108,10 @@ def activation(instruction: Activation, site: Site) -> Consumer:
         values = function(values).astype(np.float32, copy=False)
         _write(action.views[0], values)
         if instruction.resets:
-            action.core.reduce_registers = np.zeros(PARTITIONS, np.float32)
+            action.core.state(_RunningSums).registers = np.zeros(PARTITIONS, np.float32)
         if not instruction.reduces and instruction.reduce_res is None:
             return
-        if (registers := action.core.reduce_registers) is None:
+        if (registers := action.core.state(_RunningSums).registers) is None:
             raise TilewrightError(
                 f"uses a running sum that was never reset: reduce_cmd is "
                 f"'{instruction.reduce_command}', expected 'reset_reduce' the first time"
@@ -116,11 +124,13 @@ def activation(instruction: Activation, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def reciprocal(instruction: Reciprocal, site: Site) -> Consumer:
     data = _reader(instruction, instruction.data)
     return lambda action: _write(action.views[0], np.reciprocal(data(action)))
 
 
+@arithmetic.register
 def tensor_reduce(instruction: TensorReduce, site: Site) -> Consumer:
     working = _working_type(instruction, instruction.operator)
     data = _reader(instruction, instruction.data, working)
@@ -134,6 +144,7 @@ def tensor_reduce(instruction: TensorReduce, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def scan(instruction: TensorTensorScan, site: Site) -> Consumer:
     operands = (instruction.data0, instruction.data1, instruction.initial)
     data0, data1, initial = (_reader(instruction, operand) for operand in operands)
@@ -158,6 +169,7 @@ def _integers(instruction: Iota) -> Array:
     return values.astype(np.int32).reshape(partitions, -1)
 
 
+@arithmetic.register
 def affine_select(instruction: AffineSelect, site: Site) -> Consumer:
     is_kept = binary_operator(instruction.comparison)(_integers(instruction), np.zeros(1)) != 0
     choices = (instruction.on_true_tile, instruction.on_false_value)
@@ -167,6 +179,7 @@ def affine_select(instruction: AffineSelect, site: Site) -> Consumer:
     )
 
 
+@arithmetic.register
 def iota(instruction: Iota, site: Site) -> Consumer:
     wrapped, target = _integers(instruction), instruction.dst.element_type
     if not target.is_float and target.size >= _I32.size:

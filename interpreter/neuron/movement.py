@@ -1,18 +1,22 @@
-"""The meaning of the instructions that move elements to other partitions or rows."""
+"""The meaning of the instructions that fill, copy and move elements."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from tilewright.hardware.element_types import F64
+from tilewright.hardware.neuron.instructions import DmaCopy, Memset, TensorCopy
 from tilewright.hardware.neuron.movement import (
     DmaTranspose,
     IndirectDma,
     StreamShuffle,
     Transpose,
 )
-from tilewright.interpreter.memory import View
-from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.numerics import cast, decoded_dtype
+from tilewright.interpreter.memory import State, View
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site, arithmetic
 from tilewright.support.diagnostics import TilewrightError
 
 _PADDING = 16
@@ -24,6 +28,28 @@ def _row(view: View, row: int) -> View:
     return replace(view, offset=first, shape=(1, *view.shape[1:]), is_whole=False)
 
 
+@arithmetic.register
+def copy(instruction: DmaCopy | TensorCopy, site: Site) -> Consumer:
+    def apply(action: Action) -> None:
+        dst, src = action.views
+        dst.write(src.read_as(dst.element_type, "src").reshape(dst.shape), "dst")
+
+    return apply
+
+
+@arithmetic.register
+def memset(instruction: Memset, site: Site) -> Consumer:
+    element_type = instruction.dst.element_type
+    if element_type.is_float:
+        value = cast(np.array([instruction.value], np.float64), F64, element_type)
+    else:
+        value = np.array([int(instruction.value)], decoded_dtype(element_type))
+    is_blank = instruction.value == 0 and instruction.dst.memory is Memory.PSUM
+    state = State.BLANK if is_blank else State.FILLED
+    return lambda action: action.views[0].write(value, "dst", state)
+
+
+@arithmetic.register
 def transpose(instruction: Transpose | DmaTranspose, site: Site) -> Consumer:
     (source,) = instruction.inputs
 
@@ -39,6 +65,7 @@ def transpose(instruction: Transpose | DmaTranspose, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def stream_shuffle(instruction: StreamShuffle, site: Site) -> Consumer:
     moves = instruction.moves
 
@@ -51,6 +78,7 @@ def stream_shuffle(instruction: StreamShuffle, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def indirect_dma(instruction: IndirectDma, site: Site) -> Consumer:
     table, is_gather = instruction.table, instruction.table is instruction.src
 

@@ -9,7 +9,7 @@ from tilewright.hardware.numerics import Array
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
-from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site, arithmetic
 
 
 def scale_rows(scales: View, partitions: int) -> View:
@@ -19,6 +19,7 @@ def scale_rows(scales: View, partitions: int) -> View:
     return View(scales.buffer, scales.element_type, scales.offset, shape, steps)
 
 
+@arithmetic.register
 def quantize_mx(instruction: QuantizeMx, site: Site) -> Consumer:
     dtype, partitions = MX_FORMATS[instruction.dst.element_type].name, instruction.dst.partitions
 
@@ -32,6 +33,7 @@ def quantize_mx(instruction: QuantizeMx, site: Site) -> Consumer:
     return apply
 
 
+@arithmetic.register
 def matmul_mx(instruction: MxMatmul, site: Site) -> Consumer:
     def apply(action: Action) -> None:
         dst, stationary, moving, stationary_scale, moving_scale = action.views

@@ -19,9 +19,8 @@ from tilewright.hardware.neuron.pe_steps import (
 )
 from tilewright.hardware.neuron.tiles import Tile
 from tilewright.interpreter.memory import Buffer, View
-from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
+from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site, arithmetic
 from tilewright.interpreter.neuron.mx import scale_rows
-from tilewright.interpreter.neuron.values import arithmetic
 from tilewright.support.diagnostics import TilewrightError
 
 ArrayStep = ArrayLoad | Multiply | ArrayTranspose
@@ -41,18 +40,13 @@ class _Array:
         """The first half of a float32 matmul, until the second has run."""
 
 
-def through_array(site: Site) -> Consumer:
+def through_array(step: ArrayStep, site: Site) -> Consumer:
     """The arithmetic of one of the Tensor engine's own steps."""
-    step = site.instruction
-    assert isinstance(step, ArrayStep)
     if isinstance(step, ArrayLoad):
         return lambda action: _load(step, action)
     if isinstance(step, Multiply):
-        return _multiplier(step, arithmetic(site))
-    transpose, mode = (
-        arithmetic(replace(site, instruction=step.whole)),
-        MatmulMode(is_transpose=True),
-    )
+        return _multiplier(step, arithmetic(step, site))
+    transpose, mode = arithmetic(step.whole, site), MatmulMode(is_transpose=True)
 
     def apply(action: Action) -> None:
         weights = _find(action.core.state(_Array).weights, step.data, mode)

@@ -37,8 +37,8 @@ from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.hardware.neuron.sparsity import LANE_BITS
 from tilewright.hardware.neuron.tiles import MAX_PATTERN_COUNT, QUADRANT_PARTITIONS, Tile
 from tilewright.hardware.strides import Pair, coalesce
-from tilewright.interpreter.arguments import Deferred
-from tilewright.interpreter.executable import Executable, describe_argument
+from tilewright.interpreter.arguments import Deferred, describe_argument
+from tilewright.interpreter.executable import Executable
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.neuron.actions import GroupControl
 from tilewright.interpreter.neuron.timing.record import Operand, Work

@@ -15,13 +15,12 @@ from tilewright.hardware.neuron.blocking.schedule import (
     Product,
     pieces,
 )
-from tilewright.hardware.neuron.costs import dma_cost, engine_cost, matmul_cost
+from tilewright.hardware.neuron.costs import LEAST_CYCLES, dma_cost, engine_cost, matmul_cost
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.speeds import DMA_START_UP_NS, SPEEDS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.hardware.tiling import ceil_divide
 
-_LEAST_CYCLES = 64
 _MOST_BUFFERS = 8
 
 _Item = TypeVar("_Item")
@@ -262,7 +261,7 @@ class Estimator:
         return matmul_cost(m, n, element_type, self._generation).execute
 
     def _time_vector(self, cycles: float) -> float:
-        return engine_cost(Engine.VECTOR, max(cycles, _LEAST_CYCLES), self._generation).execute
+        return engine_cost(Engine.VECTOR, max(cycles, LEAST_CYCLES), self._generation).execute
 
 
 def _run(matrix: Matrix, columns: int) -> int:

@@ -1,76 +1,22 @@
-"""Each instruction's arithmetic, written once for all levels."""
+"""The arithmetic of the dense and the sparse matmul."""
 
 from collections.abc import Callable
-from functools import singledispatch
 from itertools import compress
 
 import numpy as np
 
-from tilewright.hardware.element_types import F64
-from tilewright.hardware.neuron.instructions import (
-    DmaCopy,
-    Instruction,
-    Memset,
-    TensorCopy,
-)
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, SparseMatmul
 from tilewright.hardware.neuron.sparsity import sparse_product
-from tilewright.hardware.neuron.tiles import Memory
-from tilewright.hardware.numerics import Array, cast, decoded_dtype
-from tilewright.interpreter.memory import State, View
-from tilewright.interpreter.neuron import elementwise, movement, mx
+from tilewright.hardware.numerics import Array
+from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
-from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.actions import Action, Consumer, Site, arithmetic
 from tilewright.interpreter.neuron.products import defer_product, matrix, product_of
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
 
 
-def arithmetic(site: Site) -> Consumer:
-    return _arithmetic(site.instruction, site)
-
-
-@singledispatch
-def _arithmetic(instruction: Instruction, site: Site) -> Consumer:
-    raise TilewrightError("has no meaning in the interpreter")
-
-
-for _meaning in (
-    *(elementwise.tensor_tensor, elementwise.staged, elementwise.activation, elementwise.iota),
-    *(
-        elementwise.reciprocal,
-        elementwise.tensor_reduce,
-        elementwise.affine_select,
-        elementwise.scan,
-    ),
-    *(movement.transpose, movement.stream_shuffle, movement.indirect_dma),
-    *(mx.quantize_mx, mx.matmul_mx),
-):
-    _arithmetic.register(_meaning)
-
-
-@_arithmetic.register
-def _(instruction: DmaCopy | TensorCopy, site: Site) -> Consumer:
-    def copy(action: Action) -> None:
-        dst, src = action.views
-        dst.write(src.read_as(dst.element_type, "src").reshape(dst.shape), "dst")
-
-    return copy
-
-
-@_arithmetic.register
-def _(instruction: Memset, site: Site) -> Consumer:
-    element_type = instruction.dst.element_type
-    if element_type.is_float:
-        value = cast(np.array([instruction.value], np.float64), F64, element_type)
-    else:
-        value = np.array([int(instruction.value)], decoded_dtype(element_type))
-    is_blank = instruction.value == 0 and instruction.dst.memory is Memory.PSUM
-    state = State.BLANK if is_blank else State.FILLED
-    return lambda action: action.views[0].write(value, "dst", state)
-
-
-@_arithmetic.register
-def _(instruction: Matmul, site: Site) -> Consumer:
+@arithmetic.register
+def matmul(instruction: Matmul, site: Site) -> Consumer:
     m, n, check_operands = instruction.m, instruction.n, _operand_checks(instruction, site)
 
     def multiply(action: Action) -> None:
@@ -91,8 +37,8 @@ def _(instruction: Matmul, site: Site) -> Consumer:
     return move_bits if is_exact else multiply
 
 
-@_arithmetic.register
-def _(instruction: SparseMatmul, site: Site) -> Consumer:
+@arithmetic.register
+def sparse_matmul(instruction: SparseMatmul, site: Site) -> Consumer:
     m, n, check_operands = instruction.m, instruction.n, _operand_checks(instruction, site)
 
     def multiply(action: Action) -> None:
@@ -110,8 +56,8 @@ def _lanes(moving: View, columns: int) -> Array:
     return moving.derived(columns, lambda: matrix(moving.load(), columns))
 
 
-def _operand_checks(matmul: Matmul, site: Site) -> Callable[[View, View], None]:
-    names, mode = (matmul.stationary.name, matmul.moving.name), matmul.mode
+def _operand_checks(instruction: Matmul, site: Site) -> Callable[[View, View], None]:
+    names, mode = (instruction.stationary.name, instruction.moving.name), instruction.mode
     promised = {*compress(range(2), (mode.is_stationary_onezero, mode.is_moving_onezero))}
 
     def check(*views: View) -> None:

@@ -125,10 +125,10 @@ class Buffer:
     def compact(self) -> Array | None:
         """Its bf16 elements as stored, until something needs all of them decoded.
 
-        A DMA widens them as quickly as it would copy them, and they take half the memory.
+        They take half the memory, and a copy of them half the time.
         """
         found = self._contents
-        if found is None or callable(found) or not self.is_fully_written:
+        if found is None or callable(found):
             return None
         return found if _is_compact(found, self.element_type) else None
 
@@ -137,8 +137,8 @@ class Buffer:
         """What `data` will be made from, if that has yet to happen."""
         return self._contents
 
-    def defer(self, contents: Callable[[], Array], state: State) -> None:
-        """Writes every element, with values that are made when they are first needed."""
+    def replace(self, contents: Array | Callable[[], Array], state: State) -> None:
+        """Writes every element, after `prepare_write`. It keeps `contents`, and may change them."""
         vars(self).pop("data", None)
         self._contents, self._states, self._uniform = contents, None, state
 
@@ -283,17 +283,34 @@ class View:
 
     def read_as(self, target: ElementType, name: str = "an operand") -> Array:
         """As `read`, rounded to `target`."""
-        is_widened = self.element_type is BF16 and target in (BF16, F32)
-        if is_widened and (compact := self.buffer.compact) is not None:
-            self.check_usable(name)
-            return decode(strided(compact, np.uint16, self.offset, self.shape, self.steps), BF16)
-        values = self.read(name)
+        self.check_written(name)
+        if target in (BF16, F32) and (compact := self.compact()) is not None:
+            return decode(compact, BF16)
+        values = self.load()
         if (
             target is self.element_type
             or (all_of := self.buffer.converted(target, self.size)) is None
         ):
             return cast(values, self.element_type, target)
         return strided(all_of, all_of.dtype, self.offset, self.shape, self.steps)
+
+    def compact(self) -> Array | None:
+        """As `load`, but as stored, if its buffer is still `compact`."""
+        if (found := self.buffer.compact) is None:
+            return None
+        return strided(found, np.uint16, self.offset, self.shape, self.steps)
+
+    def copy_from(self, source: "View") -> None:
+        """Rounds as `numerics.cast` does. A whole bf16 tile stays compact, if its source is."""
+        buffer = self.buffer
+        source.check_written("src")
+        self.prepare("dst")
+        may_stay = self.element_type is BF16 and not buffer.is_raw and self.fills_buffer
+        if may_stay and (compact := source.compact()) is not None:
+            buffer.prepare_write()
+            buffer.replace(compact.copy().reshape(-1), State.FILLED)
+        else:
+            self.write(source.read_as(self.element_type, "src").reshape(self.shape), "dst")
 
     def load(self) -> Array:
         """As `read`, with no checks."""

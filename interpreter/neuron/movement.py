@@ -30,11 +30,7 @@ def _row(view: View, row: int) -> View:
 
 @arithmetic.register
 def copy(instruction: DmaCopy | TensorCopy, site: Site) -> Consumer:
-    def apply(action: Action) -> None:
-        dst, src = action.views
-        dst.write(src.read_as(dst.element_type, "src").reshape(dst.shape), "dst")
-
-    return apply
+    return lambda action: View.copy_from(*action.views)
 
 
 @arithmetic.register
@@ -97,6 +93,6 @@ def indirect_dma(instruction: IndirectDma, site: Site) -> Consumer:
         whole, tile = (src, dst) if is_gather else (dst, src)
         for pair in pieces(whole, tile, rows.read("rows").ravel().tolist()):
             source, target = pair if is_gather else pair[::-1]
-            target.write(source.read_as(dst.element_type, "src").reshape(target.shape), "dst")
+            target.copy_from(source)
 
     return apply

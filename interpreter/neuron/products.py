@@ -9,8 +9,8 @@ from math import prod
 
 import numpy as np
 
-from tilewright.hardware.element_types import F32
-from tilewright.hardware.numerics import Array
+from tilewright.hardware.element_types import BF16, F32
+from tilewright.hardware.numerics import Array, decode
 from tilewright.interpreter.memory import Buffer, State, View
 
 _MOST_JOINED = 8
@@ -43,7 +43,7 @@ def defer_product(dst: View, stationary: View, moving: View, m: int, n: int, add
     if not (adds and isinstance(pending := buffer.pending, _Sum) and pending.takes(sizes)):
         buffer.prepare_write()
         pending = _Sum(buffer.data if adds else None, sizes)
-        buffer.defer(pending, State.MARKED)
+        buffer.replace(pending, State.MARKED)
     pending.append(stationary, moving)
     return True
 
@@ -90,4 +90,7 @@ def _joined(views: Sequence[View]) -> Array:
         shape = (first.shape[0], count, *first.shape[1:])
         steps = (first.steps[0], step, *first.steps[1:])
         return View(first.buffer, first.element_type, first.offset, shape, steps).load()
-    return np.stack([view.load().reshape(first.shape[0], -1) for view in views], axis=1)
+    compact = [found for view in views if (found := view.compact()) is not None]
+    parts = compact if len(compact) == count else [view.load() for view in views]
+    stacked = np.stack([part.reshape(first.shape[0], -1) for part in parts], axis=1)
+    return decode(stacked, BF16) if parts is compact else stacked

@@ -86,3 +86,31 @@ def test_a_large_bf16_argument_is_changed_only_by_a_run_that_succeeds(dtype):
     np.testing.assert_array_equal(x, before)
     program.run(x, 128)
     np.testing.assert_array_equal(x, np.tile(before[:128].astype(ml_dtypes.bfloat16), (2, 1)))
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+def test_a_narrow_tile_can_be_written_in_part_and_viewed_as_bits(pipeline):
+    program = compile_text(
+        """
+    !x = memref<8x24xbf16>
+    !tile = memref<8x24xbf16, "sbuf">
+    func.func @f(%x: !x, %y: !x, %bits: memref<8x24xui16>) {
+      %tile = memref.alloc() : !tile
+      %copy = memref.alloc() : !tile
+      nki.dma_copy dst(%tile) src(%x)
+      nki.tensor_copy dst(%copy) src(%tile)
+      %left = nki.ap %tile [[24, 8], [1, 5]] offset(0) : !tile to memref<8x5xbf16, "sbuf">
+      nki.memset dst(%left) {value = 3.0}
+      nki.dma_copy dst(%y) src(%tile)
+      %raw = nki.ap %copy [[24, 8], [1, 24]] offset(0) : !tile to memref<8x24xui16, "sbuf">
+      nki.dma_copy dst(%bits) src(%raw)
+      return
+    }""",
+        pipeline,
+    )
+    x = normal(8, 24).astype(ml_dtypes.bfloat16)
+    before, y, bits = x.copy(), np.zeros_like(x), np.zeros(x.shape, np.uint16)
+    program.run(x, y, bits)
+    np.testing.assert_array_equal(x, before)
+    np.testing.assert_array_equal(y, np.where(np.arange(24) < 5, 3, x.astype(np.float32)))
+    np.testing.assert_array_equal(bits, x.view(np.uint16))

@@ -1,8 +1,8 @@
 """What the IR of a scalar loop nest says about running its iterations together."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
+from typing import NamedTuple
 
 from xdsl.dialects import affine, memref, scf
 from xdsl.dialects.builtin import (
@@ -21,16 +21,15 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import Counter, Loop, counters_of
 from tilewright.analysis.scalars import WIDEST_LANE_BITS, bit_width
+from tilewright.analysis.scans import LoadOp, Scan, StoreOp, scans_of
 
-LoadOp = affine.LoadOp | memref.LoadOp
-StoreOp = affine.StoreOp | memref.StoreOp
 BranchOp = affine.IfOp | scf.IfOp
 
 _ARITHMETIC = ("arith", "index", "math")
 _INDEX_OPS = tuple(
     f"affine.{name}" for name in ("apply", "min", "max", "linearize_index", "delinearize_index")
 )
-_VIEWS = tuple(
+VIEWS = tuple(
     f"memref.{name}"
     for name in (
         "subview",
@@ -41,8 +40,19 @@ _VIEWS = tuple(
         "collapse_shape",
     )
 )
-_UNIFORM = (*_VIEWS, "memref.dim", "memref.get_global", "llvm.mlir.undef")
-"""Ops that may be in a nest as long as they do the same in every iteration that runs together."""
+_MEMREF_OPS = (*VIEWS, "memref.dim", "memref.get_global")
+
+
+class Vectorisable(NamedTuple):
+    """A loop whose iterations are worth trying together."""
+
+    scans: list[Scan]
+    private_cells: list[SSAValue]
+    """Those from outside it that each iteration sets before it reads them."""
+    carried_cells: list[SSAValue]
+    """Those that its scans go through."""
+    may_end_ragged: bool
+    """Whether it takes a minimum, as a loop over tiles does to cut the last one short."""
 
 
 @dataclass(frozen=True)
@@ -76,33 +86,59 @@ class HostNest:
         types = (*self.op.result_types, *(t.element_type for t in stored if isa(t, MemRefType)))
         return all(isa(found, AnyFloat) for found in types)
 
-    def may_be_independent(self, counter: Counter) -> bool:
-        """Whether the iterations all take the same course, and each seems to write its own data."""
-        if self.op.results:
-            return False
-        varying, assigned = {counter.variable}, set[SSAValue]()
-        for op in self.op.regions[0].walk():
-            if isinstance(op, LoadOp | StoreOp):
-                is_own = not varying.isdisjoint(_subscript_operands(op))
-                if is_cell(op.memref):
-                    if isinstance(op, StoreOp):
-                        assigned.add(op.memref)
-                    if is_own or (op.memref in self.cells and op.memref not in assigned):
-                        return False
-                    is_own = op.memref in self.cells
-                elif isinstance(op, StoreOp) and not is_own:
-                    return False
-                varying.update(op.results if is_own else ())
-            elif op.regions:
-                bounds = (bound for inner in counters_of(op) for bound in inner.bounds)
-                if any(varying.intersection(bound.operands) for bound in bounds):
-                    return False
+    def vectorisable(self, counter: Counter) -> Vectorisable | None:
+        """None unless each iteration seems to write its own data, apart from scans."""
+        ops = list(self.op.regions[0].walk())
+        accesses = [op for op in ops if isinstance(op, LoadOp | StoreOp)]
+        scans = [scan for scan in scans_of(self.op) if not _shares_cell(scan, accesses)]
+        if sum(scan.store is None for scan in scans) < len(self.op.results):
+            return None
+        varying = self._varying({counter.variable, *(scan.carried for scan in scans)}, ops)
+        bounds = [b for op in ops for inner in counters_of(op) for b in inner.bounds]
+        uneven = [bound for bound in bounds if not varying.isdisjoint(bound.operands)]
+        of_scans, assigned = {op for scan in scans for op in scan.accesses}, set[SSAValue]()
+        for op in accesses:
+            is_own = not varying.isdisjoint(_address_operands(op))
+            if op in of_scans and not (is_own and is_cell(op.memref)):
+                continue
+            if is_cell(op.memref):
+                if isinstance(op, StoreOp):
+                    assigned.add(op.memref)
+                if is_own or (op.memref in self.cells and op.memref not in assigned):
+                    return None
+            # A triangle that reads what it writes is nearly always a solver, and costly to try.
+            elif not is_own and (isinstance(op, StoreOp) or (uneven and op.memref in self.arrays)):
+                return None
+        minima = (op for op in ops if op.name in ("affine.min", "arith.minsi", "index.mins"))
+        return Vectorisable(
+            scans,
+            [cell for cell in self.outer_cells if cell in assigned],
+            [cell for cell in self.outer_cells if cell not in assigned],
+            any(len(bound.map.results) > 1 for bound in uneven)
+            or any(op.results[0] in varying for op in minima),
+        )
+
+    def _varying(self, varying: set[SSAValue], ops: list[Operation]) -> set[SSAValue]:
+        """Adds the values that may differ wherever these do."""
+        for op in ops:
+            if op.regions:
                 varying.update(op.results, loop.body.args[1:] if (loop := Loop.of(op)) else ())
+                for inner in counters_of(op):
+                    if not varying.isdisjoint(inner.bounds[0].operands):
+                        varying.add(inner.variable)
+            elif isinstance(op, LoadOp):
+                if op.memref in self.cells or not varying.isdisjoint(_address_operands(op)):
+                    varying.update(op.results)
             elif not varying.isdisjoint(op.operands):
-                if op.name in _UNIFORM:
-                    return False
                 varying.update(op.results)
-        return True
+        return varying
+
+
+def _shares_cell(scan: Scan, accesses: list[LoadOp | StoreOp]) -> bool:
+    """Lanes hold a cell's value themselves, so they cannot see others reach it."""
+    if scan.store is None or not is_cell(cell := scan.store.memref):
+        return False
+    return any(op.memref is cell and op not in scan.accesses for op in accesses)
 
 
 def is_cell(value: SSAValue) -> bool:
@@ -116,12 +152,11 @@ def is_cell(value: SSAValue) -> bool:
     )
 
 
-def _subscript_operands(op: LoadOp | StoreOp) -> Iterable[SSAValue]:
+def _address_operands(op: LoadOp | StoreOp) -> list[SSAValue]:
     if isinstance(op, memref.LoadOp | memref.StoreOp):
-        return op.indices
-    return compress(
-        op.indices, (*op.map.data.used_dims_bit_vector(), *repeat(True, len(op.indices)))
-    )
+        return [op.memref, *op.indices]
+    is_used = chain(op.map.data.used_dims_bit_vector(), repeat(True))
+    return [op.memref, *compress(op.indices, is_used)]
 
 
 def _is_inside(value: SSAValue, op: Operation) -> bool:
@@ -131,7 +166,7 @@ def _is_inside(value: SSAValue, op: Operation) -> bool:
 def _root(value: SSAValue, nest: Operation) -> SSAValue:
     while (
         isinstance(view := value.owner, Operation)
-        and view.name in _VIEWS
+        and view.name in VIEWS
         and _is_inside(value, nest)
     ):
         value = view.operands[0]
@@ -139,7 +174,7 @@ def _root(value: SSAValue, nest: Operation) -> SSAValue:
 
 
 def _is_scalar_work(op: Operation) -> bool:
-    if op.name in _UNIFORM or op.has_trait(IsTerminator):
+    if op.name in (*_MEMREF_OPS, "llvm.mlir.undef") or op.has_trait(IsTerminator):
         return True
     if isinstance(op, memref.AllocaOp):
         return is_cell(op.memref)

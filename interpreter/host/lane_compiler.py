@@ -2,40 +2,41 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import AffineMapAttr
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.control import compile_condition
-from tilewright.analysis.host_nests import BranchOp, LoadOp, StoreOp, is_cell
+from tilewright.analysis.host_nests import VIEWS, BranchOp, is_cell
 from tilewright.analysis.scalars import arith_name, bit_width, compile_map
-from tilewright.hardware.numerics import Array
+from tilewright.analysis.scans import LoadOp, Scan, StoreOp
+from tilewright.analysis.views import subview_parameters
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign
 from tilewright.interpreter.host.arithmetic import array_function, narrowing, value_dtype
 from tilewright.interpreter.host.elements import Element, unsigned_modulus
-from tilewright.interpreter.host.lanes import Conflict, Lanes
-from tilewright.interpreter.host.ramps import Ramp, dense
+from tilewright.interpreter.host.lanes import Address, Conflict, Lanes
+from tilewright.interpreter.host.ramps import Ramp, at, chosen, dense, ends, greatest, least
+from tilewright.interpreter.host.scans import scan_function
+from tilewright.interpreter.memory import View
 
 _LINEAR: dict[str, Callable[..., Any]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
+    "arith.minsi": lambda *operands: least(operands),
+    "arith.maxsi": lambda *operands: greatest(operands),
     **dict.fromkeys(("arith.index_cast", "arith.extsi", "arith.trunci"), operator.pos),
 }
 _OF_RESULTS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "affine.apply": operator.itemgetter(0),
-    "affine.min": lambda results: reduce(np.minimum, map(dense, results)),
-    "affine.max": lambda results: reduce(np.maximum, map(dense, results)),
+    "affine.min": least,
+    "affine.max": greatest,
 }
 _NUMBERS = frozenset((int, float))
-
-
-def _chosen(mask: Array, a: Any, b: Any) -> Array:
-    return np.where(mask, np.asarray(dense(a)), np.asarray(dense(b)))
 
 
 class LaneCompiler(Compiler):
@@ -45,6 +46,12 @@ class LaneCompiler(Compiler):
         super().__init__()
         self._slots, self.dependent = scalar._slots, scalar.dependent
         self.lanes = scalar.slot(Lanes)
+        self._scans: dict[object, tuple[Scan, SSAValue]] = {}
+        """For each op of a scan, also the variable of its loop."""
+
+    def add_scans(self, scans: Sequence[Scan], variable: SSAValue) -> None:
+        """Comes before the loop's body is compiled."""
+        self._scans |= {op: (scan, variable) for scan in scans for op in (scan.op, *scan.accesses)}
 
     def step(self, op: Operation) -> Step:
         if isinstance(op, LoadOp):
@@ -56,6 +63,8 @@ class LaneCompiler(Compiler):
         scalar = super().step(op)
         if isinstance(op, memref.AllocaOp):
             return self._declare_cell(op, scalar)
+        if op.name in (*VIEWS, "memref.dim"):
+            return self._view(op, scalar)
         if not op.operands or (compute := self._function(op)) is None:
             return scalar
         operands, result = self.slots(op.operands), self.slot(op.results[0])
@@ -66,6 +75,55 @@ class LaneCompiler(Compiler):
                 scalar(frame)
             else:
                 frame[result] = compute(values)
+
+        return self._scan(*self._scans[op], step) if op in self._scans else step
+
+    def _scan(self, scan: Scan, variable: SSAValue, in_turn: Step) -> Step:
+        first, term, result = self.slots([scan.carried, scan.term, scan.op.results[0]])
+        compute = scan_function(scan)
+
+        def step(frame: Frame) -> None:
+            lanes: Lanes = frame[self.lanes]
+            if lanes.variables[-1] is variable:
+                values = dense(frame[first]), dense(frame[term])
+                frame[result] = compute(*values, lanes.depth - 1, lanes.shape)
+            else:
+                in_turn(frame)
+
+        return step
+
+    def _view(self, op: Operation, scalar: Step) -> Step:
+        """Of what makes or measures a view, only a subview's offsets may differ between lanes."""
+        source, result = self.slots([op.operands[0], op.results[0]])
+        fixed, offsets = op.operands[1:], dict[int, int]()
+        if isinstance(op, memref.SubviewOp):
+            starts = enumerate(subview_parameters(op)[0])
+            offsets = {dim: self.slot(start) for dim, start in starts if not isinstance(start, int)}
+            fixed = [*op.sizes, *op.strides]
+        uniform, moving = self.slots(fixed), list(offsets.values())
+
+        def view_at(frame: Frame, starts: Sequence[int]) -> View:
+            assign(frame, moving, starts)
+            scalar(frame)
+            return frame[result]
+
+        def step(frame: Frame) -> None:
+            lanes: Lanes = frame[self.lanes]
+            shift = lanes.shifts.get(op.operands[0], 0)
+            if isinstance(op, memref.ReinterpretCastOp):
+                lanes.require_uniform(shift)
+            for slot in uniform:
+                lanes.require_uniform(frame[slot])
+            if starts := [frame[slot] for slot in moving]:
+                lowest, highest = zip(*map(ends, starts), strict=True)
+                fault, view = view_at(frame, highest).fault, view_at(frame, lowest)
+                view.fault = view.fault or fault
+                assign(frame, moving, starts)
+                for dim, start, low in zip(offsets, starts, lowest, strict=True):
+                    shift = shift + (start - low) * frame[source].steps[dim]
+            else:
+                scalar(frame)
+            lanes.shifts[op.results[0]] = shift
 
         return step
 
@@ -79,37 +137,50 @@ class LaneCompiler(Compiler):
         limit = 2 ** (bit_width(op.results[0].type) - 1)
 
         def compute(values: Sequence[Any]) -> Any:
-            if np.ndarray not in map(type, values) and isinstance(ramp := linear(*values), Ramp):
-                low, high = ramp.ends()
-                if low >= -limit and high < limit:
-                    return ramp
+            exact = None if np.ndarray in map(type, values) else linear(*values)
+            if isinstance(exact, int | Ramp) and all(-limit <= e < limit for e in ends(exact)):
+                return exact
             return function(*map(dense, values))
 
         return compute
 
+    def _address(self, op: LoadOp | StoreOp) -> Callable[[Frame], Address]:
+        element, (scan, variable) = Element.of(op, self), self._scans.get(op, (None, None))
+
+        def address(frame: Frame) -> Address:
+            lanes: Lanes = frame[self.lanes]
+            view, shift = frame[element.slot], lanes.shifts.get(element.array, 0)
+            subscripts = [subscript(frame) for subscript in element.subscripts]
+            if scan is None or lanes.variables[-1] is not variable:
+                return Address(view, shift, subscripts)
+            if not (scan.moves and op is scan.store):
+                subscripts = [at(index, lanes.depth - 1, 0) for index in subscripts]
+            return Address(view, shift, subscripts, scan)
+
+        return address
+
     def _load(self, op: LoadOp) -> Step:
-        element, result, loaded = Element.of(op, self), self.slot(op.results[0]), op.results[0].type
+        find, result, loaded = self._address(op), self.slot(op.results[0]), op.results[0].type
         convert = narrowing(loaded) if unsigned_modulus(loaded) else None
 
         def step(frame: Frame) -> None:
-            subscripts = [subscript(frame) for subscript in element.subscripts]
-            values = frame[self.lanes].load(frame[element.slot], subscripts)
+            lanes: Lanes = frame[self.lanes]
+            values = lanes.load(address := find(frame))
             values = convert(values) if convert else values
-            if _NUMBERS.issuperset(map(type, subscripts)):
-                mask = frame[self.lanes].mask
+            if _NUMBERS.issuperset(map(type, (address.shift, *address.subscripts))):
+                mask = lanes.mask if values.size > 1 else None
                 values = values.item(0 if mask is None else int(mask.argmax()))
             frame[result] = values
 
         return step
 
     def _store(self, op: StoreOp) -> Step:
-        element, stored = Element.of(op, self), self.slot(op.value)
+        find, stored = self._address(op), self.slot(op.value)
         dtype, is_bit = value_dtype(op.value.type), unsigned_modulus(op.value.type) == 2
 
         def step(frame: Frame) -> None:
             values = np.asarray(dense(frame[stored]), dtype)
-            subscripts = [subscript(frame) for subscript in element.subscripts]
-            frame[self.lanes].store(frame[element.slot], subscripts, -values if is_bit else values)
+            frame[self.lanes].store(find(frame), -values if is_bit else values)
 
         return step
 
@@ -121,11 +192,8 @@ class LaneCompiler(Compiler):
         return step
 
     def _load_cell(self, op: LoadOp) -> Step:
-        element, from_memory, result = (
-            Element.of(op, self),
-            super().step(op),
-            self.slot(op.results[0]),
-        )
+        element, result = Element.of(op, self), self.slot(op.results[0])
+        from_memory = super().step(op)
 
         def step(frame: Frame) -> None:
             if (value := frame[self.lanes].cells.get(op.memref)) is None:
@@ -148,7 +216,7 @@ class LaneCompiler(Compiler):
             if lanes.mask is not None:
                 if isinstance(old := lanes.cells[op.memref], Conflict):
                     raise old
-                value = _chosen(lanes.mask, value, old)
+                value = chosen(lanes.mask, value, old)
             lanes.cells[op.memref] = value
 
         return step
@@ -160,18 +228,13 @@ class LaneCompiler(Compiler):
 
         def step(frame: Frame) -> None:
             lanes: Lanes = frame[self.lanes]
-            outer = lanes.mask
             is_taken = np.asarray(holds([dense(frame[slot]) for slot in operands])) != 0
-            yielded: list[Sequence[Any]] = []
-            for body, chosen in zip(bodies, (is_taken, ~is_taken), strict=False):
-                mask = chosen if outer is None else chosen & outer
-                if mask.any():
-                    lanes.mask = outer if chosen.all() else mask
-                    yielded.append(body(frame))
-            lanes.mask = outer
+            sides = zip(bodies, (is_taken, ~is_taken), strict=False)
+            outcomes = (lanes.run_where(side, partial(body, frame)) for body, side in sides)
+            yielded = [values for values in outcomes if values is not None]
             if len(yielded) == 2:
                 pairs = zip(*yielded, strict=True)
-                yielded = [[_chosen(is_taken, a, b) for a, b in pairs]]
+                yielded = [[chosen(is_taken, a, b) for a, b in pairs]]
             if results:
                 assign(frame, results, yielded[0])
 

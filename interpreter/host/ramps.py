@@ -1,7 +1,8 @@
-"""Integers that are linear in the variables of vectorised loops."""
+"""Values that differ between lanes, above all integers that are linear in the loop variables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,13 @@ class Ramp:
         axes = dict(self.axes)
         for axis, (step, count) in other.axes.items():
             axes[axis] = (step + axes.get(axis, (0, count))[0], count)
-        return Ramp(self.first + other.first, self.rank, axes)
+        return _linear(self.first + other.first, self.rank, axes)
 
     def __mul__(self, other: Any) -> Any:
         if not isinstance(other, int):
             return self.dense() * dense(other)
         axes = {axis: (step * other, count) for axis, (step, count) in self.axes.items()}
-        return Ramp(self.first * other, self.rank, axes)
+        return _linear(self.first * other, self.rank, axes)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -77,6 +78,51 @@ class Ramp:
         return self.dense() % divisor
 
 
+def _linear(first: int, rank: int, axes: Mapping[int, tuple[int, int]]) -> Ramp | int:
+    varying = {axis: (step, count) for axis, (step, count) in axes.items() if step}
+    return Ramp(first, rank, varying) if varying else first
+
+
 def dense(value: Any) -> Any:
     """A number or an array."""
     return value.dense() if isinstance(value, Ramp) else value
+
+
+def ends(value: Any) -> tuple[int, int]:
+    """The least and the greatest value of an integer, over all lanes."""
+    if isinstance(value, int):
+        return value, value
+    return value.ends() if isinstance(value, Ramp) else (int(value.min()), int(value.max()))
+
+
+def at(value: Any, axis: int, position: int) -> Any:
+    """The value at the first (0) or the last (-1) position along an axis."""
+    if isinstance(value, Ramp):
+        others = dict(value.axes)
+        step, count = others.pop(axis, (0, 1))
+        return _linear(value.first + step * (position % count), value.rank, others)
+    return np.take(value, [position], axis) if np.ndim(value) else value
+
+
+def chosen(mask: Array, a: Any, b: Any) -> Array:
+    # As arrays, Python's numbers are not rounded to the other side's type.
+    return np.where(mask, np.asarray(dense(a)), np.asarray(dense(b)))
+
+
+def least(values: Sequence[Any]) -> Any:
+    """A ramp or a number that is the least in every lane stays what it is."""
+    return _extreme(values, np.minimum, 0)
+
+
+def greatest(values: Sequence[Any]) -> Any:
+    return _extreme(values, np.maximum, 1)
+
+
+def _extreme(values: Sequence[Any], choose: np.ufunc, side: int) -> Any:
+    def of_two(a: Any, b: Any) -> Any:
+        for lower, higher in ((a, b), (b, a)):
+            if ends(lower)[1] <= ends(higher)[0]:
+                return (lower, higher)[side]
+        return choose(dense(a), dense(b))
+
+    return reduce(of_two, values)

@@ -11,11 +11,13 @@ from levels import ROOT, assert_fails, compile_text, normal
 from nests import FAULTS, Nest
 
 import tilewright
+from tilewright.interpreter.host import lane_loops, loops
 from tilewright.interpreter.host.elements import Element
 from tilewright.support.sources import Source
 
 SIZE = 12
 ARRAY = f"memref<{SIZE}x{SIZE}xf32>"
+WINDOW = f"memref<3x3xf32, strided<[{SIZE}, 1], offset: ?>>"
 CASES = int(os.environ.get("TILEWRIGHT_CASES", 10))
 
 
@@ -47,6 +49,10 @@ class RandomProgram:
         forms = [*["{}"] * 12, "{} + 1", "9 - {}", "{} mod 4", "{} floordiv 2", "3", "{} + 3"]
         chosen = rng.sample((variables * 2)[-max(2, len(variables)) :], 2)
         subscripts = [rng.choice(forms).format(variable) for variable in chosen]
+        if rng.random() < 0.1:
+            place = f"%{rng.choice(arrays)}[{', '.join(chosen)}] [3, 3] [1, 1]"
+            window = self.value(f"memref.subview {place} : {ARRAY} to {WINDOW}")
+            return f"{window}[{rng.choice([0, 2])}, {rng.choice([0, 1])}] : {WINDOW}"
         if rng.random() < 0.08:
             subscripts[0] = self.value(f"affine.load %at[{chosen[0]}] : memref<{SIZE}xindex>")
         return f"%{rng.choice(arrays)}[{', '.join(subscripts)}] : {ARRAY}"
@@ -57,6 +63,9 @@ class RandomProgram:
             if depth < 2 or (depth < 4 and rng.random() < 0.3):
                 self.region(variables, values, depth)
                 continue
+            if rng.random() < 0.25:
+                values.append(self.scan(variables, values))
+                continue
             arrays = ["a"] * 9 + ["b"] * 9 + ["c"] * 6 + ["fresh"]
             loaded = self.value(f"affine.load {self.element(variables, arrays)}")
             op = rng.choice(["addf", "mulf", "subf", "maximumf"])
@@ -66,19 +75,55 @@ class RandomProgram:
                 self.lines.append(f"affine.store {values[-1]}, {target}")
         return values[-1]
 
+    def scan(self, variables, values):
+        """Updates an element from itself or from its neighbour."""
+        rng, (*outer, inner) = self.rng, variables
+        term = self.value(f"affine.load {self.element(variables, ['a', 'a', 'a', 'c'])}")
+        row = rng.choice(outer + [f"{outer[-1]} + 1", "3"])
+        old, new = rng.choice(
+            [
+                ["%cell[] : memref<f32>"] * 2,
+                *[[f"%c[{row}, {rng.choice(['11', *outer])}] : {ARRAY}"] * 2] * 2,
+                [f"%c[{row}, {inner} + {offset}] : {ARRAY}" for offset in (0, rng.choice([1, 2]))],
+            ]
+        )
+        total = self.update(self.value(f"affine.load {old}"), term)
+        self.lines.append(f"affine.store {total}, {new}")
+        return total
+
+    def update(self, carried, term):
+        op = self.rng.choice(["addf", "mulf", "subf", "divf", "maximumf", "minnumf"])
+        return self.value(f"arith.{op} {', '.join(self.rng.sample([carried, term], 2))} : f32")
+
+    def bounds(self, variables):
+        """Constant, triangular, a tile, or loaded."""
+        rng = self.rng
+        if not variables or rng.random() < 0.5:
+            return f"0 to {rng.choice([9, 9, 10, 5])}"
+        outer = rng.choice(variables)
+        same, tile = (f"affine_map<(d) -> ({end})>({outer})" for end in ("d", "d + 2"))
+        ragged = f"min affine_map<(d) -> (d + 3, 10)>({outer})"
+        forms = [f"0 to {same}", f"{same} to 9", f"{same} to {tile}", f"{same} to {ragged}", None]
+        if (form := rng.choice(forms)) is None:
+            loaded = self.value(f"affine.load %at[{outer}] : memref<{SIZE}xindex>")
+            form = rng.choice([f"{loaded} to 9", f"2 to min affine_map<(d) -> (d, 9)>({loaded})"])
+        return form
+
     def region(self, variables, values, depth):
         rng, variable = self.rng, f"%i{next(self.numbers)}"
-        kind = rng.choice(["for"] * 3 + ["sum", "guard", "choice"] * (depth > 1))
-        upper = rng.choice([9, 9, 10, 5, *(f"affine_map<(d) -> (d)>({v})" for v in variables[-1:])])
+        kind = rng.choice(["for"] * 3 + ["sum"] * (depth > 0) + ["guard", "choice"] * (depth > 1))
+        bounds = f"{self.bounds(variables)} step {rng.choice([1, 1, 1, 2])}"
         if kind == "for":
-            self.lines.append(
-                f"affine.for {variable} = 0 to {upper} step {rng.choice([1, 1, 2])} {{"
-            )
+            self.lines.append(f"affine.for {variable} = {bounds} {{")
             self.block([*variables, variable], values, depth + 1)
         elif kind == "sum":
             carried = f"iter_args({variable}s = {values[-1]}) -> f32"
-            result = self.value(f"affine.for {variable} = 0 to {upper} {carried} {{")
-            last = self.block([*variables, variable], [f"{variable}s"], depth + 1)
+            result = self.value(f"affine.for {variable} = {bounds} {carried} {{")
+            if rng.random() < 0.3:
+                last = self.block([*variables, variable], [f"{variable}s"], depth + 1)
+            else:
+                term = self.block([*variables, variable], values, depth + 1)
+                last = self.update(f"{variable}s", term)
             self.lines.append(f"affine.yield {last} : f32")
             values.append(result)
         elif kind == "guard":
@@ -108,7 +153,12 @@ def outcome(run, arguments):
 
 
 @pytest.mark.parametrize("seed", range(2 * CASES))
-def test_random_programs(seed):
+def test_random_programs(seed, monkeypatch):
+    if seed % 3 == 0:
+        monkeypatch.setattr(lane_loops, "_MOST_LANES", 5 + seed % 40)
+        monkeypatch.setattr(lane_loops, "_SHORTEST_SCAN", 2)
+        monkeypatch.setattr(loops, "_FEWEST_LANES", 2)
+        monkeypatch.setattr(loops, "_GUESSED_TRIPS", 1)
     text = RandomProgram(random.Random(seed)).text
     arguments = [*normal(3, SIZE, SIZE, seed=seed), np.random.default_rng(seed).permutation(SIZE)]
     arguments[3][0] = arguments[3][seed % 2]

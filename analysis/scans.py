@@ -1,0 +1,96 @@
+"""Finds the values that a loop carries through a single op, such as a sum or a running maximum."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import affine, memref
+from xdsl.dialects.builtin import f32, f64
+from xdsl.ir import Operation, SSAValue
+
+from tilewright.analysis.control import Bound, Loop
+from tilewright.analysis.indices import Index, NotAffineError, index_of, indices_of
+
+LoadOp = affine.LoadOp | memref.LoadOp
+StoreOp = affine.StoreOp | memref.StoreOp
+
+ASSOCIATIVE = frozenset(
+    f"arith.{name}"
+    for name in (
+        *("addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"),
+        *("minimumf", "maximumf", "minnumf", "maxnumf"),
+    )
+)
+"""The ops that give the same bits however they are grouped."""
+_COMMUTATIVE = ("arith.addf", "arith.mulf")
+_ONE_SIDED = ("arith.subf", "arith.divf")
+
+
+class Scan(NamedTuple):
+    """`carried = op(carried, term)` in each iteration, where nothing else uses the old value."""
+
+    op: Operation
+    carried: SSAValue
+    """One of the loop's `iter_args`, or what is loaded from where `store` last wrote."""
+    store: StoreOp | None = None
+    moves: bool = False
+    """Whether each iteration stores to another element, as in `a[i] = a[i - 1] + x`."""
+
+    @property
+    def term(self) -> SSAValue:
+        return self.op.operands[self.op.operands[0] is self.carried]
+
+    @property
+    def accesses(self) -> tuple[object, ...]:
+        return () if self.store is None else (self.carried.owner, self.store)
+
+
+def scans_of(op: Operation) -> list[Scan]:
+    return list(_scans(loop)) if (loop := Loop.of(op)) else []
+
+
+def _scans(loop: Loop) -> Iterator[Scan]:
+    assert loop.body.last_op is not None
+    for carried, yielded in zip(loop.body.args[1:], loop.body.last_op.operands, strict=True):
+        if (update := _update(carried, yielded)) and update.parent is loop.body:
+            yield Scan(update, carried)
+    for store in loop.body.ops:
+        if not isinstance(store, StoreOp) or not isinstance(store.value.owner, Operation):
+            continue
+        for carried in store.value.owner.operands:
+            load, update = carried.owner, _update(carried, store.value)
+            if not (update and isinstance(load, LoadOp) and load.parent is loop.body):
+                continue
+            if (moves := _moves(load, store, loop)) is not None:
+                yield Scan(update, carried, store, moves)
+                break
+
+
+def _update(carried: SSAValue, result: SSAValue) -> Operation | None:
+    op = carried.get_user_of_unique_use()
+    if op is None or op is not result.owner:
+        return None
+    is_in_order = op.name in _COMMUTATIVE or (op.name in _ONE_SIDED and op.operands[0] is carried)
+    # NumPy accumulates in order, but only in its own types.
+    return op if op.name in ASSOCIATIVE or (is_in_order and result.type in (f32, f64)) else None
+
+
+def _moves(load: LoadOp, store: StoreOp, loop: Loop) -> bool | None:
+    """As `Scan.moves`. None unless each iteration loads what the one before it stored."""
+    if load.memref is not store.memref or loop.op.is_ancestor(store.memref.owner):
+        return None
+    try:
+        (step,), loaded, stored = indices_of(loop.step), _subscripts(load), _subscripts(store)
+    except NotAffineError:
+        return None
+    paces = [index.terms.get(loop.variable, 0) for index in stored]
+    for old, new, pace in zip(loaded, stored, paces, strict=True):
+        rest = new - Index.of(loop.variable) * pace
+        if new != old + step * pace or any(loop.op.is_ancestor(v.owner) for v in rest.values()):
+            return None
+    return any(paces)
+
+
+def _subscripts(op: LoadOp | StoreOp) -> list[Index]:
+    if isinstance(op, affine.LoadOp | affine.StoreOp):
+        return indices_of(Bound(op.map.data, op.indices))
+    return list(map(index_of, op.indices))

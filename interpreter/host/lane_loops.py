@@ -1,0 +1,134 @@
+"""Runs a loop within lanes: with an axis of its own, or in turn. Its bounds may vary by lane."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tilewright.analysis.control import Counter, Loop
+from tilewright.analysis.host_nests import Vectorisable
+from tilewright.analysis.indices import trip_count
+from tilewright.analysis.scalars import Compiled, compile_map
+from tilewright.hardware.numerics import Array
+from tilewright.hardware.tiling import ceil_divide
+from tilewright.interpreter.compiler import Frame, assign
+from tilewright.interpreter.host.lane_compiler import LaneCompiler
+from tilewright.interpreter.host.lanes import Conflict, Lanes
+from tilewright.interpreter.host.ramps import at, chosen, dense, greatest, least
+
+Body: TypeAlias = Callable[[Frame], Any]
+
+_MOST_LANES = 2**16
+"""Enough to hide Python's overhead, and few enough that a nest's values stay in the cache."""
+_SHORTEST_SCAN = 32
+"""NumPy is slow to accumulate along a short axis."""
+_MOST_IDLE = 32
+"""How many lanes may be idle for each that works, in a loop whose trips differ between them."""
+
+
+def parts(values: range, loop: Vectorisable, other_lanes: int) -> Iterator[range]:
+    """The iterations that are to run together. One that is alone runs as usual."""
+    size = _MOST_LANES // other_lanes
+    size = size if size >= (_SHORTEST_SCAN if loop.scans else 2) else 1
+    even, last = (values[:-1], values[-1:]) if loop.may_end_ragged else (values, range(0))
+    starts = range(0, trip_count(even), size)
+    return filter(None, chain((even[first : first + size] for first in starts), [last]))
+
+
+def carried_by(counter: Counter) -> tuple[Any, ...]:
+    return loop.body.args[1:] if (loop := Loop.of(counter.op)) else ()
+
+
+class _Course(NamedTuple):
+    """The loop's variable is `start + value`, for each of the values."""
+
+    values: range
+    start: Any = 0
+    limits: tuple[Array, Array] | None = None
+    """Each lane's bounds, unless all lanes take all the values."""
+
+
+class LaneLoop:
+    """A loop whose body was compiled for lanes. Unless it is vectorisable, it gets no axis."""
+
+    def __init__(
+        self,
+        counter: Counter,
+        body: Body,
+        vectorisable: Vectorisable | None,
+        width: Compiled,
+        compiler: LaneCompiler,
+    ) -> None:
+        self._variable, self._slot = counter.variable, compiler.slot(counter.variable)
+        self._body, self._vectorisable, self._width = body, vectorisable, width
+        self._lanes, self._dependent = compiler.lanes, compiler.dependent
+        self._carried = compiler.slots(carried_by(counter))
+        self._bounds = [
+            compile_map(bound.map, compiler.slots(bound.operands), extreme)
+            for bound, extreme in zip(counter.bounds, (greatest, least, least), strict=True)
+        ]
+
+    def run(self, frame: Frame) -> None:
+        course, loop = self._course(frame), self._vectorisable
+        if loop is None or self._variable in self._dependent or (loop.scans and course.limits):
+            for value in course.values:
+                self._iterate(frame, course, value)
+            return
+        for part in parts(course.values, loop, frame[self._lanes].count * self._width(frame)):
+            if len(part) > 1:
+                self._run_together(frame, course._replace(values=part), loop)
+            else:
+                self._iterate(frame, course, part[0])
+
+    def run_outermost(self, frame: Frame, values: range) -> None:
+        assert self._vectorisable is not None
+        self._run_together(frame, _Course(values), self._vectorisable)
+        assign(frame, self._carried, [frame[slot].item() for slot in self._carried])
+
+    def _run_together(self, frame: Frame, course: _Course, loop: Vectorisable) -> None:
+        lanes: Lanes = frame[self._lanes]
+        before, unset = dict(lanes.cells), Conflict(self._variable)
+        lanes.cells |= dict.fromkeys(loop.private_cells, unset)
+        self._iterate(frame, course, lanes.enter(self._variable, course.values))
+        lanes.leave()
+        for cell in (*loop.private_cells, *loop.carried_cells):
+            value = lanes.cells[cell]
+            lanes.cells[cell] = before.get(cell) if value is unset else at(value, lanes.depth, -1)
+        for slot in self._carried:
+            frame[slot] = at(frame[slot], lanes.depth, -1)
+
+    def _iterate(self, frame: Frame, course: _Course, value: Any) -> None:
+        frame[self._slot] = variable = course.start + value
+        if course.limits is None:
+            self._body(frame)
+            return
+        (lower, upper), variable = course.limits, dense(variable)
+        is_active = (lower <= variable) & (variable < upper)
+        before = [frame[slot] for slot in self._carried]
+        frame[self._lanes].run_where(is_active, lambda: self._body(frame))
+        for slot, old in zip(self._carried, before, strict=True):
+            frame[slot] = chosen(is_active, frame[slot], old)
+
+    def _course(self, frame: Frame) -> _Course:
+        lanes: Lanes = frame[self._lanes]
+        lower, upper, step = (bound(frame) for bound in self._bounds)
+        lanes.require_uniform(step)
+        if step <= 0:
+            raise Conflict
+        if isinstance(lower, int) and isinstance(upper, int):
+            return _Course(range(lower, upper, step))
+        start = lower if not isinstance(lower, np.ndarray) else lower.astype(np.int64)
+        lower, upper = (np.asarray(dense(bound), np.int64) for bound in (lower, upper))
+        is_entered = (lower < upper) & (True if lanes.mask is None else lanes.mask)
+        trips = np.where(is_entered, ceil_divide(upper - lower, step), 0)
+        most = int(trips.max())
+        if trips.min() == most:
+            return _Course(range(0, most * step, step), start)
+        if most > _MOST_IDLE * trips.mean():
+            lanes.require_uniform(trips)
+        # The lanes of a triangle share their values, which keeps its subscripts within bounds.
+        shared = range(int(lower.min()), int(upper.max()))
+        if step == 1 and trip_count(shared) < 2 * most:
+            return _Course(shared, 0, (lower, upper))
+        return _Course(range(0, most * step, step), start, (lower, upper))

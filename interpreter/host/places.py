@@ -1,0 +1,181 @@
+"""The elements that one load or store reaches in all its lanes, and whether lanes meet there."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import TypeAlias
+
+import numpy as np
+
+from tilewright.hardware.numerics import Array
+from tilewright.interpreter.host.ramps import Ramp
+from tilewright.interpreter.memory import Buffer, State, View
+from tilewright.support.diagnostics import TilewrightError
+
+IDLE = -1
+"""The position of a lane that is masked off."""
+
+
+class Strided:
+    """At a fixed step along each axis. With a mask, the buffer must be fully written."""
+
+    def __init__(self, view: View, mask: Array | None) -> None:
+        self._view, self._mask = view, mask
+        self.extent: Hashable = (view.offset, view.shape, view.steps)
+        """Names the elements that `saved` keeps."""
+
+    @property
+    def key(self) -> Hashable:
+        mask = self._mask
+        return (
+            self.extent if mask is None else (self.extent, mask.shape, np.packbits(mask).tobytes())
+        )
+
+    def positions(self) -> Array:
+        view = self._view
+        axes = dict(enumerate(zip(view.steps, view.shape, strict=True)))
+        found = Ramp(view.offset, len(view.shape), axes).dense()
+        return found if self._mask is None else np.where(self._mask, found, IDLE)
+
+    def is_private(self, shape: Sequence[int]) -> bool:
+        """Whether it is clear that no two of these lanes share an element."""
+        span, counts = 0, map(max, shape, self._view.shape)
+        for step, count in sorted(zip(map(abs, self._view.steps), counts, strict=True)):
+            if count > 1 and step <= span:
+                return False
+            span += step * (count - 1)
+        return True
+
+    def read(self) -> Array:
+        values = self._view.read()
+        is_safe = self._mask is None or self._view.element_type.is_float
+        return values if is_safe else _with_idle_ones(values, self._mask)
+
+    def write(self, values: Array) -> None:
+        if self._mask is None:
+            self._view.write(values)
+        else:
+            np.copyto(self._view.overwrite("an operand"), values, "unsafe", self._mask)
+
+    def saved(self) -> Callable[[], None]:
+        view = self._view
+        values = view.load().copy()
+        states = None if view.buffer.is_fully_written else view.states().copy()
+
+        def restore() -> None:
+            view.write(values)
+            if states is not None:
+                view.states()[...] = states
+
+        return restore
+
+
+class Scattered:
+    """Any elements."""
+
+    def __init__(self, buffer: Buffer, positions: Array) -> None:
+        self._buffer, self._positions = buffer, positions
+        self._is_active = positions != IDLE
+        self._active = positions[self._is_active]
+
+    @cached_property
+    def key(self) -> Hashable:
+        return self._positions.shape, self._positions.tobytes()
+
+    @property
+    def extent(self) -> Hashable:
+        return self.key
+
+    def positions(self) -> Array:
+        return self._positions
+
+    def is_private(self, shape: Sequence[int]) -> bool:
+        return False
+
+    def read(self) -> Array:
+        buffer = self._buffer
+        if not (buffer.is_fully_written or buffer.states[self._active].all()):
+            raise TilewrightError("reads what was never written")
+        return _with_idle_ones(buffer.data[self._positions], self._is_active)
+
+    def write(self, values: Array) -> None:
+        buffer = self._buffer
+        buffer.prepare_write()
+        buffer.data[self._active] = np.broadcast_to(values, self._positions.shape)[self._is_active]
+        if not buffer.is_fully_written:
+            buffer.states[self._active] = State.FILLED.value
+
+    def saved(self) -> Callable[[], None]:
+        buffer, active = self._buffer, self._active
+        values = buffer.data[active]
+        states = None if buffer.is_fully_written else buffer.states[active]
+
+        def restore() -> None:
+            buffer.prepare_write()
+            buffer.data[active] = values
+            if states is not None:
+                buffer.states[active] = states
+
+        return restore
+
+
+Place: TypeAlias = Strided | Scattered
+
+
+def _with_idle_ones(values: Array, is_active: Array) -> Array:
+    """An idle lane gets a value that any op can work on, even a division."""
+    return np.where(is_active, values, 1)
+
+
+class Accesses:
+    """Those of one loop to one buffer, each once."""
+
+    def __init__(self) -> None:
+        self._touched: dict[Hashable, Place] = {}
+        self._written: set[Hashable] = set()
+        self._of_scans: dict[Hashable, Accesses] = defaultdict(Accesses)
+
+    def add(self, place: Place, is_store: bool, scan: Hashable = None) -> None:
+        """The lanes of a scan may meet each other, but nothing else."""
+        record = self if scan is None else self._of_scans[scan]
+        record._touched[key := place.key] = place
+        if is_store:
+            record._written.add(key)
+
+    def include(self, inner: "Accesses") -> None:
+        for part in (inner, *inner._of_scans.values()):
+            self._touched |= part._touched
+            self._written |= part._written
+
+    def cross(self, axis: int, shape: Sequence[int]) -> bool:
+        """Whether an element is written at one position along `axis` and touched at another."""
+        parts = [part._touched.values() for part in (self, *self._of_scans.values())]
+        if _overlap(list(filter(None, parts))):
+            return True
+        if not self._written:
+            return False
+        first, *others = self._touched.values()
+        if all(place.extent == first.extent for place in others) and first.is_private(shape):
+            return False
+        lanes = Ramp(0, len(shape), {axis: (1, shape[axis])}).dense()
+        found = {key: np.broadcast_arrays(p.positions(), lanes) for key, p in self._touched.items()}
+        # The entry after the last element takes the idle lanes.
+        owners = np.empty(max(int(at.max()) for at, _ in found.values()) + 2, np.int32)
+        for positions, _ in found.values():
+            owners[positions] = IDLE
+        for positions, lane in (found[key] for key in self._written):
+            owners[positions] = lane
+        owners[IDLE] = IDLE
+        return any(
+            (((owner := owners[positions]) != lane) & (owner != IDLE)).any()
+            for positions, lane in found.values()
+        )
+
+
+def _overlap(groups: Sequence[Iterable[Place]]) -> bool:
+    """Whether two of the groups share an element."""
+    if len(groups) < 2:
+        return False
+    elements = [np.concatenate([place.positions().ravel() for place in group]) for group in groups]
+    return any(np.isin(a[a != IDLE], b).any() for a, b in combinations(elements, 2))

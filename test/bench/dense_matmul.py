@@ -1,6 +1,7 @@
-"""A 4096³ bf16 matmul at BIR level, with every check on, against NumPy's float32 product."""
+"""4096³ bf16 matmuls at BIR level, with every check on, against NumPy's float32 product."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -10,6 +11,7 @@ import tilewright
 from tilewright.support.sources import Source
 
 SIZE = 4096
+KERNELS = Path(__file__).parents[2] / "examples/kernels/matmul.py"
 
 
 def product(m: int, n: int, k: int) -> str:
@@ -33,6 +35,12 @@ def rows() -> Iterator[Row]:
     generated = tilewright.compile(
         Source("product.mlir", product(SIZE, SIZE, SIZE)), "lower-to-bir"
     )
-    seconds = medians(lambda: generated.run(a, b, c), lambda: wide_a @ wide_b, rounds=3)
+    by_hand = tilewright.compile(KERNELS, "lower-to-bir", entry="blocked").trace(a, b)
+    *seconds, baseline = medians(
+        lambda: generated.run(a, b, c), lambda: by_hand.run(a, b), lambda: wide_a @ wide_b, rounds=5
+    )
     np.testing.assert_allclose(c, wide_a @ wide_b, rtol=0, atol=1e-5 * np.abs(c).max())
-    yield Row(f"Dense bf16, {SIZE}³, at BIR level", "NumPy float32", *seconds, bar=2)
+    for title, found in zip(("generated", "written by hand"), seconds, strict=True):
+        yield Row(
+            f"Dense bf16, {SIZE}³, at BIR level, {title}", "NumPy float32", found, baseline, 2
+        )

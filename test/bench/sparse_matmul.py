@@ -25,7 +25,7 @@ def measure(ratio: int, size: int, bar: float) -> Row:
     program = tilewright.compile(Source("layer.mlir", sparse_layer(packed, size)), "lower-to-bir")
 
     times = medians(
-        lambda: program.run(x, packed.values, packed.tags, y), lambda: w.T @ x, rounds=3
+        lambda: program.run(x, packed.values, packed.tags, y), lambda: w.T @ x, rounds=5
     )
     np.testing.assert_allclose(y, w.T @ x, rtol=0, atol=1e-5 * np.abs(y).max())
     return Row(f"Sparse 4:{4 * ratio}, {size}³, at BIR level", "NumPy float32", *times, bar)

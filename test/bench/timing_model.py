@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from dense_matmul import product
 from harness import Row, medians
 
 import tilewright
+from tilewright.support.sources import Source
 
 KERNEL = Path(__file__).parents[2] / "examples/tutorial/tiled.mlir"
 M, K, N = 4096, 8192, 8192
@@ -15,10 +17,15 @@ M, K, N = 4096, 8192, 8192
 def rows() -> Iterator[Row]:
     a, b, y = (np.ones(shape, np.float32) for shape in ((K, M), (K, N), (M, N)))
 
-    def model() -> None:
+    def tiled() -> None:
         profile = tilewright.compile(KERNEL).profile(a, b, y, values=False)
         assert profile.figures["instructions"] == 99_328
 
-    times = medians(model, lambda: np.matmul(a.T, b, out=y), rounds=3)
-    work = f"Lowering and timing {M} x {K} x {N}, without values"
-    yield Row(work, "NumPy float32", *times, bar=0.1)
+    def generated() -> None:
+        program = tilewright.compile(Source("product.mlir", product(M, N, K)), "lower-to-bir")
+        assert program.profile(a.T, b, y, values=False).figures["flops"] == 2 * M * N * K
+
+    *seconds, baseline = medians(tiled, generated, lambda: np.matmul(a.T, b, out=y), rounds=5)
+    for title, found in zip(("the tiled kernel", "`linalg.matmul`"), seconds, strict=True):
+        work = f"Lowering and timing {title}, {M} x {K} x {N}, without values"
+        yield Row(work, "NumPy float32", found, baseline, bar=0.1)

@@ -15,7 +15,7 @@ from tilewright.dialects import DIALECTS
 from tilewright.dialects.neuron.properties import integers
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
 from tilewright.passes import PASSES, UPSTREAM_PASSES
-from tilewright.tools.pass_help import options_of
+from tilewright.tools.driver.pass_help import options_of
 
 FOLDER = Path(__file__).parent / "reference"
 NOTICE = "<!-- Generated from docstrings by `make docs`. -->"

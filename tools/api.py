@@ -7,15 +7,15 @@ from typing import Any
 
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.sources import Source
-from tilewright.tools.kernel_files import KernelFile
-from tilewright.tools.kernels import Kernel, KernelProgram, jit
-from tilewright.tools.loading import is_kernel_file, load_module
-from tilewright.tools.pipelines import apply_pass, parse_passes
-from tilewright.tools.programs import OpenProgram
-from tilewright.tools.programs import Program as Program
-from tilewright.tools.programs import find_entry as find_entry
-from tilewright.tools.registry import Registry
-from tilewright.tools.specialising import needs_sizes
+from tilewright.tools.driver.pipelines import apply_pass, parse_passes
+from tilewright.tools.driver.reading import is_kernel_file, load_module
+from tilewright.tools.driver.registry import Registry
+from tilewright.tools.driver.specialising import needs_sizes
+from tilewright.tools.kernels.files import KernelFile
+from tilewright.tools.kernels.jit import Kernel, KernelProgram, jit
+from tilewright.tools.running.programs import OpenProgram
+from tilewright.tools.running.programs import Program as Program
+from tilewright.tools.running.programs import find_entry as find_entry
 
 
 def compile(

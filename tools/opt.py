@@ -22,15 +22,15 @@ from tilewright.support.diagnostics import (
     printable,
 )
 from tilewright.support.sources import Source
-from tilewright.tools.command import run_command, say, write_bytes, write_text
-from tilewright.tools.compiler_flags import CompilerParser, Launch
+from tilewright.tools.cli.command import run_command, say, write_bytes, write_text
+from tilewright.tools.cli.compiler_flags import CompilerParser, Launch
+from tilewright.tools.cli.instrumentation import Instrumentation, add_instrumentation_flags
+from tilewright.tools.driver.pipelines import apply_pass, check_pass_name
+from tilewright.tools.driver.printing import MlirText, choose_target, render
+from tilewright.tools.driver.reading import is_kernel_file, read_module
+from tilewright.tools.driver.registry import Registry
 from tilewright.tools.formats.base import BinaryTarget
-from tilewright.tools.instrumentation import Instrumentation, add_instrumentation_flags
-from tilewright.tools.loading import is_kernel_file, read_module
-from tilewright.tools.output import replacing
-from tilewright.tools.pipelines import apply_pass, check_pass_name
-from tilewright.tools.printing import MlirText, choose_target, render
-from tilewright.tools.registry import Registry
+from tilewright.tools.formats.writing import replacing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -126,7 +126,7 @@ class _Driver:
         if not self.args.verify_diagnostics:
             with part.quoting():
                 return self._process(part)
-        from tilewright.tools.expectations import check_expectations
+        from tilewright.tools.checking.expected_diagnostics import check_expectations
 
         found: list[Diagnostic] = []
         output = ""
@@ -146,7 +146,7 @@ class _Driver:
             implicit = not args.no_implicit_module
             return read_module(self.registry, context, part, args.frontend, implicit)
         # This imports NumPy.
-        from tilewright.tools.kernel_flags import trace_file
+        from tilewright.tools.kernels.from_flags import trace_file
 
         return trace_file(part, Launch.of(args))[0]
 
@@ -154,9 +154,9 @@ class _Driver:
         if not self.args.inputs and self.args.entry is None:
             return self.passes
         # These import NumPy.
-        from tilewright.tools.inputs import given_arguments
-        from tilewright.tools.programs import find_entry
-        from tilewright.tools.specialising import with_sizes
+        from tilewright.tools.driver.specialising import with_sizes
+        from tilewright.tools.running.inputs import given_arguments
+        from tilewright.tools.running.programs import find_entry
 
         function = find_entry(module, self.args.entry)
         return with_sizes(self.passes, function, given_arguments(function, self.args.inputs))

@@ -24,10 +24,10 @@ from tilewright.support.diagnostics import (
     located,
     note,
 )
-from tilewright.tools.arrays import FORMS, load_array, path_of, save_array
-from tilewright.tools.command import CommandParser, run_command, say
-from tilewright.tools.packed_file import PackedFile, check_weight_type
-from tilewright.tools.progress import progress_bar
+from tilewright.tools.cli.command import CommandParser, run_command, say
+from tilewright.tools.cli.progress import progress_bar
+from tilewright.tools.formats.arrays import FORMS, load_array, path_of, save_array
+from tilewright.tools.formats.packed_weights import PackedFile, check_weight_type
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,26 +8,26 @@ from xdsl.passes import ModulePass
 
 from tilewright.support.diagnostics import without_repeats
 from tilewright.support.sources import Source
-from tilewright.tools.arrays import save_archive
-from tilewright.tools.check_passes import check_passes
-from tilewright.tools.command import keeping_stdout, run_command, say
-from tilewright.tools.compiler_flags import CompilerParser, Launch
-from tilewright.tools.fit import report_fit
-from tilewright.tools.inputs import arguments_for
-from tilewright.tools.loading import is_kernel_file, load_module
-from tilewright.tools.modes import compare_modes, parse_modes, report_modes
-from tilewright.tools.outcomes import Run, run_function
-from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.profiling import (
+from tilewright.tools.checking.expected_values import Reference
+from tilewright.tools.checking.passes import check_passes
+from tilewright.tools.checking.precisions import compare_modes, parse_modes, report_modes
+from tilewright.tools.cli.command import keeping_stdout, run_command, say
+from tilewright.tools.cli.compiler_flags import CompilerParser, Launch
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.reading import is_kernel_file, load_module
+from tilewright.tools.driver.registry import Registry
+from tilewright.tools.driver.specialising import with_sizes
+from tilewright.tools.formats.arrays import save_archive
+from tilewright.tools.running.fit import report_fit
+from tilewright.tools.running.inputs import arguments_for
+from tilewright.tools.running.outputs import Run, run_function
+from tilewright.tools.running.profiling import (
     add_profile_flags,
     lowered_for_timing,
     report_profile,
     wants_profile,
 )
-from tilewright.tools.programs import find_entry
-from tilewright.tools.references import Reference
-from tilewright.tools.registry import Registry
-from tilewright.tools.specialising import with_sizes
+from tilewright.tools.running.programs import find_entry
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -141,7 +141,7 @@ def _run_and_check(
     context = registry.context(args.allow_unregistered_dialect)
     if is_traced := is_kernel_file(source):
         # This takes a while to import, and other inputs do not need it.
-        from tilewright.tools.kernel_flags import trace_file
+        from tilewright.tools.kernels.from_flags import trace_file
 
         module, inputs = trace_file(source, Launch.of(args))
         args.entry = None  # The module has that function alone, perhaps under another name.

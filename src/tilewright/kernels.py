@@ -1,7 +1,7 @@
 """The library of kernels. Call one with arrays, from another kernel, or through `compile`."""
 
 from tilewright.frontend.kernels import mxfp8, sparse
-from tilewright.tools.kernels import jit
+from tilewright.tools.kernels.jit import jit
 
 __all__ = ["matmul_mxfp8", "matmul_sparse"]
 

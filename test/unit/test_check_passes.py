@@ -17,8 +17,8 @@ from tilewright import TilewrightError
 from tilewright.dialects import nki
 from tilewright.passes.gemm.raising import RaiseGemm
 from tilewright.passes.linalg.linalg_to_nki import ConvertLinalgToNki
-from tilewright.tools.check_passes import check_passes
-from tilewright.tools.registry import Registry
+from tilewright.tools.checking.passes import check_passes
+from tilewright.tools.driver.registry import Registry
 
 
 def check(text, step, arguments):

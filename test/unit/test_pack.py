@@ -8,7 +8,7 @@ from levels import assert_close, compile_text, normal, pruned
 
 from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import Layout, pack, unpack
-from tilewright.tools.packed_file import PackedFile
+from tilewright.tools.formats.packed_weights import PackedFile
 
 
 def keeping(kept, total, k=768, m=8):

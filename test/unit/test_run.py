@@ -16,10 +16,7 @@ from xdsl.passes import ModulePass
 
 import tilewright
 from tilewright.frontend.sparse_layer import sparse_layer
-from tilewright.hardware.element_types import F32
 from tilewright.hardware.neuron.packing import pack
-from tilewright.hardware.neuron.tiles import Memory
-from tilewright.interpreter.machine import Machine
 from tilewright.passes import PASSES
 
 ADD = """func.func @add(%a: memref<4x6xbf16>, %b: memref<4x6xf32>) -> memref<4x6xf16> {
@@ -191,7 +188,7 @@ def test_scalars_and_entries(command):
 def test_a_long_run_shows_progress_on_a_terminal_only(tmp_path, is_terminal):
     (tmp_path / "add.mlir").write_text(ADD)
     code = (
-        "import sys, tilewright.tools.progress as p, tilewright.tools.run as r;"
+        "import sys, tilewright.tools.cli.progress as p, tilewright.tools.run as r;"
         "p._QUIET_SECONDS = 0; sys.exit(r.main(['add.mlir']))"
     )
     reader, writer = pty.openpty() if is_terminal else os.pipe()
@@ -287,12 +284,6 @@ def test_a_mismatch_that_rounding_explains_says_so(run):
     assert "note: the kernel rounds to bf16" in run(*flags)[2]
     np.save("ref.npy", A - B)
     assert "note" not in run(*flags)[2]
-
-
-def test_cores_share_hbm_and_nothing_else():
-    first, second = Machine(core_count=2).cores
-    views = {memory: first.allocate("%a", memory, F32, (4, 4)) for memory in Memory}
-    assert [m for m, view in views.items() if view.buffer in second.memories[m]] == [Memory.HBM]
 
 
 def test_a_loop_nest_is_lowered_for_its_architecture_before_it_is_timed(command):

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from tilewright.support.sources import Source
-from tilewright.tools.compiler_flags import Launch
+from tilewright.tools.cli.compiler_flags import Launch
 from tilewright.tools.formats.base import SourceFrontend
 
 
@@ -20,7 +20,7 @@ class NkiPythonFrontend(SourceFrontend):
 
     def read(self, context: Context, source: Source) -> ModuleOp:
         # This imports NumPy, which printing a kernel does not need.
-        from tilewright.tools.kernel_flags import trace_file
+        from tilewright.tools.kernels.from_flags import trace_file
 
         return trace_file(source, Launch())[0]
 

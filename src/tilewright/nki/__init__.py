@@ -2,7 +2,7 @@
 
 from tilewright.frontend.nki.missing import module_getattr
 from tilewright.nki import isa, language
-from tilewright.tools.kernels import jit, simulate
+from tilewright.tools.kernels.jit import jit, simulate
 
 __all__ = ["isa", "jit", "language", "simulate"]
 

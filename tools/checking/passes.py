@@ -12,11 +12,11 @@ from xdsl.printer import Printer
 from tilewright.passes.rounding import ReorderingPass, RoundingPass
 from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
-from tilewright.tools.command import say
-from tilewright.tools.comparison import Tolerance, compare
-from tilewright.tools.outcomes import Output, Run, execute, run_function
-from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.programs import find_entry
+from tilewright.tools.checking.tolerances import Tolerance, compare
+from tilewright.tools.cli.command import say
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.running.outputs import Output, Run, execute, run_function
+from tilewright.tools.running.programs import find_entry
 
 _UNCHANGED = "unchanged"
 
@@ -84,7 +84,7 @@ class _Checker:
     def _rounded(self, step: ModulePass, before: ModuleOp) -> _Standard | None:
         if not isinstance(step, RoundingPass) or not (roundings := step.roundings(before)):
             return None
-        from tilewright.tools.wide_runs import rounded_run
+        from tilewright.tools.checking.wide_runs import rounded_run
 
         formats = dict.fromkeys(filter(None, (found.operand_format for found in roundings)))
         rounded = f"operands rounded to {' and '.join(formats)}, and " if formats else ""
@@ -98,7 +98,7 @@ class _Checker:
         expected: Mapping[str, Output],
         found: Mapping[str, Output],
     ) -> tuple[_Standard, Mapping[str, Output]]:
-        from tilewright.tools.wide_runs import float64_runs
+        from tilewright.tools.checking.wide_runs import float64_runs
 
         if runs := float64_runs(before, after, self._entry, self._arguments):
             expected, found, tolerances = runs

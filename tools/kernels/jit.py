@@ -18,12 +18,12 @@ from tilewright.hardware.neuron.tiles import LAUNCH_CORES
 from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.sources import Source
-from tilewright.tools.fit import check_fit
-from tilewright.tools.inputs import kernel_element_type
-from tilewright.tools.kernel_files import KernelFile
-from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.programs import Program
-from tilewright.tools.registry import Registry
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.registry import Registry
+from tilewright.tools.kernels.files import KernelFile
+from tilewright.tools.running.fit import check_fit
+from tilewright.tools.running.inputs import kernel_element_type
+from tilewright.tools.running.programs import Program
 
 _PLATFORMS = {
     **dict.fromkeys(("trn1", "inf2", "gen2"), "trn1"),

@@ -8,7 +8,7 @@ from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAGS_PER_WORD
 from tilewright.hardware.neuron.packing import TILE_COLUMNS, Layout, PackedWeights, padded_shape
 from tilewright.hardware.numerics import Array
 from tilewright.support.diagnostics import Location, TilewrightError, located, one_of
-from tilewright.tools.arrays import load_archive, save_archive
+from tilewright.tools.formats.arrays import load_archive, save_archive
 
 FORMAT_VERSION = 1
 _KEYS = (

@@ -22,13 +22,17 @@ from tilewright.hardware.mx.numerics import quantize
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
 from tilewright.hardware.neuron.sparsity import random_tag_words
 from tilewright.hardware.numerics import Array, cast, element_type_for, encode, storage_dtype
-from tilewright.interpreter.arguments import Deferred, convert
-from tilewright.interpreter.executable import check_argument_count, describe_argument
+from tilewright.interpreter.arguments import (
+    Deferred,
+    check_argument_count,
+    convert,
+    describe_argument,
+)
 from tilewright.interpreter.memory import check_array_shape
 from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.locations import location_of
-from tilewright.tools.arrays import FORMS, is_array_reference, load_array
-from tilewright.tools.random_indices import random_indices
+from tilewright.tools.formats.arrays import FORMS, is_array_reference, load_array
+from tilewright.tools.running.random_data import random_indices
 
 _SHAPED_TYPE = re.compile(r"((?:[0-9]{1,18}x)*)(\w+)")
 _RANDOM_INTEGER_LIMIT = 16

@@ -11,7 +11,7 @@ from xdsl.utils.hints import type_repr
 
 from tilewright.passes import PASSES
 from tilewright.support.diagnostics import TilewrightError, printable
-from tilewright.tools.registry import Registry
+from tilewright.tools.driver.registry import Registry
 
 _WIDTH = 100
 

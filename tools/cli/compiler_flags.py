@@ -10,10 +10,10 @@ from xdsl.passes import ModulePass
 from tilewright.hardware.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from tilewright.hardware.neuron.tiles import LAUNCH_CORES
 from tilewright.support.diagnostics import suggestion
-from tilewright.tools.command import CommandParser, write_text
-from tilewright.tools.pass_help import describe_passes
-from tilewright.tools.pipelines import parse_passes
-from tilewright.tools.registry import Registry
+from tilewright.tools.cli.command import CommandParser, write_text
+from tilewright.tools.driver.pass_help import describe_passes
+from tilewright.tools.driver.pipelines import parse_passes
+from tilewright.tools.driver.registry import Registry
 
 _LONG_FLAG = re.compile(r"(?s)(--?)([A-Za-z][\w-]+)(=.*)?")
 _PLUGIN_FLAGS = ("--load-pass-plugin", "--load-dialect-plugin")

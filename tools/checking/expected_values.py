@@ -17,9 +17,9 @@ from tilewright.support.diagnostics import (
     one_of,
 )
 from tilewright.support.locations import location_of
-from tilewright.tools.arrays import load_array
-from tilewright.tools.comparison import Tolerance, compare
-from tilewright.tools.outcomes import Output, declared_types
+from tilewright.tools.checking.tolerances import Tolerance, compare
+from tilewright.tools.formats.arrays import load_array
+from tilewright.tools.running.outputs import Output, declared_types
 
 
 @dataclass(frozen=True)

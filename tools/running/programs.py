@@ -13,15 +13,15 @@ from xdsl.passes import ModulePass
 from tilewright.dialects.memrefs import element_type_of, memref_type
 from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Executable
-from tilewright.interpreter.executable import check_argument_count, describe_argument
+from tilewright.interpreter.arguments import check_argument_count, describe_argument
 from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
-from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.profiling import lowered_for_timing
-from tilewright.tools.registry import Registry
-from tilewright.tools.specialising import with_sizes
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.registry import Registry
+from tilewright.tools.driver.specialising import with_sizes
+from tilewright.tools.running.profiling import lowered_for_timing
 
 
 class Program:

@@ -16,9 +16,9 @@ from tilewright.passes import PASSES
 from tilewright.passes.neuron.pipelines import LowerToBir
 from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import emit
-from tilewright.tools.command import say
-from tilewright.tools.output import replacing
-from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.cli.command import say
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.formats.writing import replacing
 
 
 def add_profile_flags(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from xdsl.passes import ModulePass
 
 from tilewright.support.diagnostics import printable
-from tilewright.tools.command import say, write_text
+from tilewright.tools.cli.command import say, write_text
 
 
 def add_instrumentation_flags(parser: argparse.ArgumentParser) -> None:

@@ -17,8 +17,8 @@ from tilewright.interpreter.compiler import Meaning
 from tilewright.interpreter.host.wide import ELEMENTWISE_ERROR, wide_meanings
 from tilewright.passes.rounding import Rounding
 from tilewright.tools.api import find_entry
-from tilewright.tools.comparison import Tolerance
-from tilewright.tools.outcomes import Output, execute
+from tilewright.tools.checking.tolerances import Tolerance
+from tilewright.tools.running.outputs import Output, execute
 
 Outputs = Mapping[str, Output]
 

@@ -24,12 +24,12 @@ from tilewright.support.diagnostics import (
     one_of,
 )
 from tilewright.support.locations import location_of
-from tilewright.tools.command import say
-from tilewright.tools.outcomes import Output, run_function
-from tilewright.tools.pipelines import apply_pass
-from tilewright.tools.profiling import print_table
-from tilewright.tools.programs import find_entry
-from tilewright.tools.specialising import with_sizes
+from tilewright.tools.cli.command import say
+from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.specialising import with_sizes
+from tilewright.tools.running.outputs import Output, run_function
+from tilewright.tools.running.profiling import print_table
+from tilewright.tools.running.programs import find_entry
 
 _MODES = get_args(Precision)
 
@@ -77,7 +77,7 @@ def compare_modes(
     lowered = {mode: _lowered(context, module, entry, mode, told) for mode in modes}
     exact = None
     if computes_values:
-        from tilewright.tools.wide_runs import exact_run
+        from tilewright.tools.checking.wide_runs import exact_run
 
         exact = exact_run(module, entry, arguments)
     found: list[Mode] = []

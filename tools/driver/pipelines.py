@@ -15,7 +15,7 @@ from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import location_of
-from tilewright.tools.pass_help import options_of
+from tilewright.tools.driver.pass_help import options_of
 
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
 

@@ -14,7 +14,7 @@ from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Compiler, Executable
 from tilewright.interpreter.profile import Profile
-from tilewright.tools.progress import progress_bar
+from tilewright.tools.cli.progress import progress_bar
 
 
 @dataclass(frozen=True)

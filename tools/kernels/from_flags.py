@@ -11,11 +11,11 @@ from tilewright.frontend.tracing.trace import TensorType, definition_of
 from tilewright.hardware.element_types import ELEMENT_TYPES
 from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
 from tilewright.support.sources import Source
-from tilewright.tools.arrays import FORMS
-from tilewright.tools.compiler_flags import Launch
-from tilewright.tools.inputs import type_of_input
-from tilewright.tools.kernel_files import KernelFile
-from tilewright.tools.kernels import Kernel, jit, trace_kernel
+from tilewright.tools.cli.compiler_flags import Launch
+from tilewright.tools.formats.arrays import FORMS
+from tilewright.tools.kernels.files import KernelFile
+from tilewright.tools.kernels.jit import Kernel, jit, trace_kernel
+from tilewright.tools.running.inputs import type_of_input
 
 _Parameter = inspect.Parameter
 _EXPECTED = f"{FORMS}, a number, or a type such as 128x512xbf16"

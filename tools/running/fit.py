@@ -12,8 +12,8 @@ from tilewright.hardware.neuron.addresses import capacity
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.passes.neuron.pipelines import LowerToBir
 from tilewright.support.diagnostics import Severity, TilewrightError, emit
-from tilewright.tools.command import say
-from tilewright.tools.pipelines import apply_pass
+from tilewright.tools.cli.command import say
+from tilewright.tools.driver.pipelines import apply_pass
 
 
 def check_fit(context: Context, module: ModuleOp) -> ModuleOp | None:

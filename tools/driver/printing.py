@@ -13,8 +13,8 @@ from tilewright.dialects.upstream.printer import HighlightingPrinter, UpstreamPr
 from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import location_of
-from tilewright.tools.pipelines import parse_spec
-from tilewright.tools.registry import Registry
+from tilewright.tools.driver.pipelines import parse_spec
+from tilewright.tools.driver.registry import Registry
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from tilewright.dialects.verification import verify
 from tilewright.support.diagnostics import Location, TilewrightError, one_of
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.sources import Source
+from tilewright.tools.driver.pipelines import parse_spec
+from tilewright.tools.driver.registry import Registry
 from tilewright.tools.formats import FORMAT_OF_EXTENSION
 from tilewright.tools.formats.base import SourceFrontend
-from tilewright.tools.pipelines import parse_spec
-from tilewright.tools.registry import Registry
 
 _PYTHON = "nki-python"
 

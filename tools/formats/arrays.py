@@ -16,7 +16,7 @@ from tilewright.hardware.element_types import BF16, F8E4M3FN, F8E5M2
 from tilewright.hardware.numerics import Array, decode, element_type_for, storage_dtype
 from tilewright.interpreter.memory import check_array_shape
 from tilewright.support.diagnostics import Location, TilewrightError, located, suggestion
-from tilewright.tools.output import replacing
+from tilewright.tools.formats.writing import replacing
 
 _REFERENCE = re.compile(r"(?is)(?P<path>.*?\.(?P<kind>npy|npz|safetensors))(?::(?P<name>.+))?")
 _SAFETENSORS_FP8 = {"F8_E4M3": F8E4M3FN, "F8_E5M2": F8E5M2}

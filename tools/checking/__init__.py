@@ -1,0 +1,1 @@
+"""Holds a run's values, or the diagnostics, to what is expected of them."""

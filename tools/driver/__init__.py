@@ -1,0 +1,1 @@
+"""From source text through passes to output text, with plugins."""

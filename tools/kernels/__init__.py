@@ -1,0 +1,1 @@
+"""Joins the NKI tracer to Python files, to flags and to NumPy arrays."""

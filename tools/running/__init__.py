@@ -1,0 +1,1 @@
+"""Runs a module: its arguments, its outputs, its time and its fit."""

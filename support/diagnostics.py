@@ -1,7 +1,7 @@
 """Errors, warnings and remarks, and how they reach the user."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from enum import StrEnum
 from xdsl.utils.exceptions import DiagnosticException
 
 _QUOTE_WIDTH = 200
+_LISTED_NAMES = 40
 
 
 class Severity(StrEnum):
@@ -77,6 +78,12 @@ class TilewrightError(DiagnosticException):
         """The first error."""
         return self.diagnostics[0]
 
+    def add_context(self, suffix: str = "", notes: Iterable[Diagnostic] = ()) -> None:
+        """Lengthens the first error with what only a caller knows, such as the iteration."""
+        first, *others = self.diagnostics
+        first = replace(first, message=first.message + suffix, notes=(*first.notes, *notes))
+        self.diagnostics = (first, *others)
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.diagnostics))
 
@@ -112,6 +119,16 @@ def emit(diagnostic: Diagnostic) -> None:
     _handler.get()(diagnostic)
 
 
+def warn(message: str, location: Location | None = None, notes: Iterable[Diagnostic] = ()) -> None:
+    emit(Diagnostic(Severity.WARNING, message, location, tuple(notes)))
+
+
+def remark(
+    message: str, location: Location | None = None, notes: Iterable[Diagnostic] = ()
+) -> None:
+    emit(Diagnostic(Severity.REMARK, message, location, tuple(notes)))
+
+
 def current_handler() -> Handler:
     return _handler.get()
 
@@ -142,6 +159,8 @@ def without_repeats() -> Generator[None]:
 
 def printable(text: str) -> str:
     """Escapes the characters that a terminal would act on, so that users' text stays text."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -151,12 +170,25 @@ def one_of(choices: Iterable[object]) -> str:
     return f"{', '.join(others)} or {last}" if others else last
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 tile`, or `2,048 tiles`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """`; did you mean 'x'?` if `name` is close to a known name, else nothing."""
     import difflib
 
     close = difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
     return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def alternatives(name: str, known: Collection[str]) -> str:
+    """How a message about an unknown name ends: with a close one, or else with the known ones."""
+    if not known:
+        return ""
+    listed = [*known] if len(known) <= _LISTED_NAMES else [*[*known][:_LISTED_NAMES], "another"]
+    return suggestion(name, known) or f", expected {one_of(listed)}"
 
 
 def _quote(line: str, column: int) -> list[str]:

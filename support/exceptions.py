@@ -1,6 +1,12 @@
-"""Describes an exception from code that is not ours, such as a plugin's."""
+"""Exceptions from code that is not ours, such as a plugin's."""
 
 import traceback
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from xdsl.utils.exceptions import ShrinkException
+
+from tilewright.support.diagnostics import Location, TilewrightError
 
 _FRAMEWORK = ("xdsl", "tilewright", "importlib", "pkgutil", "dataclasses", "contextlib")
 
@@ -17,3 +23,14 @@ def describe_exception(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         places.append(f"{error.filename}:{error.lineno}")
     return f"{text} (at {places[-1]})" if places else text
+
+
+@contextmanager
+def failing_as(summary: str, location: Location | None = None) -> Generator[None]:
+    """Turns whatever the block raises into an error: others' code refuses input in any way."""
+    try:
+        yield
+    except (TilewrightError, ShrinkException):
+        raise
+    except (Exception, SystemExit) as error:
+        raise TilewrightError(f"{summary}: {describe_exception(error)}", location) from error

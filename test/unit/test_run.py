@@ -216,7 +216,7 @@ def test_the_api_updates_arguments_in_place_and_returns_results(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ((A,), "is given 1 arguments, expected 2"),
+        ((A,), "is given 1 arguments?, expected 2"),
         ((A, B.astype(np.complex64)), "holds complex64, expected f32"),
         ((A, [[1], [1, 2]]), "is no array"),
         ((A, B.tolist()), "is written to, expected a writable NumPy array"),

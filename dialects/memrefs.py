@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 from math import prod
+from typing import cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
-from xdsl.utils.hints import isa
 
 from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.neuron.tiles import Memory, elements_as
@@ -20,9 +20,9 @@ MEMORY_SPACES: dict[Attribute, Memory] = {
 
 
 def memref_type(value: SSAValue) -> MemRefType:
-    if not isa(value.type, MemRefType):
-        raise TilewrightError(f"has an operand of type {value.type}, expected a ranked memref")
-    return value.type
+    if not isinstance(found := value.type, MemRefType):
+        raise TilewrightError(f"has an operand of type {found}, expected a ranked memref")
+    return cast(MemRefType, found)
 
 
 @cache

@@ -77,7 +77,7 @@ def places_of(tensor: SSAValue) -> tuple[Place, ...]:
     """The buffers that successive executions of the allocation take in turn; none if unplaced."""
     if (given := attributes_of(tensor).get(ADDRESS)) is None:
         return ()
-    listed = given.data if isa(given, ArrayAttr[Attribute]) else (given,)
+    listed = given.data if isa(given, ArrayAttr) else (given,)
     addresses = [item.value.data for item in listed if isa(item, IntegerAttr)]
     if not 0 < len(addresses) == len(listed) <= MAX_BUFFERS:
         raise TilewrightError(

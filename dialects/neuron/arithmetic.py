@@ -5,17 +5,10 @@ An operand that may be a constant is then a property of the same name.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from typing import ClassVar
+from typing import ClassVar, cast
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    BoolAttr,
-    IntegerAttr,
-    MemRefType,
-    StringAttr,
-)
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, MemRefType, StringAttr
 from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, opt_prop_def, prop_def
-from xdsl.utils.hints import isa
 
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.properties import FALSE, ZERO, Integers, Number, pairs
@@ -44,7 +37,7 @@ class ScalarsKind(TileOp, ABC):
     def optional_scalar(self, name: str) -> Scalar | None:
         constant = self.properties.get(name)
         if name not in self.operand_names():
-            return constant.value.data if isa(constant, Number) else None
+            return None if constant is None else cast(Number, constant).value.data
         if constant is not None:
             raise TilewrightError(f"has {name} as a tile and as a constant, expected one of them")
         return self.tile(name)

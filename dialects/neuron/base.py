@@ -21,6 +21,8 @@ from tilewright.hardware.neuron.mx import check_only_moves_mx, check_scale_start
 from tilewright.hardware.neuron.tiles import Tile, check_partition_count, check_start_partition
 from tilewright.support.diagnostics import TilewrightError, one_of
 
+_ENGINE_NAMES = {engine: engine.value for engine in Engine}
+
 
 class ReadsInputsWritesDst(MemoryEffect):
     @classmethod
@@ -128,7 +130,7 @@ class TileOp(CheckedOp, ABC):
 
     def engine_names(self) -> Mapping[Engine, str]:
         """How this level spells each engine."""
-        return {engine: engine.value for engine in Engine}
+        return _ENGINE_NAMES
 
     @abstractmethod
     def chosen_engine(self) -> str | None: ...

@@ -1,6 +1,8 @@
 """The forms that properties take, and their plain Python values."""
 
+import struct
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import (
@@ -33,12 +35,20 @@ Expression: TypeAlias = IntegerAttr | AffineMapAttr
 
 
 def integers_attribute(values: Iterable[int]) -> DenseArrayBase[IntegerType]:
-    return DenseArrayBase.from_list(i64, list(values))
+    return _dense_array(tuple(values))
+
+
+@lru_cache(maxsize=1024)
+def _dense_array(values: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
+    """xDSL is slow to make one, and a kernel's shapes and steps are few."""
+    return DenseArrayBase.from_list(i64, values)
 
 
 def integers(attribute: Integers) -> tuple[int, ...]:
     if isinstance(attribute, ArrayAttr):
         return tuple(item.value.data for item in attribute)
+    if attribute.elt_type is i64:  # The usual type, which xDSL is slow to unpack.
+        return struct.unpack(f"<{len(data := attribute.data.data) // 8}q", data)
     return tuple(attribute.get_values())
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DictionaryAttr, IndexType, StringAttr
 from xdsl.ir import Attribute, SSAValue
@@ -10,7 +10,6 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.hints import isa
 
 from tilewright.dialects.affine_syntax import InlineParser, InlinePrinter
 from tilewright.dialects.checked_op import resolve
@@ -52,9 +51,7 @@ class PenguinOp(TileOp, ABC):
         """The positions of a group's indices."""
         if group == _ALL_INDICES:
             return tuple(range(len(self.extents)))
-        positions = self.properties[group]
-        assert isa(positions, Integers)
-        return integers(positions)
+        return integers(cast(Integers, self.properties[group]))
 
     def axes(self, name: str) -> tuple[int, ...]:
         """The positions of the indices that an operand runs over, partition axis first."""

@@ -1,8 +1,4 @@
-"""Ranges of rows and columns, which the library's kernels cut up and index with."""
-
-
-def split(whole: range, size: int) -> list[range]:
-    return [whole[first : first + size] for first in range(0, len(whole), size)]
+"""Ranges of rows and columns, which the library's kernels index with."""
 
 
 def as_slice(span: range, origin: int = 0, divisor: int = 1) -> slice:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright.frontend.kernels.spans import as_slice, split
+from tilewright.frontend.kernels.spans import as_slice
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
 from tilewright.frontend.nki.constants import element_type_named
@@ -16,6 +16,7 @@ from tilewright.hardware.neuron.matmul import (
 )
 from tilewright.hardware.neuron.packing import Layout, check_tile_columns, padded_shape
 from tilewright.hardware.neuron.sparsity import GROUPS, QUADRANTS
+from tilewright.hardware.tiling import round_up, split
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 _TILE_N = nl.tile_size.gemm_moving_fmax
@@ -96,7 +97,7 @@ def _load_moving(x: Tensor, k: int, columns: range, ratio: int, layout: str, dty
     first = k * PE_ROWS * ratio
     rows = x[first : min(first + PE_ROWS * ratio, x.shape[0]), as_slice(columns)]
     # The instruction needs an even number of columns.
-    moving = nl.ndarray((PE_ROWS, ratio, len(columns) + len(columns) % 2), dtype)
+    moving = nl.ndarray((PE_ROWS, ratio, round_up(len(columns), 2)), dtype)
     if rows.size < moving.size:
         nisa.memset(moving, 0)
     tile, is_native = moving[:, :, : len(columns)], layout == Layout.NATIVE

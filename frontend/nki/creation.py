@@ -5,17 +5,10 @@ from typing import Any
 from tilewright.frontend.nki import isa
 from tilewright.frontend.nki.constants import MemoryRegion
 from tilewright.frontend.nki.tensor import IndirectView, Shape, Tensor, ndarray
-from tilewright.hardware.element_types import F32
-from tilewright.hardware.neuron.tiles import (
-    PARTITIONS,
-    PSUM_BANK_BYTES,
-    QUADRANT_PARTITIONS,
-    Memory,
-)
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS, PARTITIONS, QUADRANT_PARTITIONS, Memory
 from tilewright.support.diagnostics import TilewrightError
 
 _SBUF, _PSUM = MemoryRegion.sbuf, MemoryRegion.psum
-_FILL_COLUMNS = PSUM_BANK_BYTES // F32.size
 
 
 def full(
@@ -26,7 +19,7 @@ def full(
         isa.memset(tensor, fill_value)
         return tensor
     # No engine writes HBM, so a tile is copied over it: in whole rows, and then what is left.
-    columns = min(tensor.size, _FILL_COLUMNS)
+    columns = min(tensor.size, BANK_COLUMNS)
     rows, rest = divmod(tensor.size, columns)
     tile, flat = full((min(rows, PARTITIONS), columns), fill_value, dtype), tensor.reshape([-1])
     for row in range(0, rows, PARTITIONS):

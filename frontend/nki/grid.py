@@ -5,8 +5,15 @@ from typing import Any
 from tilewright.frontend.nki.constants import MEMORIES, MemoryRegion
 from tilewright.frontend.tracing.recording import recording
 from tilewright.hardware.element_types import F32
+from tilewright.hardware.neuron.addresses import capacity
 from tilewright.hardware.neuron.matmul import PE_COLUMNS
-from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, PSUM_BANKS, Memory
+from tilewright.hardware.neuron.tiles import (
+    BANK_COLUMNS,
+    PARTITIONS,
+    PSUM_BANK_BYTES,
+    PSUM_BANKS,
+    Memory,
+)
 
 
 def ds(start: int, size: int) -> slice:
@@ -61,14 +68,13 @@ class NKIObject:
 class TileSize:
     pmax = PARTITIONS
     gemm_stationary_fmax = PE_COLUMNS
-    gemm_moving_fmax = psum_fmax = psum_bank_fmax = bn_stats_fmax = PSUM_BANK_BYTES // F32.size
+    gemm_moving_fmax = psum_fmax = psum_bank_fmax = bn_stats_fmax = BANK_COLUMNS
     psum_bank_fmax_bytes = PSUM_BANK_BYTES
     psum_num_banks = PSUM_BANKS
 
     @property
     def sbuf_fmax_bytes(self) -> int:
-        generation = recording().generation
-        return generation.sbuf_partition_bytes - generation.sbuf_reserved_bytes
+        return capacity(Memory.SBUF, recording().generation)
 
     total_available_sbuf_size = sbuf_fmax_bytes
 

@@ -42,6 +42,7 @@ _INDENT = "    "
 _IMPORTS = ["import nki", "import nki.isa as nisa", "import nki.language as nl"]
 _SPARSE_IMPORT = "from neuronxcc.nki._private.private_api import nc_matmul_sparse"
 _LOOP_NAMES = ("i", "j", "k", "m", "n")
+_UNWRITTEN = (memref.DeallocOp, affine.YieldOp, scf.YieldOp)
 
 
 def print_module(module: ModuleOp) -> str:
@@ -70,11 +71,11 @@ def _argument_behind(value: SSAValue) -> SSAValue:
 
 def _scalar_in(tensor: SSAValue) -> SSAValue | None:
     """The scalar argument that a one-element tensor carries to DMAs. In Python it is a constant."""
-    users = [use.operation for use in tensor.uses]
-    stores = [op for op in users if isinstance(op, memref.StoreOp)]
-    if len(stores) != 1 or memref_type(tensor).get_shape() != (1,):
+    if memref_type(tensor).get_shape() != (1,):
         return None
-    return stores[0].value if isinstance(stores[0].value, BlockArgument) else None
+    users = (use.operation for use in tensor.uses)
+    stored = [op.value for op in users if isinstance(op, memref.StoreOp)]
+    return stored[0] if len(stored) == 1 and isinstance(stored[0], BlockArgument) else None
 
 
 class _Printer:
@@ -158,9 +159,7 @@ class _Printer:
             self._branch(op)
         elif isinstance(op, func.ReturnOp):
             self._return(op)
-        elif not isinstance(op, memref.DeallocOp | affine.YieldOp | scf.YieldOp) and not is_view(
-            op
-        ):
+        elif not (is_view(op) or isinstance(op, _UNWRITTEN)):
             self._integer(op)
 
     def _integer(self, op: Operation) -> None:

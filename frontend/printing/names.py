@@ -2,9 +2,9 @@
 
 import keyword
 import re
+from collections import ChainMap
 from collections.abc import Generator
 from contextlib import contextmanager
-from itertools import chain, count
 
 from xdsl.ir import SSAValue
 
@@ -26,7 +26,8 @@ class Names:
 
     def __init__(self) -> None:
         self._names: dict[SSAValue, str] = {}
-        self._taken: set[str] = set()
+        self._taken = ChainMap[str, int]()
+        """For each name in scope, the number that is next put after it."""
 
     def __getitem__(self, value: SSAValue) -> str:
         if value not in self._names:
@@ -36,14 +37,15 @@ class Names:
     def add(self, value: SSAValue, *defaults: str) -> str:
         """`defaults` are tried in turn for a value with no name of its own."""
         wanted = [identifier(value.name_hint)] if value.name_hint else defaults
-        numbered = (f"{wanted[0]}{number}" for number in count(2))
-        name = next(name for name in chain(wanted, numbered) if name not in self._taken)
-        self._names[value] = name
-        self._taken.add(name)
+        name = next((name for name in wanted if name not in self._taken), stem := wanted[0])
+        while name in self._taken:
+            name = f"{stem}{self._taken[stem]}"
+            self._taken[stem] += 1
+        self._names[value], self._taken[name] = name, 2
         return name
 
     @contextmanager
     def scope(self) -> Generator[None]:
-        outer = set(self._taken)
+        self._taken = self._taken.new_child()
         yield
-        self._taken = outer
+        self._taken = self._taken.parents

@@ -9,7 +9,7 @@ from tilewright.frontend.tracing.storage import Family, Storage
 from tilewright.frontend.tracing.views import StridedView
 from tilewright.hardware.byte_sets import byte_set
 from tilewright.hardware.strides import pairs_of, reach
-from tilewright.support.diagnostics import Diagnostic, Location, Severity, emit, note
+from tilewright.support.diagnostics import Diagnostic, Location, note, remark
 
 _NOTABLE_BYTES = 4096
 """Less than this unused, over all of a tile's partitions, is not worth a remark."""
@@ -62,7 +62,7 @@ def remark_on_unused_tiles(families: Iterable[Family], operands: Iterable[Operan
                 f"{family.name or 'this tile'} has shape {list(family.shape)} in {family.memory}, "
                 f"but {extent} used"
             )
-            emit(Diagnostic(Severity.REMARK, message, location))
+            remark(message, location)
 
 
 def _box(operand: Operand) -> tuple[int, int, int, int]:

@@ -23,6 +23,7 @@ from tilewright.frontend.tracing.statements import (
 )
 from tilewright.frontend.tracing.storage import Family, Storage
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
+from tilewright.hardware.tiling import round_up
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.limits import MAX_BUFFERS, MAX_TRACED_OPS
 
@@ -42,7 +43,7 @@ class Buffer:
         """In PSUM, each slot starts a bank, as a tile of its own would."""
         size = self.family.row_bytes
         is_padded = self.slots > 1 and self.family.memory is Memory.PSUM
-        return size + -size % PSUM_BANK_BYTES if is_padded else size
+        return round_up(size, PSUM_BANK_BYTES) if is_padded else size
 
     @property
     def shape(self) -> tuple[int, ...]:

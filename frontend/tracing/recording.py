@@ -18,7 +18,7 @@ from tilewright.hardware.element_types import MX_TYPES, ElementType
 from tilewright.hardware.neuron import addresses
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.tiles import Memory, check_partition_count
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, located
+from tilewright.support.diagnostics import TilewrightError, located, warn
 from tilewright.support.limits import MAX_TRACED_CALLS
 
 _DMAS = (nki.DmaCopyOp, nki.DmaTransposeOp, nki.DmaGatherOp, nki.DmaScatterOp)
@@ -34,6 +34,7 @@ class Recording:
         self.launch = Launch()
         self.uses_mx = False
         self.families: dict[Hashable, Family] = {}
+        self._own: set[Family] = set()
         self.kernel_frame: FrameType | None = None
         self._root = root
         self._time = 0
@@ -71,16 +72,15 @@ class Recording:
     ) -> Storage:
         place = self._locate(sys._getframe(2))  # pyright: ignore[reportPrivateUsage]
         partition, byte = address or (None, None)
-        if (
-            family := self.families.get(key := (place, memory, element_type, shape, partition))
-        ) is None:
+        key = (place, memory, element_type, shape, partition)
+        if (family := self.families.get(key)) is None:
             name = place.assigned or name
             if min(shape, default=0) < 1:
                 raise TilewrightError(f"the shape is {list(shape)}, expected sizes of at least 1")
             if memory.is_on_chip:
                 check_partition_count(name or "the tile", shape)
             family = Family(name or None, place.location, memory, element_type, shape, partition)
-            self.families[key] = family
+            self._add_family(key, family)
             self.uses_mx |= element_type in MX_TYPES
         if address is not None:
             taken = addresses.Place(memory, address[1], family.row_bytes, address[0], shape[0])
@@ -125,7 +125,7 @@ class Recording:
 
     def _check_owner(self, views: list[StridedView]) -> None:
         for view in views:
-            if view.storage.family not in self.families.values():
+            if view.storage.family not in self._own:
                 raise TilewrightError(f"{view.name} is left over from another run of a kernel")
 
     def _note_uses(
@@ -153,12 +153,16 @@ class Recording:
                 f"{describe_indices(users_frames_from(frame, self._root))}, so it holds a running "
                 "sum; allocate it inside the loop, or pass accumulate=False or True"
             )
-            emit(Diagnostic(Severity.WARNING, message, place.location, (read,)))
+            warn(message, place.location, [read])
 
     def argument(self, name: str, element_type: ElementType, shape: tuple[int, ...]) -> Storage:
         family = Family(name, None, _HBM, element_type, shape, is_argument=True)
-        self.families[family] = family
+        self._add_family(family, family)
         return Storage(family)
+
+    def _add_family(self, key: Hashable, family: Family) -> None:
+        self.families[key] = family
+        self._own.add(family)
 
     def keep(self, view: StridedView) -> None:
         """Notes a use by the kernel's return."""

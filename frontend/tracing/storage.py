@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -21,6 +21,17 @@ from tilewright.support.diagnostics import Location
 @cache
 def _attribute(element_type: ElementType) -> Attribute:
     return Parser(Context(), element_type.name).parse_type()
+
+
+@lru_cache(maxsize=1024)
+def _memref(
+    memory: Memory,
+    shape: tuple[int, ...],
+    element_type: ElementType,
+    layout: StridedLayoutAttr | None,
+) -> MemRefType:
+    space = StringAttr(memory.lower()) if memory.is_on_chip else NoneAttr()
+    return MemRefType(_attribute(element_type), shape, layout or NoneAttr(), space)
 
 
 @dataclass(eq=False)
@@ -57,8 +68,7 @@ class Family:
         layout: StridedLayoutAttr | None = None,
     ) -> MemRefType:
         """The type of a buffer or a view in this family's memory."""
-        space = StringAttr(self.memory.lower()) if self.memory.is_on_chip else NoneAttr()
-        return MemRefType(_attribute(element_type), shape, layout or NoneAttr(), space)
+        return _memref(self.memory, shape, element_type, layout)
 
 
 class Storage:

@@ -5,6 +5,7 @@ import numpy as np
 from tilewright.hardware.mx.formats import MX_LANES
 from tilewright.hardware.mx.layout import ScaleLayout, chunks_of, scale_count
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 
@@ -35,7 +36,7 @@ def check_swizzled(swizzled: Array) -> None:
 
 def _sources(k: int) -> Array:
     """For each row and lane, its index along K."""
-    sources = np.empty((-(-k // MX_LANES), MX_LANES), np.intp)
+    sources = np.empty((ceil_divide(k, MX_LANES), MX_LANES), np.intp)
     for chunk in chunks_of(k):
         lanes = chunk.start + np.arange(MX_LANES * chunk.height).reshape(MX_LANES, -1)
         sources[chunk.rows] = lanes.T

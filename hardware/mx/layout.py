@@ -1,10 +1,12 @@
 """Where an operand's elements and scales lie. A row is one partition: four elements of K."""
 
 from enum import StrEnum
+from itertools import accumulate
 from typing import NamedTuple
 
 from tilewright.hardware.mx.formats import BLOCK_PARTITIONS, MX_LANES
 from tilewright.hardware.neuron.tiles import PARTITIONS, QUADRANT_PARTITIONS
+from tilewright.hardware.tiling import ceil_divide, round_up
 
 MX_PARTITIONS = range(QUADRANT_PARTITIONS, PARTITIONS + 1, QUADRANT_PARTITIONS)
 """Those that an MX tile may have."""
@@ -28,7 +30,7 @@ class Chunk(NamedTuple):
 
     @property
     def height(self) -> int:
-        return -(-self.length // MX_LANES)
+        return ceil_divide(self.length, MX_LANES)
 
     @property
     def rows(self) -> range:
@@ -38,19 +40,19 @@ class Chunk(NamedTuple):
 def chunks_of(k: int) -> list[Chunk]:
     """Whole chunks and then what is left, of which 96 rows become 64 and 32."""
     whole, rest = divmod(k, CHUNK_DEPTH)
-    half = CHUNK_DEPTH // 2 if rest + -rest % MX_LANES == 3 * DEPTH_STEP else 0
+    half = CHUNK_DEPTH // 2 if round_up(rest, MX_LANES) == 3 * DEPTH_STEP else 0
     lengths = [CHUNK_DEPTH] * whole + [length for length in (half, rest - half) if length]
-    return [Chunk(sum(lengths[:number]), length) for number, length in enumerate(lengths)]
+    return list(map(Chunk, accumulate(lengths, initial=0), lengths))
 
 
 def whole_quadrants(rows: int) -> int:
     """The partitions of the smallest MX tile that has this many rows."""
-    return rows + -rows % QUADRANT_PARTITIONS
+    return round_up(rows, QUADRANT_PARTITIONS)
 
 
 def even(columns: int) -> int:
     """The width of the smallest stationary MX tile that has this many columns."""
-    return columns + columns % 2
+    return round_up(columns, 2)
 
 
 def scale_partitions(partitions: int) -> int:
@@ -59,7 +61,7 @@ def scale_partitions(partitions: int) -> int:
 
 
 def scale_count(rows: int) -> int:
-    return -(-rows // BLOCK_PARTITIONS)
+    return ceil_divide(rows, BLOCK_PARTITIONS)
 
 
 class ScaleLayout(StrEnum):
@@ -72,7 +74,7 @@ class ScaleLayout(StrEnum):
     def height(self, rows: int) -> int:
         """Of the scales of data that has this many rows."""
         if self is ScaleLayout.PACKED:
-            return -(-rows // (PACKED_TILES * PARTITIONS)) * PARTITIONS
+            return ceil_divide(rows, PACKED_TILES * PARTITIONS) * PARTITIONS
         return rows if self is ScaleLayout.UNPACKED else scale_count(rows)
 
     def row_of(self, number: int) -> int:

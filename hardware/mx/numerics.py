@@ -5,6 +5,7 @@ from importlib import import_module
 
 import numpy as np
 
+from tilewright.hardware.element_types import BF16, F32
 from tilewright.hardware.mx.arrays import check_scale_rows, check_swizzled, swizzle, unswizzle
 from tilewright.hardware.mx.formats import (
     BLOCK_PARTITIONS,
@@ -18,10 +19,8 @@ from tilewright.hardware.mx.formats import (
     format_named,
 )
 from tilewright.hardware.mx.layout import ScaleLayout
-from tilewright.hardware.numerics import Array, storage_dtype
+from tilewright.hardware.numerics import Array, decode, storage_dtype
 from tilewright.support.diagnostics import TilewrightError, one_of
-
-_EXPONENT_SHIFT = 23
 
 _SCALES = np.append(np.exp2(np.arange(NAN_SCALE) - SCALE_BIAS), np.nan).astype(np.float32)
 _INVERSE_SCALES = 1 / _SCALES
@@ -63,7 +62,7 @@ def _scale_bytes(magnitudes: Array, exponent: int) -> Array:
     largest = magnitudes.view(np.int32).max(axis=1)
     while largest.shape[1] > magnitudes.shape[2] // MX_LANES:
         largest = np.maximum(largest[:, ::2], largest[:, 1::2])
-    fields = largest >> _EXPONENT_SHIFT
+    fields = largest >> F32.mantissa_bits
     scales = np.maximum(fields - exponent, 0).astype(np.uint8)
     scales[fields == NAN_SCALE] = NAN_SCALE
     return scales
@@ -87,7 +86,7 @@ def _elements(found: MxFormat) -> Array:
 @cache
 def _codes(found: MxFormat) -> Array:
     """The nearest element to each bfloat16."""
-    values = (np.arange(2**16, dtype=np.uint32) << 16).view(np.float32)
+    values = decode(np.arange(2**16, dtype=np.uint16), BF16)
     with np.errstate(invalid="ignore"):
         return (
             np.clip(values, -found.largest, found.largest)

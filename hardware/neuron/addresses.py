@@ -11,6 +11,7 @@ from tilewright.hardware.neuron.tiles import (
     Memory,
     check_start_partition,
 )
+from tilewright.hardware.tiling import round_up
 from tilewright.support.diagnostics import TilewrightError
 
 ALIGNMENT = {Memory.SBUF: 8, Memory.PSUM: PSUM_BANK_BYTES}
@@ -29,10 +30,6 @@ def describe_capacity(memory: Memory, generation: Generation) -> str:
     if memory is Memory.PSUM:
         return f"{PSUM_BANKS} banks of {PSUM_BANK_BYTES}"
     return f"{generation.sbuf_partition_bytes} less {generation.sbuf_reserved_bytes} reserved"
-
-
-def aligned(size: int, alignment: int) -> int:
-    return -(-size // alignment) * alignment
 
 
 class Place(NamedTuple):
@@ -86,7 +83,7 @@ def taken_bytes(places: Iterable[Place]) -> int:
     """A bit for each address that is taken in any partition. PSUM is taken bank by bank."""
     taken = 0
     for place in places:
-        size = aligned(place.size, PSUM_BANK_BYTES) if place.memory is Memory.PSUM else place.size
+        size = round_up(place.size, PSUM_BANK_BYTES) if place.memory is Memory.PSUM else place.size
         taken |= (1 << size) - 1 << place.address
     return taken
 

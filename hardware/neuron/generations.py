@@ -1,6 +1,7 @@
 """What differs between Trainium's generations."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from tilewright.hardware.element_types import (
     BF16,
@@ -40,6 +41,11 @@ class Generation:
     def __str__(self) -> str:
         return self.name
 
+    def require(self, subject: str, is_able: "Callable[[Generation], bool]") -> None:
+        if not is_able(self):
+            able = one_of(filter(is_able, GENERATIONS.values()))
+            raise TilewrightError(f"{subject} needs {able}, but the architecture is {self}")
+
 
 _INPUT_TYPES = (F32, TF32, BF16, F16, F8E4M3, F8E5M2)
 
@@ -73,20 +79,14 @@ TRN2 = Generation(
     sbuf_partition_bytes=224 * 1024,
     sbuf_reserved_bytes=16392,
 )
-TRN3 = Generation(
+TRN3 = replace(
+    TRN2,
     name="trn3",
     matmul_input_types=(*_INPUT_TYPES, F8E4M3FN),
     matmul_result_types=(F32, BF16),
     matmul_result_banks=8,
-    row_tile_sizes=(32, 64, 128),
-    has_sparse_matmul=True,
-    has_double_row=True,
-    has_exact_transpose=True,
-    has_scalar_engine_copy=True,
     accumulates_onto_fill=True,
-    has_constant_bias=True,
     sbuf_partition_bytes=256 * 1024,
-    sbuf_reserved_bytes=16392,
     has_mx=True,
 )
 

@@ -13,7 +13,7 @@ from tilewright.hardware.element_types import (
     UI16,
     ElementType,
 )
-from tilewright.hardware.neuron.generations import GENERATIONS, Generation
+from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, Memory, Tile
 from tilewright.support.diagnostics import TilewrightError, one_of
@@ -177,11 +177,7 @@ class Matmul(Instruction):
             )
 
     def _check_double_row(self, generation: Generation) -> None:
-        if not generation.has_double_row:
-            able = (g for g in GENERATIONS.values() if g.has_double_row)
-            raise TilewrightError(
-                f"double_row needs {one_of(able)}, but the architecture is {generation}"
-            )
+        generation.require("double_row", lambda each: each.has_double_row)
         if self.mode.is_transpose:
             raise TilewrightError("cannot combine double_row with is_transpose")
         for tile in self.inputs:
@@ -242,11 +238,7 @@ class SparseMatmul(Matmul):
 
 
 def check_has_sparse_matmul(generation: Generation) -> None:
-    if not generation.has_sparse_matmul:
-        able = (g for g in GENERATIONS.values() if g.has_sparse_matmul)
-        raise TilewrightError(
-            f"is a sparse matmul, which needs {one_of(able)}, but the architecture is {generation}"
-        )
+    generation.require("is a sparse matmul, which", lambda each: each.has_sparse_matmul)
 
 
 def check_compress_ratio(ratio: int) -> None:

@@ -10,14 +10,8 @@ from tilewright.hardware.mx.layout import (
     SCALE_OFFSETS,
     scale_partitions,
 )
-from tilewright.hardware.neuron.generations import GENERATIONS, Generation
-from tilewright.hardware.neuron.instructions import (
-    DmaCopy,
-    Engine,
-    Instruction,
-    Memset,
-    TensorCopy,
-)
+from tilewright.hardware.neuron.generations import Generation
+from tilewright.hardware.neuron.instructions import DmaCopy, Engine, Instruction, Memset, TensorCopy
 from tilewright.hardware.neuron.matmul import Matmul, check_contraction, check_type
 from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS, Memory, Tile
 from tilewright.support.diagnostics import TilewrightError, one_of
@@ -111,11 +105,7 @@ class MxMatmul(Matmul):
 
 
 def check_has_mx(generation: Generation, subject: str = "is an MX instruction, which") -> None:
-    if not generation.has_mx:
-        able = (g for g in GENERATIONS.values() if g.has_mx)
-        raise TilewrightError(
-            f"{subject} needs {one_of(able)}, but the architecture is {generation}"
-        )
+    generation.require(subject, lambda each: each.has_mx)
 
 
 def _check_quadrants(data: Tile) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tilewright.hardware.neuron.tiles import Tile
-from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
+from tilewright.support.diagnostics import TilewrightError, alternatives, one_of
 
 BITWISE_OPERATORS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift")
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -34,10 +34,7 @@ def check_operator(operator: str, known: Sequence[str]) -> None:
         return
     if operator in (*BINARY_OPERATORS, *ACTIVATIONS):
         raise TilewrightError(f"does not take the operator '{operator}', expected {one_of(known)}")
-    raise TilewrightError(
-        f"has the unknown operator '{operator}'"
-        + (suggestion(operator, known) or f", expected {one_of(known)}")
-    )
+    raise TilewrightError(f"has the unknown operator '{operator}'{alternatives(operator, known)}")
 
 
 def check_bitwise_types(operator: str, tiles: Sequence[Tile]) -> None:

@@ -23,6 +23,7 @@ from tilewright.hardware.neuron.sparsity import (
     unpack_tags,
 )
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.tiling import round_up
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 PATTERNS = {"4:16": 4, "4:12": 3, "4:8": 2, "2:8": 4, "2:4": 2, "1:4": 4, "1:2": 2}
@@ -76,7 +77,7 @@ def check_tile_columns(columns: int) -> None:
 def padded_shape(shape: tuple[int, int], ratio: int) -> tuple[int, int]:
     """K rounded up to whole tiles, and M to whole tag words."""
     k, m = shape
-    return k + -k % (PE_ROWS * ratio), m + -m % TAGS_PER_WORD
+    return round_up(k, PE_ROWS * ratio), round_up(m, TAGS_PER_WORD)
 
 
 def pack(

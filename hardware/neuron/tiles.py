@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import prod
 
-from tilewright.hardware.element_types import F64, HOST_TYPES, ElementType
+from tilewright.hardware.element_types import F32, F64, HOST_TYPES, ElementType
 from tilewright.hardware.strides import Pair
 from tilewright.support.diagnostics import TilewrightError, one_of
 
@@ -13,6 +13,8 @@ PARTITIONS = 128
 QUADRANT_PARTITIONS = 32
 PSUM_BANK_BYTES = 2048
 PSUM_BANKS = 8
+BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
+"""The float32 sums that a bank holds in each partition."""
 LAUNCH_CORES = 2
 """The most cores that one kernel runs on."""
 

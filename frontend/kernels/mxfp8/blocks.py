@@ -5,13 +5,13 @@ from typing import NamedTuple
 from tilewright.frontend.kernels.mxfp8.operands import Operand, Quantised
 from tilewright.frontend.kernels.mxfp8.plan import Plan, Sizes
 from tilewright.frontend.kernels.mxfp8.tiles import MxTiles, padded
-from tilewright.frontend.kernels.spans import as_slice, split
+from tilewright.frontend.kernels.spans import as_slice
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
 from tilewright.frontend.nki.tensor import Tensor
 from tilewright.hardware.mx.layout import ScaleLayout
-from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, ceil_divide
-from tilewright.hardware.neuron.tiles import PSUM_BANKS
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS, PSUM_BANKS
+from tilewright.hardware.tiling import ceil_divide, split
 
 
 class _Block(NamedTuple):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 from tilewright.frontend.kernels.mxfp8.tiles import MxTiles, padded
@@ -16,6 +17,7 @@ from tilewright.hardware.mx.formats import BLOCK_PARTITIONS, MX_FORMATS, MX_LANE
 from tilewright.hardware.mx.layout import (
     DEPTH_STEP,
     QUADRANT_SCALES,
+    Chunk,
     ScaleLayout,
     chunks_of,
     even,
@@ -24,7 +26,7 @@ from tilewright.hardware.mx.layout import (
 )
 from tilewright.hardware.neuron.blocking import schedule
 from tilewright.hardware.neuron.mx import QUANTIZED_TYPES, SCALE_TYPES
-from tilewright.hardware.neuron.tiles import QUADRANT_PARTITIONS
+from tilewright.hardware.neuron.tiles import PARTITIONS, QUADRANT_PARTITIONS
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 
@@ -86,6 +88,10 @@ class Unswizzled(Swizzled):
     def rows(self) -> int:
         return len(self.tensor) // MX_LANES
 
+    @cached_property
+    def _chunks(self) -> list[Chunk]:
+        return chunks_of(len(self.tensor))
+
     def for_search(self) -> schedule.Operand:
         found = self.tensor.element_type
         return schedule.Operand(schedule.Matrix(found, *self.tensor.strides), self.width, found)
@@ -94,7 +100,9 @@ class Unswizzled(Swizzled):
         staged = nl.ndarray((len(rows), MX_LANES, even(len(columns))), self.tensor.dtype)
         if len(columns) % 2:
             nisa.memset(staged, 0)
-        for chunk in chunks_of(len(self.tensor)):
+        # These rows lie in at most three chunks, from the whole one that the first is in.
+        first = rows.start // PARTITIONS
+        for chunk in self._chunks[first : first + 3]:
             shared = range(max(rows.start, chunk.rows.start), min(rows.stop, chunk.rows.stop))
             if shared:
                 lanes = self.tensor[nl.ds(*chunk), as_slice(columns)].reshape_dim(0, (MX_LANES, -1))

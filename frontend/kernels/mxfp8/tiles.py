@@ -11,6 +11,7 @@ from tilewright.hardware.mx.layout import (
     scale_partitions,
     whole_quadrants,
 )
+from tilewright.hardware.tiling import ceil_divide
 
 
 def padded(columns: range) -> range:
@@ -28,7 +29,8 @@ class MxTiles:
         height, width = whole_quadrants(len(k_tiles[0])), even(len(columns))
         data = nl.ndarray((height, len(k_tiles), width), dtype)
         scale_height = scale_partitions(height) + SCALE_OFFSETS[self._sharing - 1]
-        scales = nl.ndarray((scale_height, -(-len(k_tiles) // self._sharing), width), scale_dtype)
+        slots = ceil_divide(len(k_tiles), self._sharing)
+        scales = nl.ndarray((scale_height, slots, width), scale_dtype)
         self._data, self._scales = data, scales
 
     def data(self, number: int, columns: range) -> Tensor:

@@ -1,4 +1,4 @@
-"""The instructions that take per-partition operands, reduce or scan."""
+"""The instructions that compute on the Vector, Scalar and GpSimd engines."""
 
 from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
@@ -12,12 +12,34 @@ from tilewright.dialects.neuron.arithmetic import (
     ScalarTensorTensorKind,
     TensorReduceKind,
     TensorScalarKind,
+    TensorTensorKind,
     TensorTensorScanKind,
 )
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 REDUCE_AXES = ("X", "XY", "XYZ", "XYZW")
 """A reduction's `axis`, for one to four of the innermost pairs."""
+
+
+@irdl_op_definition
+class TensorTensorOp(TensorTensorKind, BirOp):
+    """Computes `dst = op(data1, data2)`, with the limits of `nki.tensor_tensor`.
+
+    ```mlir
+    func.func @scale(%x: memref<128x512xf32, "sbuf">, %factor: memref<128x1xf32, "sbuf">) {
+      bir.tensor_tensor {engine = "DVE", op = "multiply"}
+          data1(%x[0] [[512, 128], [1, 512]]) data2(%factor[0] [[1, 128], [0, 512]])
+          dst(%x[0] [[512, 128], [1, 512]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.tensor_tensor"
+
+    data1 = operand_def(MemRefType)
+    data2 = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
 
 
 @irdl_op_definition

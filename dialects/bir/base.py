@@ -24,10 +24,7 @@ from tilewright.dialects.neuron.properties import (
     print_pairs,
 )
 from tilewright.hardware.neuron.instructions import Engine
-from tilewright.hardware.neuron.tiles import (
-    check_free_pairs,
-    check_partition_step,
-)
+from tilewright.hardware.neuron.tiles import check_free_pairs, check_partition_step
 from tilewright.support.diagnostics import TilewrightError
 
 ENGINE_NAMES = {

@@ -1,4 +1,4 @@
-"""BIR's two matmul instructions."""
+"""The dense and the sparse matmul, and what all of BIR's matmuls share."""
 
 from abc import ABC
 from collections.abc import Collection
@@ -25,7 +25,7 @@ from tilewright.dialects.bir.accumulation import (
 )
 from tilewright.dialects.bir.base import BirOp, Deferred
 from tilewright.dialects.bir.patterns import Pattern, SparsePatternAttr
-from tilewright.dialects.neuron.kinds import PlacedMatmulKind, is_double_row
+from tilewright.dialects.neuron.matmul import PlacedMatmulKind, is_double_row
 from tilewright.dialects.neuron.properties import (
     FALSE,
     Expression,

@@ -1,16 +1,72 @@
-"""The instructions that move elements to other partitions or rows."""
+"""The instructions that copy, fill and rearrange."""
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.irdl import irdl_op_definition, operand_def
 
 from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.neuron.movement import (
+    DmaCopyKind,
     DmaGatherKind,
     DmaScatterKind,
     DmaTransposeKind,
+    MemsetKind,
     StreamShuffleKind,
+    TensorCopyKind,
     TransposeKind,
 )
+
+
+@irdl_op_definition
+class DmaCopyOp(DmaCopyKind, BirOp):
+    """Copies the elements of `src`, in order, to those of `dst`, as `nki.dma_copy` does.
+
+    ```mlir
+    func.func @load(%tile: memref<128x512xf32, "sbuf">, %x: memref<1024x2048xf32>, %k: index) {
+      bir.dma_copy {engine = "DMA"}
+          src(%x[%k * 262144] [[2048, 128], [1, 512]]) dst(%tile[0] [[512, 128], [1, 512]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.dma_copy"
+
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+
+
+@irdl_op_definition
+class TensorCopyOp(TensorCopyKind, BirOp):
+    """Copies `src` to `dst` in each partition, with the limits of `nki.tensor_copy`.
+
+    ```mlir
+    func.func @drain(%out: memref<128x1024xf32, "sbuf">, %sum: memref<128x512xf32, "psum">) {
+      bir.tensor_copy {engine = "DVE"}
+          src(%sum[0] [[512, 128], [1, 512]]) dst(%out[512] [[1024, 128], [1, 512]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.tensor_copy"
+
+    src = operand_def(MemRefType)
+    dst = operand_def(MemRefType)
+
+
+@irdl_op_definition
+class MemsetOp(MemsetKind, BirOp):
+    """Writes `value` to every element of `dst`, with the limits of `nki.memset`.
+
+    ```mlir
+    func.func @clear(%tile: memref<128x512xf32, "sbuf">) {
+      bir.memset {engine = "Pool", value = 0.0} dst(%tile[0] [[512, 128], [1, 512]])
+      return
+    }
+    ```
+    """
+
+    name = "bir.memset"
 
 
 @irdl_op_definition

@@ -1,4 +1,4 @@
-"""The kinds of op that take per-partition operands, reduce or scan.
+"""The kinds of op that compute on the Vector, Scalar and GpSimd engines.
 
 An operand that may be a constant is then a property of the same name.
 """
@@ -25,8 +25,19 @@ from tilewright.hardware.neuron.arithmetic import (
     TensorScalar,
     TensorTensorScan,
 )
+from tilewright.hardware.neuron.instructions import TensorTensor
 from tilewright.hardware.strides import Pair
 from tilewright.support.diagnostics import TilewrightError
+
+
+class TensorTensorKind(TileOp, ABC):
+    dst = operand_def(MemRefType)
+    data1 = operand_def(MemRefType)
+    data2 = operand_def(MemRefType)
+    op = prop_def(StringAttr)
+
+    def instruction(self) -> TensorTensor:
+        return TensorTensor(self.tile("dst"), self.tile("data1"), self.tile("data2"), self.op.data)
 
 
 class ScalarsKind(TileOp, ABC):

@@ -1,4 +1,4 @@
-"""The kinds of op that move elements to other partitions or rows."""
+"""The kinds of op that copy, fill and rearrange."""
 
 from abc import ABC
 
@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.irdl import operand_def, prop_def
 
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.dialects.neuron.properties import Integers, integers
+from tilewright.dialects.neuron.properties import Integers, Number, integers
+from tilewright.hardware.neuron.instructions import DmaCopy, Memset, TensorCopy
 from tilewright.hardware.neuron.movement import (
     OOB_MODES,
     DmaGather,
@@ -15,6 +16,30 @@ from tilewright.hardware.neuron.movement import (
     StreamShuffle,
     Transpose,
 )
+
+
+class DmaCopyKind(TileOp, ABC):
+    dst = operand_def(MemRefType)
+    src = operand_def(MemRefType)
+
+    def instruction(self) -> DmaCopy:
+        return DmaCopy(self.tile("dst"), self.tile("src"))
+
+
+class TensorCopyKind(TileOp, ABC):
+    dst = operand_def(MemRefType)
+    src = operand_def(MemRefType)
+
+    def instruction(self) -> TensorCopy:
+        return TensorCopy(self.tile("dst"), self.tile("src"))
+
+
+class MemsetKind(TileOp, ABC):
+    dst = operand_def(MemRefType)
+    value = prop_def(Number)
+
+    def instruction(self) -> Memset:
+        return Memset(self.tile("dst"), self.value.value.data)
 
 
 class TransposeKind(TileOp, ABC):

@@ -27,7 +27,7 @@ from tilewright.dialects.nki.base import NkiOp as NkiOp
 from tilewright.dialects.nki.matmul import PERF_MODES as PERF_MODES
 from tilewright.dialects.nki.matmul import MatmulOpBase as MatmulOpBase
 from tilewright.dialects.nki.matmul import NcMatmulOp, NcMatmulSparseOp
-from tilewright.dialects.nki.moves import (
+from tilewright.dialects.nki.movement import (
     DmaCopyOp,
     DmaGatherOp,
     DmaScatterOp,

@@ -2,11 +2,7 @@
 
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    IndexType,
-    MemRefType,
-)
+from xdsl.dialects.builtin import ArrayAttr, IndexType, MemRefType
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     irdl_op_definition,

@@ -1,9 +1,6 @@
 """The instructions that compute on the Vector, Scalar and GpSimd engines."""
 
-from xdsl.irdl import (
-    irdl_op_definition,
-    prop_def,
-)
+from xdsl.irdl import irdl_op_definition, prop_def
 
 from tilewright.dialects.neuron.arithmetic import (
     ActivationKind,
@@ -13,15 +10,10 @@ from tilewright.dialects.neuron.arithmetic import (
     ScalarTensorTensorKind,
     TensorReduceKind,
     TensorScalarKind,
+    TensorTensorKind,
     TensorTensorScanKind,
 )
-from tilewright.dialects.neuron.kinds import (
-    TensorTensorKind,
-)
-from tilewright.dialects.neuron.properties import (
-    Integers,
-    integers,
-)
+from tilewright.dialects.neuron.properties import Integers, integers
 from tilewright.dialects.nki.base import EngineOp, NkiOp
 from tilewright.support.diagnostics import TilewrightError
 

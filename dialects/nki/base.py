@@ -3,19 +3,13 @@
 from abc import ABC
 from typing import Self
 
-from xdsl.dialects.builtin import (
-    StringAttr,
-)
-from xdsl.irdl import (
-    prop_def,
-)
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from tilewright.dialects.checked_op import resolve
-from tilewright.dialects.memrefs import (
-    static_shape,
-)
+from tilewright.dialects.memrefs import static_shape
 from tilewright.dialects.neuron.base import TileOp
 
 _ANY_ENGINE = StringAttr("unknown")

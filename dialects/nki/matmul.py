@@ -2,28 +2,11 @@
 
 from abc import ABC
 
-from xdsl.dialects.builtin import (
-    BoolAttr,
-    IntegerAttr,
-    MemRefType,
-    StringAttr,
-)
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    opt_prop_def,
-    prop_def,
-)
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, MemRefType, StringAttr
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from tilewright.dialects.neuron.kinds import (
-    MatmulKind,
-    is_double_row,
-)
-from tilewright.dialects.neuron.properties import (
-    FALSE,
-    Integers,
-    integers,
-)
+from tilewright.dialects.neuron.matmul import MatmulKind, is_double_row
+from tilewright.dialects.neuron.properties import FALSE, Integers, integers
 from tilewright.dialects.nki.base import NkiOp
 from tilewright.hardware.neuron.matmul import Matmul, MatmulMode, SparseMatmul
 from tilewright.support.diagnostics import TilewrightError

@@ -9,7 +9,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.bir.matmult import PERF_MODES
-from tilewright.dialects.neuron.kinds import is_double_row
+from tilewright.dialects.neuron.matmul import is_double_row
 from tilewright.dialects.neuron.properties import FALSE, Integers, integers, integers_attribute
 from tilewright.hardware.neuron.matmul import MatmulMode
 from tilewright.hardware.neuron.pe_steps import ArrayLoad, LoadTags

@@ -1,4 +1,4 @@
-"""The instructions that take per-partition operands, reduce or scan."""
+"""The instructions that compute on the Vector, Scalar and GpSimd engines."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -13,10 +13,27 @@ from tilewright.dialects.neuron.arithmetic import (
     ScalarTensorTensorKind,
     TensorReduceKind,
     TensorScalarKind,
+    TensorTensorKind,
     TensorTensorScanKind,
 )
 from tilewright.dialects.neuron.properties import Integers
 from tilewright.dialects.penguin.base import PenguinOp
+
+
+@irdl_op_definition
+class TensorTensorOp(TensorTensorKind, PenguinOp):
+    """Computes `dst = op(data1, data2)` at every index, with the limits of `nki.tensor_tensor`.
+
+    ```mlir
+    func.func @scale(%x: memref<128x512xf32, "sbuf">, %factor: memref<128x1xf32, "sbuf">) {
+      penguin.tensor_tensor {engine = "vector", op = "multiply"} indices(p < 128, f < 512)
+          dst(%x[p, f]) data1(%x[p, f]) data2(%factor[p, 0])
+      return
+    }
+    ```
+    """
+
+    name = "penguin.tensor_tensor"
 
 
 @irdl_op_definition

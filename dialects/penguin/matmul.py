@@ -7,10 +7,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, MemRefType, StringAttr
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 
-from tilewright.dialects.neuron.kinds import (
-    PlacedMatmulKind,
-    is_double_row,
-)
+from tilewright.dialects.neuron.matmul import PlacedMatmulKind, is_double_row
 from tilewright.dialects.neuron.properties import FALSE, Integers
 from tilewright.dialects.nki import PERF_MODES
 from tilewright.dialects.penguin.base import PenguinOp

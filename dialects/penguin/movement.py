@@ -1,20 +1,77 @@
-"""The instructions that move elements to other partitions or rows."""
+"""The instructions that copy, fill and rearrange."""
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import ClassVar
 
 from xdsl.irdl import irdl_op_definition, prop_def
 
 from tilewright.dialects.neuron.movement import (
+    DmaCopyKind,
     DmaGatherKind,
     DmaScatterKind,
     DmaTransposeKind,
+    MemsetKind,
     StreamShuffleKind,
+    TensorCopyKind,
     TransposeKind,
 )
 from tilewright.dialects.neuron.properties import Integers
 from tilewright.dialects.penguin.base import PenguinOp
+
+
+@irdl_op_definition
+class DmaCopyOp(DmaCopyKind, PenguinOp):
+    """Copies `src` to `dst` at every index, with the limits of `nki.dma_copy`.
+
+    The first index need not be the partition, since the two sides may differ in shape.
+
+    ```mlir
+    func.func @load(%tile: memref<128x512xf32, "sbuf">, %x: memref<1024x512xf32>, %k: index) {
+      penguin.dma_copy {engine = "dma"} indices(p < 128, f < 512)
+          dst(%tile[p, f]) src(%x[%k * 128 + p, f])
+      return
+    }
+    ```
+    """
+
+    name = "penguin.dma_copy"
+
+    def tile_shape(self, name: str) -> tuple[int, ...]:
+        return (1, prod(super().tile_shape(name)))
+
+
+@irdl_op_definition
+class TensorCopyOp(TensorCopyKind, PenguinOp):
+    """Copies `src` to `dst` at every index, with the limits of `nki.tensor_copy`.
+
+    ```mlir
+    func.func @drain(%out: memref<128x1024xf32, "sbuf">, %sum: memref<128x512xf32, "psum">) {
+      penguin.tensor_copy {engine = "vector"} indices(p < 128, f < 512)
+          dst(%out[p, f + 512]) src(%sum[p, f])
+      return
+    }
+    ```
+    """
+
+    name = "penguin.tensor_copy"
+
+
+@irdl_op_definition
+class MemsetOp(MemsetKind, PenguinOp):
+    """Writes `value` to `dst` at every index, with the limits of `nki.memset`.
+
+    ```mlir
+    func.func @clear_odd_columns(%tile: memref<128x512xf32, "sbuf">) {
+      penguin.memset {engine = "gpsimd", value = 0.0} indices(p < 128, f < 256)
+          dst(%tile[p, f * 2 + 1])
+      return
+    }
+    ```
+    """
+
+    name = "penguin.memset"
 
 
 @irdl_op_definition

@@ -1,19 +1,15 @@
 """The instructions that copy, fill and rearrange."""
 
-from xdsl.irdl import (
-    irdl_op_definition,
-)
+from xdsl.irdl import irdl_op_definition
 
-from tilewright.dialects.neuron.kinds import (
-    DmaCopyKind,
-    MemsetKind,
-    TensorCopyKind,
-)
 from tilewright.dialects.neuron.movement import (
+    DmaCopyKind,
     DmaGatherKind,
     DmaScatterKind,
     DmaTransposeKind,
+    MemsetKind,
     StreamShuffleKind,
+    TensorCopyKind,
     TransposeKind,
 )
 from tilewright.dialects.nki.base import EngineOp, NkiOp
@@ -117,9 +113,8 @@ class DmaTransposeOp(DmaTransposeKind, NkiOp):
         shape = list(self.tile_shape("src"))
         if not 2 <= len(shape) <= 4:
             raise TilewrightError(f"src has shape {shape}, expected two to four dimensions")
-        if (found := list(self.tile_shape("dst"))) != (
-            swapped := [shape[-1], *shape[1:-1], shape[0]]
-        ):
+        found, swapped = list(self.tile_shape("dst")), [shape[-1], *shape[1:-1], shape[0]]
+        if found != swapped:
             raise TilewrightError(
                 f"dst has shape {found}, expected {swapped}: that of src, with the first and last "
                 "axes swapped"

@@ -1,0 +1,23 @@
+"""The guard that a lowering leaves where it hides a bound."""
+
+from xdsl.irdl import irdl_op_definition
+
+from tilewright.dialects.neuron.bounds import CheckBoundsKind
+
+
+@irdl_op_definition
+class CheckBoundsOp(CheckBoundsKind):
+    """Fails at run time unless `0 <= first` and `first + span <= extent`.
+
+    Folding a view away loses its bounds. Where they cannot be checked at compile time, the
+    lowering leaves this op before the instruction. `what` names the range in the message.
+
+    ```mlir
+    func.func @guard(%i: index) {
+      penguin.check_bounds first(%i * 128) {span = 128, extent = 300, what = "dimension 0 of %x"}
+      return
+    }
+    ```
+    """
+
+    name = "penguin.check_bounds"

@@ -5,6 +5,7 @@ time that dispatch does not swamp: 4.05 ms to gather 4,194,304 rows of 512 bytes
 """
 
 from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
+from tilewright.hardware.tiling import ceil_divide, round_up
 
 CYCLE_NS = 1.0
 """For one scalar op, or one op on one register."""
@@ -18,9 +19,9 @@ COPY_BYTES_PER_NS = 45.0
 
 def registers_in(count: int, bits: int, generation: Generation) -> int:
     """How many registers this many elements of this width fill."""
-    return -(-count * bits // (generation.lanes * WORD_BYTES * 8))
+    return ceil_divide(count * bits, generation.lanes * WORD_BYTES * 8)
 
 
 def bytes_moved(runs: int, run_bytes: int, generation: Generation) -> int:
     """What a copy of this many contiguous runs costs, in whole granules."""
-    return runs * -(-run_bytes // generation.granule_bytes) * generation.granule_bytes
+    return runs * round_up(run_bytes, generation.granule_bytes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright.hardware.element_types import BF16, F32, ElementType
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError
 
 ARCHITECTURE = "xdna2"
@@ -25,7 +26,7 @@ ACCESS_BYTES = 64
 
 
 def tile_count(size: int) -> int:
-    return -(-size // TILE)
+    return ceil_divide(size, TILE)
 
 
 @dataclass(frozen=True)

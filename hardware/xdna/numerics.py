@@ -56,11 +56,6 @@ def _exponent_fields(values: Array) -> Array:
     return values.view(np.int32) >> 23 & 0xFF
 
 
-def widen(bits: Array) -> Array:
-    """From the bits of bf16 values to float32."""
-    return (bits.astype(np.uint32) << 16).view(np.float32)
-
-
 def narrow(values: Array, mode: int) -> Array:
     """From float32 to the bits of bf16 values."""
     steps = np.maximum(_exponent_fields(values), 1) - 127 - 7

@@ -23,11 +23,16 @@ from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.interpreter.compiler import Compiler, Frame, Step
 from tilewright.interpreter.footprints import Footprint
 from tilewright.interpreter.host.elements import Element
+from tilewright.interpreter.host.vector_memory import (
+    MaskedOp,
+    WholeOp,
+    compile_masked,
+    compile_whole,
+)
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.sparsecore.host_work import timing_host_work
 from tilewright.interpreter.sparsecore.races import Access
 from tilewright.interpreter.sparsecore.subcores import Subcore
-from tilewright.interpreter.vector_memory import MaskedOp, WholeOp, compile_masked, compile_whole
+from tilewright.interpreter.sparsecore.tensorcore import timing_host_work
 
 
 class TpuCompiler(Compiler):

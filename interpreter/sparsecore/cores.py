@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 from xdsl.ir import Operation
@@ -14,17 +13,12 @@ from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming, op_error
 
 
-def add_context(error: TilewrightError, text: str) -> None:
-    found = error.diagnostic
-    error.diagnostics = (replace(found, message=f"{found.message} ({text})"),)
-
-
 @contextmanager
 def _naming(subcore: Subcore) -> Generator[None]:
     try:
         yield
     except TilewrightError as error:
-        add_context(error, f"on {subcore.place}")
+        error.add_context(f" (on {subcore.place})")
         raise
 
 

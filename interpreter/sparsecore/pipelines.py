@@ -10,7 +10,6 @@ from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS, split_grid
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.sparsecore.blocks import Blocks, forget
-from tilewright.interpreter.sparsecore.cores import add_context
 from tilewright.interpreter.sparsecore.joined_gathers import compile_joined
 from tilewright.interpreter.sparsecore.subcores import Copy, Subcore
 from tilewright.support.diagnostics import TilewrightError
@@ -111,7 +110,7 @@ def compile_pipeline(op: PipelineOp, compiler: Compiler) -> Step:
                 advance()
             except TilewrightError as error:
                 where = ", ".join(map("{} = {}".format, names, blamed or ()))
-                add_context(error, f"in the step {where}")
+                error.add_context(f" (in the step {where})")
                 raise
         run.drain()
 

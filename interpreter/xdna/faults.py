@@ -11,7 +11,7 @@ from tilewright.hardware.xdna.opcodes import Access
 from tilewright.hardware.xdna.registers import Cell
 from tilewright.interpreter.xdna.registers import Issued, Read, Write
 from tilewright.interpreter.xdna.simulator import Simulation
-from tilewright.support.diagnostics import Diagnostic, Location, Severity, note
+from tilewright.support.diagnostics import Diagnostic, Location, Severity, counted, note
 from tilewright.support.locations import location_of
 
 _MAX_SHOWN = 20
@@ -37,7 +37,7 @@ def find_faults(run: Simulation, is_wrong: bool) -> list[Diagnostic]:
 
 
 def _cycles(count: int) -> str:
-    return f"{count} cycle{'s' * (count != 1)}"
+    return counted(count, "cycle")
 
 
 def _name(issued: Issued) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilewright.hardware.numerics import Array
+from tilewright.hardware.element_types import BF16
+from tilewright.hardware.numerics import Array, decode
 from tilewright.hardware.xdna.core import ACCESS_BYTES, TILE
 from tilewright.hardware.xdna.instructions import Address, Instruction
-from tilewright.hardware.xdna.numerics import dequantise, narrow, quantise, widen
+from tilewright.hardware.xdna.numerics import dequantise, narrow, quantise
 from tilewright.hardware.xdna.opcodes import Access, Mode
 from tilewright.interpreter.xdna.memory import L1
 from tilewright.support.diagnostics import TilewrightError, one_of
@@ -54,7 +55,7 @@ def compute(instruction: Instruction[bytes], memory: L1) -> bytes:
 
 
 def _bf16(data: bytes) -> Array:
-    return widen(np.frombuffer(data, np.uint16))
+    return decode(np.frombuffer(data, np.uint16), BF16)
 
 
 def _rows(data: bytes, dtype: type[np.generic]) -> Array:

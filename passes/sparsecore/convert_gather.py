@@ -29,7 +29,7 @@ from tilewright.passes.sparsecore.lookups import (
 from tilewright.passes.sparsecore.lower_pipeline import check_indirect_widths
 from tilewright.passes.sparsecore.operands import OperandBuilder
 from tilewright.passes.sparsecore.pack_gather import narrow_gathers, pack_gather
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
+from tilewright.support.diagnostics import TilewrightError, note, remark
 from tilewright.support.limits import MAX_WINDOW
 from tilewright.support.locations import blaming, location_of
 
@@ -95,7 +95,7 @@ class ConvertGather(ModulePass):
             if self._convert_inside(op, effects, module, is_quiet or found is not None):
                 has_changed = True
             elif found is not None and not is_quiet:
-                _remark(op, found)
+                _explain(op, found)
         return has_changed
 
     def _convert(self, lookup: Lookup, generation: Generation) -> Refusal | None:
@@ -157,7 +157,7 @@ def _structured_children(parent: Operation) -> Iterator[Operation]:
             )
 
 
-def _remark(loop: Operation, refusal: Refusal) -> None:
+def _explain(loop: Operation, refusal: Refusal) -> None:
     notes = () if refusal.op is loop else (note("because of this", location_of(refusal.op)),)
     message = f"this nest looks rows up, but stays a loop: {refusal.reason}"
-    emit(Diagnostic(Severity.REMARK, message, location_of(loop), notes))
+    remark(message, location_of(loop), notes)

@@ -14,6 +14,7 @@ from tilewright.dialects.sparsecore.registers import ScanCountOp
 from tilewright.dialects.sparsecore.types import buffer_type
 from tilewright.hardware.sparsecore.generations import Generation
 from tilewright.hardware.sparsecore.memories import Space
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.arithmetic import Int, named, static_size
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
 
@@ -105,7 +106,7 @@ def _merge(
     height = parts if isinstance(parts, int) else generation.vector_subcores
     width = _MERGED_AT_ONCE // height
     if isinstance(rows, int):
-        width = max(min(width, -(-rows // generation.vector_subcores)), 1)
+        width = max(min(width, ceil_divide(rows, generation.vector_subcores)), 1)
     grid = {"window": Dimension(b.ceildiv(rows, width), PARALLEL)}
     inputs = [Operand("candidates", found, (height, width), (AffineExpr.constant(0), i))]
     outputs = [Operand("greatest", winners, (width,), (i,))]

@@ -14,6 +14,7 @@ from tilewright.dialects.sparsecore.types import buffer_type, elements_of, shape
 from tilewright.hardware.sparsecore.generations import WORD_BYTES, Generation
 from tilewright.hardware.sparsecore.memories import Space
 from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.arithmetic import Int
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder, Operand
 from tilewright.passes.sparsecore.last_positions import last_positions
@@ -52,7 +53,7 @@ class Windows:
             self.block_width = max(self.width if is_packed else min(self.width, _WIDEST_BLOCK), 1)
         row_bytes = PIPELINE_BUFFERS * WORD_BYTES * (self.block_width + 2)
         if isinstance(self.count, int):
-            share = -(-self.count // generation.vector_subcores)
+            share = ceil_divide(self.count, generation.vector_subcores)
             usual = min(max(usual, share // _STEPS_TO_OVERLAP), 4 * usual, share)
         self.window = window or max(min(usual, generation.vmem_bytes // row_bytes), 1)
 

@@ -22,7 +22,7 @@ from tilewright.hardware.sparsecore.memories import Space, check_vmem_capacity
 from tilewright.hardware.strides import is_contiguous
 from tilewright.passes.arithmetic import Bool, Int, named
 from tilewright.passes.sparsecore.building import SKIPPED, KernelBuilder
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, remark
 from tilewright.support.locations import location_of
 
 _MOST_ROWS = 128
@@ -57,7 +57,8 @@ class PackGather(ModulePass):
             try:
                 pack_gather(gather)
             except TilewrightError as error:
-                _remark(gather, f"this gather is not packed: it {error.diagnostic.message}")
+                message = f"this gather is not packed: it {error.diagnostic.message}"
+                remark(message, location_of(gather))
 
 
 def narrow_gathers(root: Operation) -> list[CopyOp]:
@@ -68,10 +69,6 @@ def narrow_gathers(root: Operation) -> list[CopyOp]:
 def pack_gather(op: CopyOp) -> None:
     _Packing(op).rewrite()
     Rewriter.erase_op(op)
-
-
-def _remark(op: Operation, message: str) -> None:
-    emit(Diagnostic(Severity.REMARK, message, location_of(op)))
 
 
 def _check_packable(table: MemRefType, name: str, element_bytes: int) -> None:
@@ -137,7 +134,8 @@ class _Packing:
 
             b.loop((0, count, self._chunk), chunk)
         if isinstance(op, AsyncCopyOp):
-            _remark(op, "packing makes this gather synchronous: it no longer overlaps what follows")
+            message = "packing makes this gather synchronous: it no longer overlaps what follows"
+            remark(message, location_of(op))
             # An empty copy gives the signal that the kernel waits for.
             nothing = b.part(op.dst, [], [0])
             b.start(nothing, nothing, op.semaphores, op.slot)

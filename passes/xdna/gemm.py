@@ -19,6 +19,7 @@ from tilewright.dialects.xdna.moves import (
 )
 from tilewright.dialects.xdna.parts import JoinOp, SplitOp, UndefinedOp
 from tilewright.hardware.element_types import BF16
+from tilewright.hardware.tiling import split
 from tilewright.hardware.xdna.core import ACCESS_BYTES, TiledMatrix, tile_count
 from tilewright.hardware.xdna.instructions import ADDRESS_IMMEDIATES, Address
 from tilewright.hardware.xdna.opcodes import NEAREST_EVEN, Mode
@@ -47,11 +48,6 @@ class _Walk:
         """Those still to be taken, the next one last."""
 
 
-def _groups(size: int) -> list[range]:
-    count = tile_count(size)
-    return [range(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK)]
-
-
 class _Writer:
     def __init__(self, matrices: Sequence[TiledMatrix], starts_at_zero: bool) -> None:
         in0, in1, out = matrices
@@ -64,7 +60,8 @@ class _Writer:
         self._steps_used: set[int] = set()
         self._ones: SSAValue | None = None
         self._depth = range(tile_count(in0.columns))
-        self._blocks = list(product(_groups(out.rows), _groups(out.columns)))
+        groups = (split(range(tile_count(size)), _BLOCK) for size in (out.rows, out.columns))
+        self._blocks = list(product(*groups))
         steps = list(product(self._blocks, self._depth))
         sums = [tile for block in self._blocks for tile in product(*block)]
         self._in0 = _Walk(p0, in0, [(p, r) for (rows, _), r in steps for p in rows])
@@ -169,8 +166,8 @@ class _Writer:
         store, kind, rounding = StoreOp, BM, None
         if self._stores.matrix.element_type is BF16:
             store, kind, rounding = NarrowingStoreOp, CM, self._constant(CRRND, NEAREST_EVEN)
-        self._add(split := SplitOp.of(kind, sums))
+        self._add(parts := SplitOp.of(kind, sums))
         self._visit(
             self._stores,
-            lambda part, at: store.of(None, split.results[part], address=at, rounding=rounding),
+            lambda part, at: store.of(None, parts.results[part], address=at, rounding=rounding),
         )

@@ -31,7 +31,7 @@ from tilewright.passes.linalg.specialisation import NeedsSizes
 from tilewright.passes.rounding import Rounding, RoundingPass
 from tilewright.passes.xdna.gemm import gemm_body
 from tilewright.passes.xdna.products import Product, find_products
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import remark, warn
 from tilewright.support.locations import location_of
 
 
@@ -64,19 +64,20 @@ class ConvertLinalgToXdna(NeedsSizes, RoundingPass):
             _replace(product)
         if not any(isinstance(inner, LaunchOp) for inner in op.walk()):
             message = "there is no matrix product to run on XDNA2; gemm-advice says why"
-            emit(Diagnostic(Severity.WARNING, message, location_of(op)))
+            warn(message, location_of(op))
             return
         set_architecture(op, ARCHITECTURE)
         for inner in op.walk():
             if isinstance(inner, StructuredOp):
                 message = f"this {inner.name} stays on the host, and its time is not modelled"
-                emit(Diagnostic(Severity.REMARK, message, location_of(inner)))
+                remark(message, location_of(inner))
 
     def roundings(self, module: ModuleOp) -> Sequence[Rounding]:
         return [Rounding(found.kernel.ops, _round, "bfp16ebs8") for found in find_products(module)]
 
 
 def _round(values: Any) -> Any:
+    # Only a run needs NumPy.
     from tilewright.hardware.xdna.numerics import round_to_blocks
 
     return round_to_blocks(values)

@@ -5,8 +5,9 @@ import gfloat
 import numpy as np
 import pytest
 from gfloat.formats import format_info_bfloat16
+from ml_dtypes import bfloat16
 
-from tilewright.hardware.xdna.numerics import narrow, quantise, widen
+from tilewright.hardware.xdna.numerics import narrow, quantise
 
 DIRECTED = {
     0: math.floor,
@@ -80,7 +81,7 @@ def test_stores_round_to_bf16_as_gfloat_does(mode, name):
     bits[:6] = [0x7F7FFFFF, 0xFF7FFFFF, 0x00008000, 0x80000001, 0x7F800000, 0x7F800001]
     with np.errstate(all="ignore"):
         values = bits.view(np.float32)
-        found = widen(narrow(values, mode))
+        found = narrow(values, mode).view(bfloat16).astype(np.float32)
     way = gfloat.RoundMode[name]
     expected = [gfloat.round_float(format_info_bfloat16, float(value), way) for value in values]
     np.testing.assert_array_equal(found, expected)

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from typing import IO
 
 from xdsl.context import Context
-from xdsl.dialects import func
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ModuleOp
 from xdsl.ir import Operation
 from xdsl.traits import is_side_effect_free
 from xdsl.utils.target import Target
 
+from tilewright.analysis.control import ancestors
 from tilewright.dialects.xdna.kernels import BundleOp, KernelOp, ProgramOp
 from tilewright.hardware.element_types import BF16
 from tilewright.hardware.xdna.opcodes import Slot
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, warn
 from tilewright.support.locations import location_of, op_error
 from tilewright.tools.formats.xdna_asm.listing import OUTPUT_COMMENT
 
@@ -50,25 +51,21 @@ def _programs(module: ModuleOp) -> list[ProgramOp]:
     for op in module.walk():
         if _is_left_to_the_host(op):
             message = f"'{op.name}' op is no part of the assembly, and is left to its caller"
-            emit(Diagnostic(Severity.WARNING, message, location_of(op)))
+            warn(message, location_of(op))
     return programs
 
 
 def _is_left_to_the_host(op: Operation) -> bool:
     if not isinstance(op.parent_op(), func.FuncOp) or isinstance(op, ProgramOp | func.ReturnOp):
         return False
-    is_bookkeeping = op.dialect_name() == "memref" and op.name not in (
-        "memref.store",
-        "memref.copy",
-    )
+    writes = isinstance(op, memref.StoreOp | memref.CopyOp)
+    is_bookkeeping = op.dialect_name() == "memref" and not writes
     return not (is_bookkeeping or is_side_effect_free(op))
 
 
 def _symbol(op: Operation, taken: set[str]) -> str:
     """The function's name, made a symbol that no other kernel has."""
-    while not isinstance(op, func.FuncOp) and (parent := op.parent_op()) is not None:
-        op = parent
-    name = op.sym_name.data if isinstance(op, func.FuncOp) else "kernel"
+    name = next((f.sym_name.data for f in ancestors(op) if isinstance(f, func.FuncOp)), "kernel")
     symbol = stem = re.sub(r"(?a)[^\w.$]|^(?![a-zA-Z_])", "_", name)
     while symbol in taken:
         symbol = f"{stem}_{len(taken)}" if symbol == stem else f"{symbol}_"

@@ -18,9 +18,9 @@ from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.analysis.layouts import viewed_by
 from tilewright.analysis.structured import StructuredOp, outputs_of
 from tilewright.interpreter.compiler import Compiler, Frame, Step
+from tilewright.interpreter.host.vector_memory import MaskedOp, WholeOp
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.sparsecore.profiler import TpuProfiler
-from tilewright.interpreter.vector_memory import MaskedOp, WholeOp
 
 
 class _Use(NamedTuple):

@@ -11,7 +11,7 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.aliases import callee_of
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.dialects.neuron.kinds import CheckBoundsKind
+from tilewright.dialects.neuron.bounds import CheckBoundsKind
 
 _DESCRIBE_MEMORY = (
     *("memref.dim", "memref.rank", "memref.extract_strided_metadata", "memref.dealloc"),

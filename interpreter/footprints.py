@@ -50,19 +50,21 @@ class Footprint:
         return whole.take(self.rows, 0) if whole.flags.c_contiguous else whole[self.rows]
 
     def _stored(self) -> Array:
-        view = self.view
-        if not self.is_dense or self.buffer.is_raw:
+        view, buffer = self.view, self.buffer
+        if not self.is_dense or buffer.is_raw:
             return view.elements()
-        end = self.end // view.element_type.size
-        return self.buffer.data[view.offset : end].reshape(view.shape)
+        return buffer.data[view.offset : self.end // view.element_type.size].reshape(view.shape)
 
-    def read(self) -> Array:
-        """The decoded elements, which must all have been written. Do not write to the array."""
+    def check_written(self) -> None:
         if not self.buffer.is_fully_written and not (states := self.pick(self.view.states())).all():
             raise TilewrightError(
                 f"reads what was never written: {self.first(states == State.UNWRITTEN.value)}, "
                 "expected every element to be written first"
             )
+
+    def read(self) -> Array:
+        """The decoded elements, which must all have been written. Do not write to the array."""
+        self.check_written()
         return self.load()
 
     def load(self) -> Array:
@@ -70,34 +72,39 @@ class Footprint:
         stored = self._stored() if self.rows is None else self.pick(self._stored())
         return decode(stored, self.view.element_type) if self.buffer.is_raw else stored
 
-    def write(self, values: Array) -> None:
-        view, buffer, rows = self.view, self.buffer, self.rows
-        buffer.prepare_write()
-        stored = encode(values, view.element_type) if buffer.is_raw else values
-        self._stored()[... if rows is None else rows] = stored
-        if buffer.is_fully_written:
-            return
-        if rows is None:
-            buffer.set_states(view, State.FILLED)
-        else:
-            view.states()[rows] = State.FILLED.value
+    def differs_from(self, other: "Footprint") -> Array:
+        """A mask of the elements that a copy of `other` would change."""
+        return differ(self.load(), other.load().reshape(self.shape))
 
-    def fill_from(self, source: "Footprint") -> None:
-        """Writes the elements of a part of another buffer, if it can with no array in between."""
-        is_direct = self.is_dense and self.rows is None and not self.buffer.is_raw
-        is_ready = source.is_dense and source.buffer.is_fully_written and not source.buffer.is_raw
-        if source.rows is None or not (is_direct and is_ready):
-            self.write(source.read().reshape(self.shape))
+    def write(self, values: Array) -> None:
+        buffer = self.buffer
+        buffer.prepare_write()
+        stored = encode(values, self.view.element_type) if buffer.is_raw else values
+        self._stored()[... if self.rows is None else self.rows] = stored
+        if not buffer.is_fully_written:
+            self._mark_written()
+
+    def _mark_written(self) -> None:
+        if self.rows is None:
+            self.buffer.set_states(self.view, State.FILLED)
+        else:
+            self.view.states()[self.rows] = State.FILLED.value
+
+    def copy_from(self, source: "Footprint") -> None:
+        """Writes what `source` holds. If that is some rows, they must be of another buffer."""
+        is_plain = self.is_dense and source.is_dense and self.buffer.is_raw == source.buffer.is_raw
+        if source.rows is None or self.rows is not None or not is_plain:
+            self.write(source.load().reshape(self.shape))
             return
         self.buffer.prepare_write()
         # In its default mode, `take` would buffer its output.
         source._stored().take(source.rows, 0, self._stored().reshape(source.shape), "clip")
-        self.buffer.set_states(self.view, State.FILLED)
+        self._mark_written()
 
     def add(self, values: Array) -> None:
         """Adds row by row, so that a repeated row gets each of its values. For 32-bit elements."""
         assert self.rows is not None
-        self.read()
+        self.check_written()
         self.buffer.prepare_write()
         np.add.at(self._stored(), self.rows, values)
 

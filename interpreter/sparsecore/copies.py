@@ -29,18 +29,18 @@ from tilewright.support.diagnostics import TilewrightError
 
 def move(frame: Frame, subcore: Subcore, copy: Copy) -> None:
     """Checks a copy, moves its data, and says when it will signal."""
-    subcore.touch(copy.src, Access.READ, copy.op)
-    values = copy.src.read()
+    op, src, dst = copy.op, copy.src, copy.dst
+    subcore.touch(src, Access.READ, op)
+    src.check_written()
     if copy.adds:
-        subcore.touch(copy.dst, Access.ADD, copy.op)
-        copy.dst.add(values)
+        subcore.touch(dst, Access.ADD, op)
+        dst.add(src.load())
     else:
         # A run without values has none to compare, and takes rival writes to be equal.
-        compared = values if frame.machine.computes_values else copy.dst.load()
-        subcore.touch(copy.dst, Access.WRITE, copy.op, compared)
-        copy.dst.write(values)
+        subcore.touch(dst, Access.WRITE, op, src if frame.machine.computes_values else dst)
+        dst.copy_from(src)
     if frame.machine.is_timed:
-        copy.end_ns = subcore.clock.copy(copy.op, copy.src, copy.dst, copy.adds)
+        copy.end_ns = subcore.clock.copy(op, src, dst, copy.adds)
     frame.on_instruction()
 
 
@@ -146,11 +146,8 @@ def compile_async_copy(op: AsyncCopyOp, compiler: Compiler) -> Step:
 
 @semantics(WaitOp)
 def compile_wait(op: WaitOp, compiler: Compiler) -> Step:
-    here, semaphore, name = (
-        compiler.slot(Subcore),
-        _compile_semaphore(op, compiler),
-        name_of(op.semaphores),
-    )
+    here, name = compiler.slot(Subcore), name_of(op.semaphores)
+    semaphore = _compile_semaphore(op, compiler)
     return lambda frame: frame[here].wait(semaphore(frame), name)
 
 

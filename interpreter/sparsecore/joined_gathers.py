@@ -103,13 +103,9 @@ class _JoinedGather:
         subcore.touch(stored := Footprint(ids, self._ids.name), Access.READ, self._op)
         check_indices(indices := stored.read().flatten(), table.shape[0], "its table")
         subcore.touch(picked := Footprint(table, "its table", indices), Access.READ, self._gather)
-        target = Footprint(out, self._out.name)
-        try:
-            subcore.touch(target, Access.WRITE, self._op)
-        except TilewrightError:
-            # Only a second write to these places makes their values matter.
-            subcore.touch(target, Access.WRITE, self._op, picked.read().reshape(out.shape))
-        target.fill_from(picked)
+        picked.check_written()
+        subcore.touch(target := Footprint(out, self._out.name), Access.WRITE, self._op, picked)
+        target.copy_from(picked)
         frame.on_instruction()
         return True
 

@@ -6,7 +6,7 @@ Each element of a buffer that is written gets a stamp for each kind of access, s
 
 from bisect import bisect_right
 from enum import IntEnum, auto
-from math import gcd, prod
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 
 from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.meshes import Place
-from tilewright.interpreter.footprints import Footprint, differ
+from tilewright.interpreter.footprints import Footprint
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.strided import strided
 from tilewright.support.diagnostics import TilewrightError, note
@@ -39,25 +39,29 @@ class Access(IntEnum):
     WRITE = auto()
     ADD = auto()
     """Taken to be atomic, so that adds do not race with each other."""
-    ECHO = auto()
-    """A write of what another subcore has written there too."""
 
 
 _VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ADD: "adds to"}
-_CONFLICTS = {
+CONFLICTS = {
     Access.READ: (Access.WRITE, Access.ADD),
     Access.WRITE: (Access.WRITE, Access.READ, Access.ADD),
     Access.ADD: (Access.WRITE, Access.READ),
 }
 
 
+class _Layer(NamedTuple):
+    """An echo is an access that repeats a rival's: a read, an add, or a write of the same value."""
+
+    access: Access
+    is_echo: bool = False
+
+
 class _Stamps:
-    """One kind of access to one buffer. Each cell covers `_unit` bytes, and 0 means nobody."""
+    """One layer of one buffer. Each cell covers `_unit` bytes, and 0 means nobody."""
 
     def __init__(self, buffer: Buffer, unit: int) -> None:
         self._unit = gcd(unit, buffer.element_type.size)
-        count = prod(buffer.shape) * buffer.element_type.size // self._unit
-        self._cells: Array = np.zeros(count, np.uint8)
+        self._cells: Array = np.zeros(buffer.byte_count // self._unit, np.uint8)
 
     def of(self, view: View, largest: int = 0) -> Array:
         """The view's cells, with room for the stamp `largest`, and a last axis for an element's."""
@@ -105,7 +109,7 @@ class Ledger:
         self._authors: list[Author] = []
         """Stamp n is the author at n - 1."""
         self._numbers: dict[Author, int] = {}
-        self._stamps: dict[Buffer, dict[Access, _Stamps]] = {}
+        self._stamps: dict[Buffer, dict[_Layer, _Stamps]] = {}
         self._logs: dict[Buffer, _Log] = {}
 
     @property
@@ -117,9 +121,9 @@ class Ledger:
         return {*self._stamps, *self._logs}
 
     def record(
-        self, part: Footprint, access: Access, author: Author, values: Array | None = None
+        self, part: Footprint, access: Access, author: Author, source: Footprint | None = None
     ) -> None:
-        """Checks and notes an access before it is made. A write's `values` may excuse it."""
+        """Checks and notes an access before it is made. A write's `source` may excuse it."""
         buffer = part.buffer
         if buffer not in self._stamps:
             if (log := self._logs.get(buffer)) is None:
@@ -129,27 +133,38 @@ class Ledger:
                 return
             self._stamps[buffer] = {}
             for entry in self._logs.pop(buffer).entries:
-                self._stamp(*entry)
-        for other in _CONFLICTS[access]:
-            if (rivals := self._rivals(part, other, author)) is None:
-                continue
-            if values is not None and other is not Access.ADD:
-                rivals &= differ(part.load(), values)[..., np.newaxis]
-            elif (access, other) == (Access.READ, Access.WRITE):
-                rivals &= ~self._is_echoed(part, author)
-            if rivals.any():
-                raise self._race(part, access, other, author, rivals)
-            if access is other:
-                self._stamp(part, Access.ECHO, author)
-        self._stamp(part, access, author)
+                self._note(*entry)
+        for other in CONFLICTS[access]:
+            self._check(part, access, author, source, _Layer(other))
+            # A reader that can rely on a write loses nothing by its echo, which is equal.
+            if (access, other) != (Access.READ, Access.WRITE):
+                self._check(part, access, author, source, _Layer(other, is_echo=True))
+        self._note(part, access, author)
 
-    def _cells(self, part: Footprint, access: Access) -> Array | None:
-        stamps = self._stamps[part.buffer].get(access)
+    def _check(
+        self,
+        part: Footprint,
+        access: Access,
+        author: Author,
+        source: Footprint | None,
+        layer: _Layer,
+    ) -> None:
+        if (rivals := self._rivals(part, layer, author)) is None:
+            return
+        if source is not None and layer.access is not Access.ADD:
+            rivals &= part.differs_from(source)[..., np.newaxis]
+        elif (access, layer.access) == (Access.READ, Access.WRITE):
+            rivals &= ~self._is_echoed(part, author)
+        if rivals.any():
+            raise self._race(part, access, layer, author, rivals)
+
+    def _cells(self, part: Footprint, layer: _Layer) -> Array | None:
+        stamps = self._stamps[part.buffer].get(layer)
         return None if stamps is None else part.pick(stamps.of(part.view))
 
-    def _rivals(self, part: Footprint, access: Access, author: Author) -> Array | None:
+    def _rivals(self, part: Footprint, layer: _Layer, author: Author) -> Array | None:
         """A mask of the cells whose stamp races with `author`, or None if none does."""
-        cells = self._cells(part, access)
+        cells = self._cells(part, layer)
         if cells is None or not (last := int(cells.max(initial=0))):
             return None
         present = [last] if cells.min() == last else np.unique(cells).tolist()
@@ -162,29 +177,44 @@ class Ledger:
 
     def _is_echoed(self, part: Footprint, author: Author) -> Array:
         """Where a write that `author` can rely on has the value of those that it cannot."""
-        if (cells := self._cells(part, Access.ECHO)) is None:
+        echoes = _Layer(Access.WRITE, is_echo=True)
+        if (cells := self._cells(part, echoes)) is None:
             return np.array(False)
-        rivals = self._rivals(part, Access.ECHO, author)
+        rivals = self._rivals(part, echoes, author)
         echoed = cells != 0 if rivals is None else (cells != 0) & ~rivals
         return echoed.all(axis=-1, keepdims=True)
 
-    def _stamp(self, part: Footprint, access: Access, author: Author) -> None:
+    def _note(self, part: Footprint, access: Access, author: Author) -> None:
+        """A rival's stamp stays, since this subcore's later accesses race with it too."""
         if (number := self._numbers.get(author)) is None:
             self._authors.append(author)
             number = self._numbers[author] = len(self._authors)
-        view, kinds = part.view, self._stamps[part.buffer]
-        if access not in kinds:
-            kinds[access] = _Stamps(view.buffer, view.element_type.size)
-        cells = kinds[access].of(view, number)
-        # A rival's stamp stays, since this subcore's later accesses race with it too.
-        rivals = None if access is Access.ECHO else self._rivals(part, access, author)
-        stamps = number if rivals is None else np.where(rivals, part.pick(cells), number)
+        firsts, echoes = _Layer(access), _Layer(access, is_echo=True)
+        rivals = self._rivals(part, firsts, author)
+        self._stamp(part, firsts, number, kept=rivals)
+        if rivals is not None and rivals.all():
+            self._stamp(part, echoes, number)
+            return
+        if echoes in self._stamps[part.buffer]:
+            # What they echoed has been replaced.
+            self._stamp(part, echoes, 0, kept=self._rivals(part, echoes, author))
+        if rivals is not None:
+            self._stamp(part, echoes, number, kept=~rivals)
+
+    def _stamp(
+        self, part: Footprint, layer: _Layer, number: int, kept: Array | None = None
+    ) -> None:
+        view, layers = part.view, self._stamps[part.buffer]
+        if layer not in layers:
+            layers[layer] = _Stamps(view.buffer, view.element_type.size)
+        cells = layers[layer].of(view, number)
+        stamps = number if kept is None else np.where(kept, part.pick(cells), number)
         cells[... if part.rows is None else part.rows] = stamps
 
     def _race(
-        self, part: Footprint, access: Access, other: Access, author: Author, rivals: Array
+        self, part: Footprint, access: Access, layer: _Layer, author: Author, rivals: Array
     ) -> TilewrightError:
-        cells = self._cells(part, other)
+        cells, other = self._cells(part, layer), layer.access
         assert cells is not None
         rival = self._authors[int(cells[rivals][0]) - 1]
         if access is other:

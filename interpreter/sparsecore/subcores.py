@@ -1,16 +1,16 @@
 """One subcore while a kernel runs: its copies in flight, its semaphores and its clock."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from xdsl.ir import Operation
 
-from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.meshes import Place
-from tilewright.interpreter.footprints import Footprint, differ
+from tilewright.interpreter.footprints import Footprint
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.sparsecore.clocks import Clock
-from tilewright.interpreter.sparsecore.races import Access, Author, Ledger
+from tilewright.interpreter.sparsecore.races import CONFLICTS, Access, Author, Ledger
 from tilewright.interpreter.sparsecore.scratch import is_private
 from tilewright.support.diagnostics import TilewrightError, note
 from tilewright.support.locations import location_of, op_error
@@ -41,6 +41,25 @@ class Copy:
         return found if self.indices is None else [(self.indices, Access.READ), *found]
 
 
+class _Uses(dict[Footprint, tuple[Copy, Access]]):
+    """What the copies in flight do to one buffer."""
+
+    def __init__(self) -> None:
+        self._reaches: dict[Access, tuple[int, int]] = {}
+        """Bytes around all the accesses of each kind, which spare most checks a look at each."""
+
+    def add(self, part: Footprint, copy: Copy, access: Access) -> None:
+        self[part] = copy, access
+        start, end = self._reaches.get(access, (part.start, part.end))
+        self._reaches[access] = min(start, part.start), max(end, part.end)
+
+    def near(self, part: Footprint, access: Access) -> Iterator[tuple[Footprint, Copy, Access]]:
+        """Those that would clash with an access, if they have an element in common with it."""
+        for kind, (start, end) in self._reaches.items():
+            if start < part.end and part.start < end and kind in CONFLICTS[access]:
+                yield from ((other, copy, a) for other, (copy, a) in self.items() if a is kind)
+
+
 class Subcore:
     def __init__(self, place: Place, ledger: Ledger, clock: Clock) -> None:
         self.place = place
@@ -50,46 +69,45 @@ class Subcore:
         self._ledger = ledger
         self._barriers = 0
         self._in_flight: dict[Copy, list[tuple[Footprint, Access]]] = {}
-        self._busy: dict[Buffer, dict[Footprint, tuple[Copy, Access]]] = {}
-        """What the copies in flight do to each buffer."""
+        self._busy = defaultdict[Buffer, _Uses](_Uses)
 
     def watches(self, buffer: Buffer) -> bool:
         """Whether a load or a store in one of its own buffers needs to go through `touch`."""
         return buffer in self._busy or buffer in self.exposed
 
     def touch(
-        self, part: Footprint, access: Access, op: Operation, values: Array | None = None
+        self, part: Footprint, access: Access, op: Operation, source: Footprint | None = None
     ) -> None:
-        """Checks an access that is about to be made. `values` are what a copy writes."""
+        """Checks an access that is about to be made. `source` holds what a copy writes."""
         if (buffer := part.buffer) in self._busy:
-            self.check_not_in_flight(part, access, values)
+            self.check_not_in_flight(part, access, source)
         if not is_private(buffer) or buffer in self.exposed:
-            self.record(part, access, op, values)
+            self.record(part, access, op, source)
 
     def check_not_in_flight(
-        self, part: Footprint, access: Access, values: Array | None = None
+        self, part: Footprint, access: Access, source: Footprint | None = None
     ) -> None:
-        for other, (copy, other_access) in self._busy.get(part.buffer, {}).items():
-            if access is other_access and access is not Access.WRITE:
-                continue
+        if part.buffer not in self._busy:
+            return
+        for other, copy, other_access in self._busy[part.buffer].near(part, access):
             if (shared := part.overlap(other)) is None:
                 continue
-            if access is other_access and values is not None and part.rows is not None:
+            if access is other_access and source is not None and part.rows is not None:
                 # Two scatters may repeat an index, as one may, if the rows are equal.
-                shared = shared & differ(part.load(), values)
+                shared = shared & part.differs_from(source)
             if shared.any():
                 raise _too_early(part.first(shared), access, copy, other_access)
 
     def record(
-        self, part: Footprint, access: Access, op: Operation, values: Array | None = None
+        self, part: Footprint, access: Access, op: Operation, source: Footprint | None = None
     ) -> None:
-        self._ledger.record(part, access, Author(self.place, self._barriers, op), values)
+        self._ledger.record(part, access, Author(self.place, self._barriers, op), source)
 
     def start(self, copy: Copy, semaphore: Semaphore | None = None) -> None:
         """Holds the buffers of a copy whose data has moved, until `finish`."""
         accesses = self._in_flight[copy] = copy.accesses()
         for part, access in accesses:
-            self._busy.setdefault(part.buffer, {})[part] = copy, access
+            self._busy[part.buffer].add(part, copy, access)
         if semaphore is not None:
             copy.semaphore = semaphore
             semaphore.copies.append(copy)
@@ -119,9 +137,7 @@ class Subcore:
         for copy, accesses in self._in_flight.items():
             for part, access in accesses:
                 if not is_private(part.buffer):
-                    self.record(
-                        part, access, copy.op, part.load() if access is Access.WRITE else None
-                    )
+                    self.record(part, access, copy.op, part if access is Access.WRITE else None)
 
     def check_finished(self, end: str, held: Collection[object] | None = None) -> None:
         """Checks that no copy is in flight, or none that uses these buffers or semaphores."""

@@ -18,6 +18,8 @@ WORDS = {
     "%both = arith.addi %me, %core : index %w = arith.index_cast %both : index to i32 "
     "%own = vector.broadcast %w : i32 to vector<8xi32> %first = arith.cmpi eq, %both, %c0 : index "
     f"vector.store %own, %a[%c0] : {V8}, vector<8xi32>",
+    "PAUSE": "memref.store %w, %s[%c0] : SMEM "
+    "%old = sparsecore.fetch_and_add %w, %s[%c0] on %me -> i32",
     "COPY": "sparsecore.sync_copy",
     "START": "sparsecore.async_copy",
     "WAIT": "sparsecore.wait",
@@ -172,6 +174,22 @@ def test_an_index_out_of_range_never_wraps(access, index):
             "adds to [0] in %s, which core 0, subcore 0 writes",
         ),
         (
+            "FILL; COPY %x to %shared; BARRIER; "
+            "scf.if %first {; COPY %a to %shared THERE; } else {; COPY %shared to %b HERE; }",
+            {"subcores": 2},
+            "reads [0] in %shared, which core 0, subcore 0 writes",
+        ),
+        (
+            "FILL; COPY %y to %b THERE; PAUSE; scf.if %first {; COPY %x to %y HERE; }",
+            {"subcores": 2},
+            "writes [1] in %y, which core 0, subcore 1 reads",
+        ),
+        (
+            "FILL; COPY %x to %y THERE; PAUSE; scf.if %first {; COPY %a to %y HERE; }",
+            {"subcores": 2},
+            "writes [1] in %y, where core 0, subcore 1 writes another value",
+        ),
+        (
             "FILL; scf.if %first {} else {; BARRIER HERE; }",
             {"subcores": 3},
             "can never end: the subcores [0] have finished without reaching it, expected all 3 to "
@@ -230,6 +248,12 @@ def test_equal_writes_adds_and_barriers_are_fine(body, x, y):
     given = arrays(x)
     compiled(program(body, cores=2, subcores=3)).run(*given)
     assert given[1].tolist() == list(y)
+
+
+def test_a_subcore_may_read_what_it_wrote_though_another_has_repeated_it():
+    given = arrays()
+    compiled(program("FILL; COPY %x to %y; PAUSE; COPY %y to %b", subcores=2)).run(*given)
+    assert given[1].tolist() == list(range(8))
 
 
 def test_a_write_of_another_type_races_byte_by_byte():

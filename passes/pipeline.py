@@ -1,4 +1,4 @@
-"""Passes that stand for a sequence of others."""
+"""Applies passes, among them those that stand for a sequence of others."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tilewright.dialects.upstream.extending import adopt
 from tilewright.dialects.verification import verify
+from tilewright.support.collector import collector_paused
+from tilewright.support.diagnostics import located
+from tilewright.support.exceptions import failing_as
+from tilewright.support.locations import location_of
 
 
 class NamedPipeline(ModulePass, ABC):
@@ -28,3 +33,18 @@ def expand(passes: Iterable[ModulePass]) -> Iterator[ModulePass]:
             yield from expand(item.stages())
         else:
             yield item
+
+
+def apply_pass(context: Context, module: ModuleOp, step: ModulePass, verifies: bool = True) -> None:
+    at = location_of(module)
+    with collector_paused():
+        with failing_as(f"the pass '{step.name}' failed", at), located(at):
+            step.apply(context, module)
+        if verifies:
+            verify(module)
+        adopt(context, module)
+
+
+def apply_passes(context: Context, module: ModuleOp, steps: Iterable[ModulePass]) -> None:
+    for step in steps:
+        apply_pass(context, module, step)

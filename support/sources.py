@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TextIO
 
@@ -95,13 +95,18 @@ class Source:
 
 def _line_on_disk(at: Location) -> str | None:
     """The line that a `loc(...)` names in the file that the IR was made from, if it is there."""
-    if at.file == "-" or not os.path.isfile(at.file):
+    if not os.path.isfile(at.file):
         return None
-    try:
-        lines = Source.read(at.file).lines
-    except TilewrightError:
-        return None
+    lines = _lines_on_disk(os.path.abspath(at.file), os.stat(at.file).st_mtime_ns)
     return lines[at.line - 1] if 0 < at.line <= len(lines) else None
+
+
+@lru_cache(maxsize=8)
+def _lines_on_disk(path: str, modified: int) -> list[str]:
+    try:
+        return Source.read(path).lines
+    except TilewrightError:
+        return []
 
 
 def _open(path: str | Path) -> TextIO:

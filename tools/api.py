@@ -5,9 +5,11 @@ from contextlib import suppress
 from os import PathLike, fspath
 from typing import Any
 
+from tilewright.passes.pipeline import apply_passes
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.sources import Source
-from tilewright.tools.driver.pipelines import apply_pass, parse_passes
+from tilewright.tools.driver.entry import find_entry
+from tilewright.tools.driver.pipelines import parse_passes
 from tilewright.tools.driver.reading import is_kernel_file, load_module
 from tilewright.tools.driver.registry import Registry
 from tilewright.tools.driver.specialising import needs_sizes
@@ -15,7 +17,6 @@ from tilewright.tools.kernels.files import KernelFile
 from tilewright.tools.kernels.jit import Kernel, KernelProgram, jit
 from tilewright.tools.running.programs import OpenProgram
 from tilewright.tools.running.programs import Program as Program
-from tilewright.tools.running.programs import find_entry as find_entry
 
 
 def compile(
@@ -41,7 +42,7 @@ def compile(
         return KernelProgram(jit(given), context, passes, arch)
     source = given if isinstance(given, Source) else Source.read(fspath(given))
     with source.quoting():
-        if is_kernel_file(source):
+        if is_kernel_file(source.name):
             file = KernelFile(source)
             return KernelProgram(
                 jit(file.kernel(entry, Kernel)), context, passes, arch, file, source
@@ -50,8 +51,7 @@ def compile(
         with suppress(TilewrightError):  # Which function is the entry may not matter.
             if needs_sizes(passes, find_entry(module, entry)):
                 return OpenProgram(module, source, entry, context, passes)
-        for step in passes:
-            apply_pass(context, module, step)
+        apply_passes(context, module, passes)
         if entry is not None:
             find_entry(module, entry)
     return Program(module, source, entry, context)

@@ -1,7 +1,6 @@
 """`tilewright-opt`: reads IR, applies passes and prints the result."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,23 +13,27 @@ from xdsl.utils.exceptions import ShrinkException
 
 from tilewright.dialects.architecture import set_architecture
 from tilewright.dialects.verification import verify
+from tilewright.passes.pipeline import apply_pass
 from tilewright.support.diagnostics import (
     Diagnostic,
     Location,
     TilewrightError,
     handling,
     printable,
+    warn,
 )
 from tilewright.support.sources import Source
 from tilewright.tools.cli.command import run_command, say, write_bytes, write_text
-from tilewright.tools.cli.compiler_flags import CompilerParser, Launch
+from tilewright.tools.cli.compiler_flags import INPUT_HELP, CompilerParser, trace_input
 from tilewright.tools.cli.instrumentation import Instrumentation, add_instrumentation_flags
-from tilewright.tools.driver.pipelines import apply_pass, check_pass_name
+from tilewright.tools.driver.entry import find_entry
+from tilewright.tools.driver.pipelines import check_pass_name
 from tilewright.tools.driver.printing import MlirText, choose_target, render
 from tilewright.tools.driver.reading import is_kernel_file, read_module
 from tilewright.tools.driver.registry import Registry
+from tilewright.tools.formats import INPUT_FORMATS, OUTPUT_FORMATS, implied_format
 from tilewright.tools.formats.base import BinaryTarget
-from tilewright.tools.formats.writing import replacing
+from tilewright.tools.formats.writing import is_same_file, replacing
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,19 +46,14 @@ def _parser() -> CompilerParser:
         "Reads IR, applies passes and prints the result. A long flag may have one dash or two.",
     )
     add = parser.add_argument
-    add(
-        "input",
-        nargs="?",
-        default="-",
-        metavar="INPUT",
-        help="a .mlir or .py file (default: stdin)",
-    )
+    add("input", nargs="?", default="-", metavar="INPUT", help=f"{INPUT_HELP}, and the default")
     add("-o", "--output-file", default="-", metavar="FILE", help="(default: stdout)")
-    add("-f", "--frontend", metavar="FORMAT", help="the input format (default: by extension)")
     add(
-        "-t", "--target", default="mlir", metavar="FORMAT", help="the output format (default: mlir)"
+        *("-t", "--target"),
+        metavar="FORMAT",
+        help=f"the output format: mlir (the default), {', '.join(OUTPUT_FORMATS)} or one of xDSL's",
     )
-    parser.add_launch_flags("arguments, for tracing a Python kernel or fixing a function's sizes")
+    parser.add_argument_flags("arguments, for tracing a Python kernel or fixing a function's sizes")
 
     switch = partial(parser.add_argument_group("printing").add_argument, action="store_true")
     switch("--print-op-generic", "--mlir-print-op-generic", help="print every op in generic form")
@@ -81,7 +79,7 @@ class _Driver:
     ) -> None:
         self.args, self.registry, self.passes = args, registry, passes
         self.watch = Instrumentation(args)
-        self.target = choose_target(registry, args.target)
+        self.target = choose_target(registry, args.target or "mlir")
         self.is_binary = isinstance(self.target, BinaryTarget) and not args.parsing_diagnostics
         flags = {
             "print_generic_format": args.print_op_generic,
@@ -93,6 +91,9 @@ class _Driver:
         self.mlir = replace(given, **{name: True for name, is_set in flags.items() if is_set})
         if given is self.target:
             self.target = self.mlir
+        self.is_traced = is_kernel_file(args.input, args.frontend)
+        if args.entry and hasattr(self.target, "entry") and not self.is_traced:
+            self.target = replace(self.target, entry=args.entry)
 
     def run(self, source: Source) -> str:
         """Processes every part, and fails at the end if any did."""
@@ -142,21 +143,16 @@ class _Driver:
 
     def _read(self, context: Context, part: Source) -> ModuleOp:
         args = self.args
-        if not is_kernel_file(part, args.frontend):
-            implicit = not args.no_implicit_module
-            return read_module(self.registry, context, part, args.frontend, implicit)
-        # This imports NumPy.
-        from tilewright.tools.kernels.from_flags import trace_file
-
-        return trace_file(part, Launch.of(args))[0]
+        if self.is_traced:
+            return trace_input(part, args)[0]
+        return read_module(self.registry, context, part, args.frontend, not args.no_implicit_module)
 
     def _sized(self, module: ModuleOp) -> Sequence[ModulePass]:
-        if not self.args.inputs and self.args.entry is None:
+        if self.is_traced or not (self.args.inputs or self.args.entry):
             return self.passes
         # These import NumPy.
         from tilewright.tools.driver.specialising import with_sizes
         from tilewright.tools.running.inputs import given_arguments
-        from tilewright.tools.running.programs import find_entry
 
         function = find_entry(module, self.args.entry)
         return with_sizes(self.passes, function, given_arguments(function, self.args.inputs))
@@ -177,7 +173,7 @@ class _Driver:
             with self.watch.timing("Verifier"):
                 verify(module)
         show = partial(render, self.mlir, context, module)
-        passes = self.passes if is_kernel_file(part, args.frontend) else self._sized(module)
+        passes = self._sized(module)
         for number, step in enumerate(passes, 1):
             with self.watch.around(step, number == len(passes), show):
                 apply_pass(context, module, step, verifies=not args.disable_verify)
@@ -188,19 +184,13 @@ class _Driver:
 def _optimise(argv: Sequence[str]) -> None:
     parser = _parser()
     args, passes = parser.parse_command_line(argv)
-    is_test = args.verify_diagnostics or args.parsing_diagnostics
-    if (
-        is_test
-        and os.path.realpath(args.input) == os.path.realpath(args.output_file)
-        and args.input != "-"
-    ):
+    may_drop_parts = args.verify_diagnostics or args.parsing_diagnostics
+    if may_drop_parts and args.input != "-" and is_same_file(args.input, args.output_file):
         message = "the output would replace this input, without the parts that have errors"
         raise TilewrightError(message, Location(args.input))
     for name in ",".join([*args.mlir_print_ir_before, *args.mlir_print_ir_after]).split(","):
         if name:
             check_pass_name(name, parser.registry.passes)
-    if (args.param or args.cores) and not is_kernel_file(Source(args.input, ""), args.frontend):
-        parser.error(f"{'--param' if args.param else '--cores'} is for a Python kernel")
     driver = _Driver(args, parser.registry, passes)
     try:
         text = driver.run(Source.read(args.input))
@@ -216,4 +206,7 @@ def _optimise(argv: Sequence[str]) -> None:
     else:
         with replacing(args.output_file) as stream:
             stream.write(driver.as_bytes(text))
+        if args.target is None and (implied := implied_format(args.output_file)) in INPUT_FORMATS:
+            message = f"it holds MLIR, but would be read as {implied}; -t {implied} writes that"
+            warn(message, Location(args.output_file))
     driver.watch.report()

@@ -1,8 +1,6 @@
 """`tilewright-pack`: pruned dense weights to values and tags, and back."""
 
 import argparse
-import os
-import sys
 from collections.abc import Sequence
 
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, PE_COLUMNS
@@ -17,17 +15,17 @@ from tilewright.hardware.neuron.packing import (
 )
 from tilewright.hardware.numerics import Array
 from tilewright.support.diagnostics import (
-    Diagnostic,
     Location,
-    Severity,
     TilewrightError,
     located,
     note,
+    remark,
 )
 from tilewright.tools.cli.command import CommandParser, run_command, say
 from tilewright.tools.cli.progress import progress_bar
 from tilewright.tools.formats.arrays import FORMS, load_array, path_of, save_array
 from tilewright.tools.formats.packed_weights import PackedFile, check_weight_type
+from tilewright.tools.formats.writing import is_same_file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -69,7 +67,7 @@ def _parser() -> CommandParser:
 def _dispatch(argv: Sequence[str]) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
-    if os.path.realpath(args.output_file) == os.path.realpath(path_of(args.weights)):
+    if is_same_file(args.output_file, path_of(args.weights)):
         raise TilewrightError("the output would replace this input", Location(args.output_file))
     if args.unpack:
         if args.ratio or args.pattern or args.layout or args.tile_columns or args.transpose:
@@ -109,7 +107,7 @@ def _pack(args: argparse.Namespace, ratio: int, layout: Layout) -> None:
         if size != padded:
             message = f"padded {name} from {size} to {padded} with zeros"
             hint = "; pad the rows of the activations to match" if name == "K" else ""
-            print(Diagnostic(Severity.REMARK, message + hint, where), file=sys.stderr)
+            remark(message + hint, where)
     say(
         f"{args.output_file}: values {list(packed.values.shape)} and tags "
         f"{list(packed.tags.shape)}, ratio {ratio}, {layout} layout, "

@@ -1,33 +1,35 @@
-"""`tilewright-run`: applies passes, runs the result and checks its values."""
+"""`tilewright-run`: applies passes, runs the result and checks its values.
+
+What only one flag or one kind of input needs is imported there, to keep start-up short.
+"""
 
 import argparse
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from xdsl.passes import ModulePass
 
-from tilewright.support.diagnostics import without_repeats
+from tilewright.passes.pipeline import apply_passes
+from tilewright.passes.timed_level import lowered_for_timing
+from tilewright.support.diagnostics import Location, TilewrightError, warn, without_repeats
 from tilewright.support.sources import Source
 from tilewright.tools.checking.expected_values import Reference
-from tilewright.tools.checking.passes import check_passes
-from tilewright.tools.checking.precisions import compare_modes, parse_modes, report_modes
 from tilewright.tools.cli.command import keeping_stdout, run_command, say
-from tilewright.tools.cli.compiler_flags import CompilerParser, Launch
-from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.cli.compiler_flags import INPUT_HELP, CompilerParser, trace_input
+from tilewright.tools.cli.profiling import (
+    add_profile_flags,
+    report_profile,
+    wants_profile,
+)
+from tilewright.tools.driver.entry import find_entry
 from tilewright.tools.driver.reading import is_kernel_file, load_module
 from tilewright.tools.driver.registry import Registry
 from tilewright.tools.driver.specialising import with_sizes
 from tilewright.tools.formats.arrays import save_archive
-from tilewright.tools.running.fit import report_fit
+from tilewright.tools.formats.writing import is_same_file
 from tilewright.tools.running.inputs import arguments_for
 from tilewright.tools.running.outputs import Run, run_function
-from tilewright.tools.running.profiling import (
-    add_profile_flags,
-    lowered_for_timing,
-    report_profile,
-    wants_profile,
-)
-from tilewright.tools.running.programs import find_entry
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,8 +42,8 @@ def _parser() -> CompilerParser:
         "Applies passes, runs the result in the interpreter and checks its values.",
     )
     add = parser.add_argument
-    add("program", metavar="INPUT", help="a .mlir or .py file, or - for stdin")
-    parser.add_launch_flags("arguments (those of MLIR that are left out get random data)")
+    add("input", metavar="INPUT", help=INPUT_HELP)
+    parser.add_argument_flags("arguments (those of MLIR that are left out get random data)")
     add("--seed", type=_natural, default=0, help="the seed of the random data (default: 0)")
     add("--save", metavar="OUT.npz", help="save result0... and arg0... if the run succeeds")
     add(
@@ -61,7 +63,7 @@ def _parser() -> CompilerParser:
     )
     add(
         "--compare",
-        type=parse_modes,
+        type=_modes,
         metavar="MODES",
         help="run the products with each type of operands, such as bf16,fp8,mxfp8; print their "
         "error, modelled time and HBM bytes",
@@ -77,11 +79,9 @@ def _natural(text: str) -> int:
 
 
 def _tolerance(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"'{text}' is not a finite number of at least 0")
 
 
@@ -92,41 +92,44 @@ def _expectation(text: str) -> tuple[str, str]:
     return name, reference
 
 
-def _run(argv: Sequence[str]) -> None:
-    parser = _parser()
-    args, passes = parser.parse_command_line(argv)
-    if args.no_values and (args.expect or args.check_passes or args.save is not None):
+def _modes(text: str) -> Sequence[str]:
+    from tilewright.tools.checking.precisions import parse_modes
+
+    return parse_modes(text)
+
+
+def _check_flags(parser: CompilerParser, args: argparse.Namespace) -> None:
+    uses_values = args.expect or args.check_passes or args.save is not None
+    if args.no_values and uses_values:
         parser.error("--no-values leaves nothing for --expect, --check-passes or --save")
-    source = Source.read(args.program)
-    if (args.param or args.cores) and not is_kernel_file(source):
-        parser.error(f"{'--param' if args.param else '--cores'} is for a Python kernel")
-    if args.compare:
-        _compare(args, parser, passes, source)
-        return
-    with source.quoting(), without_repeats():
-        with keeping_stdout(args.profile == "json"):
-            run = _run_and_check(args, parser.registry, passes, source)
-        if run.profile is not None:
-            report_profile(run.profile, args)
-    if args.save is not None:
-        save_archive(args.save, {name: output.stored for name, output in run.outputs.items()})
-
-
-def _compare(
-    args: argparse.Namespace, parser: CompilerParser, passes: Sequence[ModulePass], source: Source
-) -> None:
-    if args.expect or args.check_passes or args.save is not None or args.trace is not None:
+    if args.compare and (uses_values or args.trace is not None):
         parser.error(
             "--compare makes several runs, and takes no --expect, --check-passes, --save or --trace"
         )
-    if is_kernel_file(source):
+    if args.compare and is_kernel_file(args.input, args.frontend):
         parser.error("--compare is for loop nests and linalg; a Python kernel sets its own types")
-    context, as_json = (
-        parser.registry.context(args.allow_unregistered_dialect),
-        args.profile == "json",
-    )
-    with source.quoting(), keeping_stdout(as_json):
-        module = load_module(parser.registry, context, source, args.arch)
+    for output in filter(None, (args.save, args.trace)):
+        if is_same_file(output, args.input):
+            raise TilewrightError("the output would replace this input", Location(args.input))
+
+
+def _run(argv: Sequence[str]) -> None:
+    parser = _parser()
+    args, passes = parser.parse_command_line(argv)
+    _check_flags(parser, args)
+    source = Source.read(args.input)
+    with source.quoting(), without_repeats():
+        (_compare if args.compare else _run_once)(args, parser.registry, passes, source)
+
+
+def _compare(
+    args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass], source: Source
+) -> None:
+    from tilewright.tools.checking.precisions import compare_modes, report_modes
+
+    context, as_json = registry.context(args.allow_unregistered_dialect), args.profile == "json"
+    with keeping_stdout(as_json):
+        module = load_module(registry, context, source, args.arch, args.frontend)
         function = find_entry(module, args.entry)
         arguments = arguments_for(function, args.inputs, args.seed, is_deferred=args.no_values)
         modes = compare_modes(
@@ -135,33 +138,45 @@ def _compare(
     report_modes(modes, module, as_json)
 
 
+def _run_once(
+    args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass], source: Source
+) -> None:
+    with keeping_stdout(args.profile == "json"):
+        run = _run_and_check(args, registry, passes, source)
+    if run.profile is not None:
+        report_profile(run.profile, args)
+    if args.save is not None:
+        save_archive(args.save, {name: output.stored for name, output in run.outputs.items()})
+
+
 def _run_and_check(
     args: argparse.Namespace, registry: Registry, passes: Sequence[ModulePass], source: Source
 ) -> Run:
-    context = registry.context(args.allow_unregistered_dialect)
-    if is_traced := is_kernel_file(source):
-        # This takes a while to import, and other inputs do not need it.
-        from tilewright.tools.kernels.from_flags import trace_file
-
-        module, inputs = trace_file(source, Launch.of(args))
-        args.entry = None  # The module has that function alone, perhaps under another name.
+    context, is_timed = registry.context(args.allow_unregistered_dialect), wants_profile(args)
+    if is_traced := is_kernel_file(args.input, args.frontend):
+        # The module has the entry alone, perhaps under another name.
+        (module, inputs), entry = trace_input(source, args), None
     else:
-        module, inputs = load_module(registry, context, source, args.arch), args.inputs
-    function = find_entry(module, args.entry)
+        module = load_module(registry, context, source, args.arch, args.frontend)
+        inputs, entry = args.inputs, args.entry
+    function = find_entry(module, entry)
     arguments = arguments_for(function, inputs, args.seed, is_deferred=args.no_values)
     references = [Reference.load(function, *expectation) for expectation in args.expect]
     passes = with_sizes(passes, function, arguments)
     run = None
     if args.check_passes:
-        run = check_passes(context, module, passes, args.entry, arguments, args.rtol, args.atol)
+        from tilewright.tools.checking.passes import check_passes
+
+        if not passes:
+            warn("--check-passes has no pass to check; add a pipeline, such as -p lower-to-bir")
+        run = check_passes(context, module, passes, entry, arguments, args.rtol, args.atol)
     else:
-        for step in passes:
-            apply_pass(context, module, step)
-    if wants_profile(args):
+        apply_passes(context, module, passes)
+    if is_timed:
         module = lowered_for_timing(context, module)
-    if run is None or wants_profile(args):
-        function = find_entry(module, args.entry)
-        run = run_function(function, arguments, "running", wants_profile(args), not args.no_values)
+    if run is None or is_timed:
+        function = find_entry(module, entry)
+        run = run_function(function, arguments, "running", is_timed, not args.no_values)
     for name, output in run.outputs.items():
         if output.was_written:
             say(f"{name}: {output}")
@@ -171,6 +186,8 @@ def _run_and_check(
         say(reference.check(run.outputs[reference.name], args.rtol, args.atol, module))
     if args.check_passes and passes and args.expect:
         say("every level agrees with the expected values")
-    if is_traced and not wants_profile(args):
+    if is_traced and not is_timed:
+        from tilewright.tools.running.fit import report_fit
+
         report_fit(context, module)
     return run

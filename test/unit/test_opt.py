@@ -207,3 +207,35 @@ def test_every_flag_of_xdsl_opt_is_here(command):
     ours = command("opt", "--help")[1].replace(",", " ").split()
     assert len(flags) > 15
     assert [flag for flag in flags if flag not in ours] == []
+
+
+@pytest.mark.parametrize(
+    ("example", "flags", "hint"),
+    [
+        ("gemm.mlir", [], "add -p raise-gemm,convert-linalg-to-nki"),
+        ("sparse_layer.mlir", ["--lower-to-bir"], "stop before convert-nki-to-penguin"),
+        ("xdna_tile.s", [], "the program is not for Trainium"),
+    ],
+)
+def test_a_program_at_another_level_is_told_the_way_to_nki_python(command, example, flags, hint):
+    status, _, errors = command("opt", ROOT / "examples" / example, *flags, "-t", "nki-python")
+    assert status == 1
+    assert hint in errors
+
+
+def test_mlir_under_the_name_of_another_format_is_pointed_out(command):
+    Path("a.mlir").write_text(CLEAN)
+    status, _, errors = command("opt", "a.mlir", "-o", "a.json")
+    assert (status, errors.strip().endswith("-t bir-json writes that")) == (0, True)
+    assert command("opt", "a.mlir", "-o", "a.json", "-t", "mlir") == (0, "", "")
+    assert command("run", "a.json", "-f", "mlir")[0] == 0
+
+
+def test_entry_chooses_the_function_that_is_encoded(command):
+    Path("one.mlir").write_text(CLEAN)
+    Path("two.mlir").write_text("func.func @other() { return }\n" + CLEAN)
+    flags = ["--lower-to-pe", "-t", "pe-bin", "-o"]
+    assert command("opt", "one.mlir", *flags, "one.bin")[0] == 0
+    assert "name the entry (--entry)" in command("opt", "two.mlir", *flags, "two.bin")[2]
+    assert command("opt", "two.mlir", "--entry=sparse_layer", *flags, "two.bin")[0] == 0
+    assert Path("two.bin").read_bytes() == Path("one.bin").read_bytes()

@@ -131,6 +131,10 @@ def test_check_passes_names_the_first_pass_that_changes_the_values(run, monkeypa
         (["--input=b.npz"], 1, "it holds 2 arrays, expected ':name' to pick one: b, other"),
         (["--input=b.npz:othre"], 1, "did you mean 'other'?"),
         (["--input=a.pkl"], 1, "is given 'a.pkl', expected x.npy"),
+        (["--input=4x6xfloat32"], 1, "is given the type 'float32', expected "),
+        (["--input=float32=a.npy"], 1, "is given the type 'float32', expected "),
+        (["--profile=csv"], 2, "invalid choice: 'csv'"),
+        (["--trace=./add.mlir"], 1, "add.mlir: error: the output would replace this input"),
         (["--input=99999x99999xf32"], 1, "expected from 0 to 2,147,483,648 elements"),
         (["--expect=result1=a.npy"], 1, "--expect names 'result1', expected result0, arg0 or arg1"),
         (["--expect=a.npy"], 2, "is not NAME=ARRAY"),
@@ -298,3 +302,19 @@ def test_a_remark_is_given_once_though_the_program_is_lowered_twice(command):
     )
     status, _, errors = command("run", "a.mlir", "-p", "lower-to-bir", "--profile")
     assert (status, errors.count("stays on the host")) == (1, 1)
+
+
+def test_a_flag_with_an_optional_value_does_not_take_the_input(command, run):
+    assert command("run", "--profile", "add.mlir") == run("--profile=table")
+
+
+def test_checking_no_pass_is_pointed_out(run):
+    status, _, errors = run("--check-passes")
+    assert (status, "has no pass to check" in errors) == (0, True)
+
+
+def test_a_program_prints_as_the_command_does(command):
+    text = "func.func private @f(f32 {a.b})\n"
+    Path("a.mlir").write_text(text)
+    assert str(compile_text(text)) == command("opt", "a.mlir")[1].strip()
+    assert "a.b" in str(compile_text(text))

@@ -1,6 +1,7 @@
 """`--verify-diagnostics`: compares diagnostics with the `expected-*` comments of a source."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -20,27 +21,25 @@ class _Expectation:
     comment: Location
 
     def matches(self, diagnostic: Diagnostic) -> bool:
-        at = diagnostic.location
-        line = at.line if at and at.file == self.comment.file else None
-        return (
-            diagnostic.severity is self.severity
-            and line == self.line
-            and self.pattern.search(diagnostic.message) is not None
-        )
+        is_found = self.pattern.search(diagnostic.message) is not None
+        return is_found and diagnostic.severity is self.severity
 
 
 def check_expectations(source: Source, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     """An error for each diagnostic that no comment expects, and for each comment left unmet."""
-    expectations = list(_read(source))
-    unmet, failures = list(expectations), list[Diagnostic]()
+    unmet, failures = dict.fromkeys(_read(source)), list[Diagnostic]()
+    on_line = defaultdict[int | None, list[_Expectation]](list)
+    for expectation in unmet:
+        on_line[expectation.line].append(expectation)
     for found in (item for first in diagnostics for item in (first, *first.notes)):
+        at = found.location
+        line = at.line if at and at.file == source.name else None
         # As in MLIR, a comment that is already met also stands for a repeat.
-        match = next((e for e in (*unmet, *expectations) if e.matches(found)), None)
-        if match is None:
+        if matching := [e for e in on_line[line] if e.matches(found)]:
+            unmet.pop(next((e for e in matching if e in unmet), matching[0]), None)
+        else:
             message = f"unexpected {found.severity}: {found.message}"
-            failures.append(Diagnostic(Severity.ERROR, message, found.location))
-        elif match in unmet:
-            unmet.remove(match)
+            failures.append(Diagnostic(Severity.ERROR, message, at))
     failures += (
         Diagnostic(Severity.ERROR, f'expected {e.severity} "{e.text}" was not produced', e.comment)
         for e in unmet

@@ -1,22 +1,22 @@
 """`--check-passes`: runs a program before a pipeline and after each of its passes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from io import StringIO
+from dataclasses import dataclass, field
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.printer import Printer
 
+from tilewright.passes.pipeline import apply_pass
 from tilewright.passes.rounding import ReorderingPass, RoundingPass
 from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
 from tilewright.tools.checking.tolerances import Tolerance, compare
+from tilewright.tools.checking.wide_runs import float64_runs, rounded_run
 from tilewright.tools.cli.command import say
-from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.entry import find_entry
+from tilewright.tools.driver.printing import module_text
 from tilewright.tools.running.outputs import Output, Run, execute, run_function
-from tilewright.tools.running.programs import find_entry
 
 _UNCHANGED = "unchanged"
 
@@ -44,13 +44,15 @@ def check_passes(
 
     Returns the run of the final program, if checking the last pass took one.
     """
-    checker = _Checker(entry, arguments, rtol, atol)
+    checker, text = _Checker(entry, arguments, rtol, atol), module_text(module, is_generic=True)
     for number, step in enumerate(passes, 1):
-        checker.is_last = number == len(passes)
-        before = module.clone()
+        before, text_before = module.clone(), text
         apply_pass(context, module, step)
-        is_idle = _text(before) == _text(module)
-        say(f"{step.name}: values {_UNCHANGED if is_idle else checker.check(step, before, module)}")
+        if (text := module_text(module, is_generic=True)) == text_before:
+            verdict = _UNCHANGED
+        else:
+            verdict = checker.check(step, before, module, is_last=number == len(passes))
+        say(f"{step.name}: values {verdict}")
     return checker.final_run
 
 
@@ -61,12 +63,11 @@ class _Checker:
         self._entry, self._arguments, self._given = entry, arguments, (rtol, atol)
         self._reference: Mapping[str, Output] | None = None
         """The outputs before the pipeline, or after the last pass that declared a change."""
-        self.is_last = False
         self.final_run: Run | None = None
 
-    def check(self, step: ModulePass, before: ModuleOp, after: ModuleOp) -> str:
+    def check(self, step: ModulePass, before: ModuleOp, after: ModuleOp, is_last: bool) -> str:
         standard = self._rounded(step, before) or self._unchanged(before)
-        judged = outputs = self._run_after(step, after)
+        judged = outputs = self._run_after(step, after, is_last)
         if isinstance(step, ReorderingPass) and not _are_identical(outputs, standard.outputs):
             standard, judged = self._reordered(before, after, standard.outputs, outputs)
         if isinstance(step, ReorderingPass) or standard.description:
@@ -84,8 +85,6 @@ class _Checker:
     def _rounded(self, step: ModulePass, before: ModuleOp) -> _Standard | None:
         if not isinstance(step, RoundingPass) or not (roundings := step.roundings(before)):
             return None
-        from tilewright.tools.checking.wide_runs import rounded_run
-
         formats = dict.fromkeys(filter(None, (found.operand_format for found in roundings)))
         rounded = f"operands rounded to {' and '.join(formats)}, and " if formats else ""
         run = rounded_run(find_entry(before, self._entry), self._arguments, roundings)
@@ -98,26 +97,23 @@ class _Checker:
         expected: Mapping[str, Output],
         found: Mapping[str, Output],
     ) -> tuple[_Standard, Mapping[str, Output]]:
-        from tilewright.tools.checking.wide_runs import float64_runs
-
         if runs := float64_runs(before, after, self._entry, self._arguments):
             expected, found, tolerances = runs
             return _Standard(expected, tolerances, " when both programs compute in f64"), found
         usual = {name: Tolerance.default(o.element_type, o.values) for name, o in expected.items()}
         return _Standard(expected, usual), found
 
-    def _run_after(self, step: ModulePass, module: ModuleOp) -> Mapping[str, Output]:
+    def _run_after(self, step: ModulePass, module: ModuleOp, is_last: bool) -> Mapping[str, Output]:
         try:
             function = find_entry(module, self._entry)
             title = f"running after {step.name}"
-            if not self.is_last:
+            if not is_last:
                 return execute(function, self._arguments, title)
             self.final_run = run_function(function, self._arguments, title)
             return self.final_run.outputs
         except TilewrightError as error:
-            found = error.diagnostic
-            blame = note(f"the program ran before the pass '{step.name}'", found.location)
-            error.diagnostics = (replace(found, notes=(*found.notes, blame)),)
+            blame = f"the program ran before the pass '{step.name}'"
+            error.add_context(notes=[note(blame, error.diagnostic.location)])
             raise
 
     def _judge(self, outputs: Mapping[str, Output], standard: _Standard) -> str:
@@ -153,8 +149,3 @@ def _are_identical(outputs: Mapping[str, Output], reference: Mapping[str, Output
 
 def _shapes(outputs: Mapping[str, Output]) -> dict[str, list[int]]:
     return {name: list(output.values.shape) for name, output in outputs.items()}
-
-
-def _text(module: ModuleOp) -> str:
-    Printer(stream := StringIO(), print_generic_format=True).print_op(module)
-    return stream.getvalue()

@@ -11,11 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.dialects.architecture import architecture_of, default_to_mx
-from tilewright.dialects.neuron.kinds import MatmulKind
+from tilewright.dialects.neuron.matmul import MatmulKind
 from tilewright.interpreter.profile import Table, format_bytes, format_time
 from tilewright.passes.gemm.raising import RaiseGemm
 from tilewright.passes.linalg.precision import OPERANDS_CHANGED, Precision
 from tilewright.passes.neuron.pipelines import LowerToBir
+from tilewright.passes.pipeline import apply_passes
 from tilewright.support.diagnostics import (
     Diagnostic,
     TilewrightError,
@@ -24,12 +25,12 @@ from tilewright.support.diagnostics import (
     one_of,
 )
 from tilewright.support.locations import location_of
+from tilewright.tools.checking.wide_runs import exact_run
 from tilewright.tools.cli.command import say
-from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.cli.profiling import print_table
+from tilewright.tools.driver.entry import find_entry
 from tilewright.tools.driver.specialising import with_sizes
 from tilewright.tools.running.outputs import Output, run_function
-from tilewright.tools.running.profiling import print_table
-from tilewright.tools.running.programs import find_entry
 
 _MODES = get_args(Precision)
 
@@ -71,15 +72,9 @@ def compare_modes(
     *first, _ = with_sizes(
         [*passes, RaiseGemm(), LowerToBir()], find_entry(module, entry), arguments
     )
-    for step in first:
-        apply_pass(context, module, step)
-    told: set[Diagnostic] = set()
-    lowered = {mode: _lowered(context, module, entry, mode, told) for mode in modes}
-    exact = None
-    if computes_values:
-        from tilewright.tools.checking.wide_runs import exact_run
-
-        exact = exact_run(module, entry, arguments)
+    apply_passes(context, module, first)
+    lowered = {mode: _lowered(context, module, entry, mode) for mode in modes}
+    exact = exact_run(module, entry, arguments) if computes_values else None
     found: list[Mode] = []
     for mode, copy in lowered.items():
         function = find_entry(copy, entry)
@@ -91,17 +86,13 @@ def compare_modes(
     return found
 
 
-def _lowered(
-    context: Context, module: ModuleOp, entry: str | None, mode: Precision, told: set[Diagnostic]
-) -> ModuleOp:
+def _lowered(context: Context, module: ModuleOp, entry: str | None, mode: Precision) -> ModuleOp:
     copy, diagnostics = module.clone(), list[Diagnostic]()
     with handling(diagnostics.append):
-        for step in LowerToBir(operands=mode).stages():
-            apply_pass(context, copy, step)
+        apply_passes(context, copy, LowerToBir(operands=mode).stages())
     for found in diagnostics:
         # Rounding is what was asked for.
-        if found not in told and not found.message.startswith(OPERANDS_CHANGED):
-            told.add(found)
+        if not found.message.startswith(OPERANDS_CHANGED):
             emit(found)
     before, after = (sum(isinstance(op, MatmulKind) for op in m.walk()) for m in (module, copy))
     if after == before:

@@ -1,12 +1,11 @@
-"""What `--check-passes` compares with, after a pass that may round or reorder."""
+"""Reference runs with wide sums, for `--check-passes` and `--compare`."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import AnyFloat, FunctionType, MemRefType, ModuleOp, VectorType, f64
-from xdsl.ir import Attribute, Operation
-from xdsl.rewriter import Rewriter
+from xdsl.dialects.builtin import AnyFloat, MemRefType, ModuleOp
+from xdsl.ir import Operation
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.structured import summed_loop
@@ -16,18 +15,14 @@ from tilewright.interpreter.arguments import array_argument, scalar_argument
 from tilewright.interpreter.compiler import Meaning
 from tilewright.interpreter.host.wide import ELEMENTWISE_ERROR, wide_meanings
 from tilewright.passes.rounding import Rounding
-from tilewright.tools.api import find_entry
+from tilewright.passes.widening import can_widen, in_float64
 from tilewright.tools.checking.tolerances import Tolerance
+from tilewright.tools.driver.entry import find_entry
 from tilewright.tools.running.outputs import Output, execute
 
 Outputs = Mapping[str, Output]
 
 _MARGIN = 2
-_WIDENED_DIALECTS = (
-    *("builtin", "func", "affine", "scf", "memref", "arith"),
-    *("index", "math", "linalg", "llvm", "vector"),
-)
-_NEED_THEIR_WIDTH = ("arith.bitcast", "memref.view")
 
 
 def rounded_run(
@@ -69,11 +64,11 @@ def float64_runs(
 
     None if either holds an op that has no such form.
     """
-    if not (_can_widen(before) and _can_widen(after)):
+    if not (can_widen(before) and can_widen(after)):
         return None
     given = _as_declared(find_entry(before, entry), arguments)
-    expected = execute(find_entry(_in_float64(before), entry), given, "running in float64")
-    widened = _in_float64(after)
+    expected = execute(find_entry(in_float64(before), entry), given, "running in float64")
+    widened = in_float64(after)
     sums = [Rounding([op]) for op in _real_sums(widened)]
     return expected, *rounded_run(find_entry(widened, entry), given, sums)
 
@@ -81,18 +76,11 @@ def float64_runs(
 def exact_run(module: ModuleOp, entry: str | None, arguments: Sequence[object]) -> Outputs:
     """The outputs with every product summed in f64 and, where it can be, all else in f64 too."""
     given = _as_declared(find_entry(module, entry), arguments)
-    module = _in_float64(module) if _can_widen(module) else module
+    module = in_float64(module) if can_widen(module) else module
     meanings: dict[Operation, Meaning] = {}
     for op in _real_sums(module):
         meanings |= wide_meanings([op], None, 0)
     return execute(find_entry(module, entry), given, "running in float64", Compiler(meanings))
-
-
-def _can_widen(module: ModuleOp) -> bool:
-    return all(
-        op.dialect_name() in _WIDENED_DIALECTS and op.name not in _NEED_THEIR_WIDTH
-        for op in module.walk()
-    )
 
 
 def _as_declared(function: func.FuncOp, arguments: Sequence[object]) -> list[object]:
@@ -106,30 +94,3 @@ def _as_declared(function: func.FuncOp, arguments: Sequence[object]) -> list[obj
 def _real_sums(module: ModuleOp) -> list[Operation]:
     sums = (op for op in module.walk() if summed_loop(op) is not None)
     return [op for op in sums if isa(op.operands[-1].type, MemRefType[AnyFloat])]
-
-
-def _in_float64(module: ModuleOp) -> ModuleOp:
-    module = module.clone()
-    for op in module.walk():
-        blocks = (block for region in op.regions for block in region.blocks)
-        for value in (*op.results, *(argument for block in blocks for argument in block.args)):
-            if (wide := _widened(value.type)) != value.type:
-                Rewriter.replace_value_with_new_type(value, wide)
-        op.properties |= {name: _widened(found) for name, found in op.properties.items()}
-    return module
-
-
-def _widened(found: Attribute) -> Attribute:
-    if isa(found, AnyFloat):
-        return f64
-    if isa(found, MemRefType):
-        return MemRefType(
-            _widened(found.element_type), found.shape, found.layout, found.memory_space
-        )
-    if isa(found, VectorType):
-        return VectorType(_widened(found.element_type), found.shape, found.scalable_dims)
-    if isinstance(found, FunctionType):
-        return FunctionType.from_lists(
-            [*map(_widened, found.inputs)], [*map(_widened, found.outputs)]
-        )
-    return found

@@ -2,36 +2,27 @@
 
 import argparse
 import re
+from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.hardware.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from tilewright.hardware.neuron.tiles import LAUNCH_CORES
-from tilewright.support.diagnostics import suggestion
+from tilewright.support.diagnostics import one_of, suggestion
+from tilewright.support.sources import Source
 from tilewright.tools.cli.command import CommandParser, write_text
 from tilewright.tools.driver.pass_help import describe_passes
 from tilewright.tools.driver.pipelines import parse_passes
+from tilewright.tools.driver.reading import is_kernel_file
 from tilewright.tools.driver.registry import Registry
+from tilewright.tools.formats import INPUT_FORMATS
 
 _LONG_FLAG = re.compile(r"(?s)(--?)([A-Za-z][\w-]+)(=.*)?")
+INPUT_HELP = "MLIR, a Python kernel (.py), BIR JSON (.json) or XDNA assembly (.s); - is stdin"
+
 _PLUGIN_FLAGS = ("--load-pass-plugin", "--load-dialect-plugin")
-
-
-@dataclass(frozen=True)
-class Launch:
-    """What the command line says about the function to trace or run."""
-
-    entry: str | None = None
-    inputs: Sequence[str] = ()
-    parameters: Sequence[tuple[str, str]] = ()
-    arch: str | None = None
-    cores: int | None = None
-
-    @staticmethod
-    def of(args: argparse.Namespace) -> "Launch":
-        return Launch(args.entry, args.inputs, args.param, args.arch, args.cores)
 
 
 def _parameter(text: str) -> tuple[str, str]:
@@ -42,12 +33,17 @@ def _parameter(text: str) -> tuple[str, str]:
 
 
 class CompilerParser(CommandParser):
-    """Adds `--arch`, plugins and pipelines. Each pass is also a flag: `--name[=options]`."""
+    """Adds `-f`, `--arch`, plugins and pipelines. Each pass is also a flag: `--name[=options]`."""
 
     def __init__(self, name: str, description: str) -> None:
         super().__init__(name, description)
         self._registry: Registry | None = None
         add = self.add_argument
+        add(
+            *("-f", "--frontend"),
+            metavar="FORMAT",
+            help=f"the input format: {one_of(['mlir', *INPUT_FORMATS])} (default: by extension)",
+        )
         add(
             *("-p", "--passes", "--pass-pipeline"),
             action="append",
@@ -71,7 +67,7 @@ class CompilerParser(CommandParser):
             help="take ops of unknown dialects, in generic form",
         )
 
-    def add_launch_flags(self, title: str) -> None:
+    def add_argument_flags(self, title: str) -> None:
         add = self.add_argument_group(title).add_argument
         add("--entry", metavar="NAME", help="the function or kernel, where there are several")
         add(
@@ -116,27 +112,26 @@ class CompilerParser(CommandParser):
         )
         end = words.index("--") if "--" in words else len(words)
         args = self.parse_args([*map(self._as_pipeline, words[:end]), *words[end:]])
+        if (args.param or args.cores) and not is_kernel_file(args.input, args.frontend):
+            self.error(f"{'--param' if args.param else '--cores'} is for a Python kernel")
         passes = self.registry.passes
         return args, [step for text in args.passes for step in parse_passes(text, passes)]
 
     def _with_long_flags(self, argv: Sequence[str]) -> list[str]:
         """Spells our own long flags with two dashes, and joins each flag to its value."""
-        words, rest = list[str](), iter(argv)
-        for word in rest:
-            if word == "--":
-                return [*words, word, *rest]
-            if (
-                match := _LONG_FLAG.fullmatch(word)
-            ) and f"--{match[2]}" in self._option_string_actions:
+        words, rest = list[str](), deque(argv)
+        while rest and rest[0] != "--":
+            match = _LONG_FLAG.fullmatch(word := rest.popleft())
+            if match and f"--{match[2]}" in self._option_string_actions:
                 word = f"--{match[2]}{match[3] or ''}"
-            action = self._option_string_actions.get(word)
-            # Joined, a value such as -1e3 cannot be taken for a flag.
-            if action and action.nargs is None and (value := next(rest, None)) is not None:
-                word = f"{action.option_strings[-1]}={value}"
-            if word == "json" and words[-1:] == ["--profile"]:
-                word = f"{words.pop()}=json"
+            if action := self._option_string_actions.get(word):
+                # Joined, a value such as -1e3 is taken for no flag, and INPUT for no value.
+                if rest and (action.nargs is None or rest[0] in (action.choices or ())):
+                    word = f"{action.option_strings[-1]}={rest.popleft()}"
+                elif action.nargs == argparse.OPTIONAL:
+                    word = f"{word}={action.const}"
             words.append(word)
-        return words
+        return [*words, *rest]
 
     def _as_pipeline(self, word: str) -> str:
         """Turns `--name=options` into `--passes=name{options}`."""
@@ -151,6 +146,14 @@ class CompilerParser(CommandParser):
             known = [*self._option_string_actions, *(f"--{n}" for n in self.registry.passes)]
             self.error(f"there is no flag or pass '{dashes}{name}'{suggestion(f'--{name}', known)}")
         return word
+
+
+def trace_input(source: Source, args: argparse.Namespace) -> tuple[ModuleOp, list[str]]:
+    """A Python file's verified module, and the `--input` of each of its function's arguments."""
+    # This imports NumPy and the tracer, which other inputs do not need.
+    from tilewright.tools.kernels.from_flags import trace_file
+
+    return trace_file(source, args.entry, args.inputs, args.param, args.arch, args.cores)
 
 
 class _ListPasses(argparse.Action):

@@ -1,20 +1,15 @@
-"""Reads a pipeline's text, and applies its passes."""
+"""Reads a pipeline's text."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import ArgSpecParseError, ShrinkException
+from xdsl.utils.exceptions import ArgSpecParseError
 
-from tilewright.dialects.upstream.extending import adopt
-from tilewright.dialects.verification import verify
 from tilewright.passes.pipeline import expand
-from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
+from tilewright.support.diagnostics import TilewrightError, alternatives, one_of, suggestion
 from tilewright.support.exceptions import describe_exception
-from tilewright.support.locations import location_of
 from tilewright.tools.driver.pass_help import options_of
 
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
@@ -52,12 +47,14 @@ def _specs(text: str) -> Iterator[ArgSpec]:
     position, depth, is_after_item = 0, 0, False
     while text[position:].strip():
         token = _TOKEN.match(text, position)
-        is_closing = token and token["mark"] == ")"
-        if not token or (depth == 0 if is_closing else is_after_item != bool(token["mark"])):
+        mark = token and token["mark"]
+        # A comma must follow an item, and a name must not.
+        is_in_place = depth > 0 if mark == ")" else is_after_item == (mark == ",")
+        if not token or not is_in_place:
             raise unreadable(f"unexpected '{text[position:].strip()}'")
         position = token.end()
-        depth += 1 if token["anchor"] else -1 if is_closing else 0
-        is_after_item = bool(is_closing or token["name"])
+        depth += 1 if token["anchor"] else -1 if mark == ")" else 0
+        is_after_item = mark == ")" or bool(token["name"])
         if name := token["name"]:
             options = (token["options"] or "").strip()
             try:
@@ -92,11 +89,8 @@ def _checked(spec: ArgSpec, pass_type: type[ModulePass]) -> ArgSpec:
     parameters = dict(spec.parameters)
     for given, values in spec.parameters.items():
         if (option := options.get(given.replace("_", "-"))) is None:
-            others = f", expected {one_of(options)}" if options else "; it takes none"
-            raise TilewrightError(
-                f"the pass '{spec.name}' has no option '{given}'"
-                + (suggestion(given, options) or others)
-            )
+            hint = alternatives(given, options) or "; it takes none"
+            raise TilewrightError(f"the pass '{spec.name}' has no option '{given}'{hint}")
         if option.choices and values not in [(choice,) for choice in option.choices]:
             raise TilewrightError(
                 f"the option '{given}' of '{spec.name}' is '{','.join(map(str, values))}', "
@@ -105,18 +99,3 @@ def _checked(spec: ArgSpec, pass_type: type[ModulePass]) -> ArgSpec:
         if option.form == "<bool>" and not values:
             parameters[given] = (True,)  # As in MLIR, a bare flag is true.
     return ArgSpec(spec.name, parameters)
-
-
-def apply_pass(context: Context, module: ModuleOp, step: ModulePass, verifies: bool = True) -> None:
-    try:
-        with located(location_of(module)):
-            step.apply(context, module)
-    except (TilewrightError, ShrinkException):
-        raise
-    except (Exception, SystemExit) as error:
-        # Other people's passes refuse their input with exceptions of any type.
-        message = f"the pass '{step.name}' failed: {describe_exception(error)}"
-        raise TilewrightError(message, location_of(module)) from error
-    if verifies:
-        verify(module)
-    adopt(context, module)

@@ -16,7 +16,7 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, warn
 from tilewright.support.exceptions import describe_exception
 
 _Item = TypeVar("_Item")
@@ -79,8 +79,7 @@ def universe_of(plugin: str, module: ModuleType) -> Universe:
         ):
             _add(plugin, universe.all_passes, value.name, value)
     if not (universe.all_dialects or universe.all_passes or "semantics" in vars(module)):
-        message = f"the plugin '{plugin}' defines no Dialect, and no ModulePass with a name"
-        emit(Diagnostic(Severity.WARNING, message))
+        warn(f"the plugin '{plugin}' defines no Dialect, and no ModulePass with a name")
     return universe
 
 

@@ -10,8 +10,8 @@ from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.target import Target
 
 from tilewright.dialects.upstream.printer import HighlightingPrinter, UpstreamPrinter
-from tilewright.support.diagnostics import TilewrightError, one_of, suggestion
-from tilewright.support.exceptions import describe_exception
+from tilewright.support.diagnostics import TilewrightError, alternatives
+from tilewright.support.exceptions import failing_as
 from tilewright.support.locations import location_of
 from tilewright.tools.driver.pipelines import parse_spec
 from tilewright.tools.driver.registry import Registry
@@ -31,10 +31,16 @@ class MlirText(MLIRTarget):
         output.write("\n\n")
 
 
+def module_text(module: ModuleOp, is_generic: bool = False) -> str:
+    """Unlike `str(module)`, this loses no attribute."""
+    UpstreamPrinter(stream := io.StringIO(), print_generic_format=is_generic).print_op(module)
+    return stream.getvalue()
+
+
 def choose_target(registry: Registry, text: str) -> Target:
     spec = parse_spec(text)
     if spec.name not in registry.targets:
-        hint = suggestion(spec.name, registry.targets) or f", expected {one_of(registry.targets)}"
+        hint = alternatives(spec.name, registry.targets)
         raise TilewrightError(f"there is no output format '{spec.name}'{hint}")
     try:
         return (MlirText if spec.name == "mlir" else registry.targets[spec.name]()).from_spec(spec)
@@ -44,11 +50,6 @@ def choose_target(registry: Registry, text: str) -> Target:
 
 def render(target: Target, context: Context, module: ModuleOp) -> str:
     stream = io.StringIO()
-    try:
+    with failing_as(f"cannot print this as {target.name}", location_of(module)):
         target.emit(context, module, stream)
-    except TilewrightError:
-        raise
-    except Exception as error:
-        message = f"cannot print this as {target.name}: {describe_exception(error)}"
-        raise TilewrightError(message, location_of(module)) from error
     return stream.getvalue()

@@ -11,7 +11,7 @@ from xdsl.universe import XDSL_UNIVERSE, Universe
 from tilewright.dialects import DIALECTS
 from tilewright.dialects.upstream import UPSTREAM_DIALECTS
 from tilewright.passes import PASSES, UPSTREAM_PASSES
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, warn
 from tilewright.tools.driver.plugins import import_plugin, loading, universe_of
 from tilewright.tools.formats import INPUT_FORMATS, OUTPUT_FORMATS
 
@@ -49,7 +49,7 @@ class Registry:
                         raise TypeError(f"{entry.value} is no Universe")
                 self._add(entry.name, universe)
             except TilewrightError as error:
-                emit(Diagnostic(Severity.WARNING, f"{error.diagnostic.message}; it is left out"))
+                warn(f"{error.diagnostic.message}; it is left out")
 
     def _add(self, plugin: str, universe: Universe) -> None:
         """Adds all of a plugin or, if any name clashes, none of it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -26,4 +27,10 @@ OUTPUT_FORMATS = _lazily(
         "xdna-asm": "xdna_asm:XdnaAsmTarget",
     }
 )
-FORMAT_OF_EXTENSION = {"json": "bir-json", "py": "nki-python", "s": "xdna-asm"}
+_FORMAT_OF_EXTENSION = {"json": "bir-json", "py": "nki-python", "s": "xdna-asm"}
+
+
+def implied_format(path: str) -> str:
+    """Any other extension is taken for a format's own name, as xDSL takes it."""
+    extension = Path(path).suffix.removeprefix(".")
+    return _FORMAT_OF_EXTENSION.get(extension.lower(), extension)

@@ -21,6 +21,11 @@ from tilewright.tools.formats.writing import replacing
 _REFERENCE = re.compile(r"(?is)(?P<path>.*?\.(?P<kind>npy|npz|safetensors))(?::(?P<name>.+))?")
 _SAFETENSORS_FP8 = {"F8_E4M3": F8E4M3FN, "F8_E5M2": F8E5M2}
 _LISTED_NAMES = 8
+_DAMAGE = (
+    *(ValueError, TypeError, EOFError, OverflowError, RuntimeError, SyntaxError, TokenError),
+    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
+)
+"""What the libraries raise for a file that is not what its name says."""
 
 FORMS = "x.npy, x.npz:name or x.safetensors:name"
 
@@ -89,18 +94,7 @@ def _reading(path: str) -> Generator[None]:
             yield
         except OSError as error:
             raise TilewrightError(f"cannot read it: {error.strerror or error}") from None
-        except (
-            *(
-                ValueError,
-                TypeError,
-                EOFError,
-                OverflowError,
-                RuntimeError,
-                SyntaxError,
-                TokenError,
-            ),
-            *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
-        ) as error:
+        except _DAMAGE as error:
             raise TilewrightError(f"cannot read it as an array file: {error}") from None
 
 

@@ -7,8 +7,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
+from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.sources import Source
-from tilewright.tools.cli.compiler_flags import Launch
 from tilewright.tools.formats.base import SourceFrontend
 
 
@@ -22,7 +22,7 @@ class NkiPythonFrontend(SourceFrontend):
         # This imports NumPy, which printing a kernel does not need.
         from tilewright.tools.kernels.from_flags import trace_file
 
-        return trace_file(source, Launch())[0]
+        return trace_file(source)[0]
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,16 @@ class NkiPythonTarget(Target):
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         from tilewright.frontend.printing.module import print_module
 
-        output.write(print_module(module))
+        try:
+            output.write(print_module(module))
+        except TilewrightError as error:
+            error.add_context(_way_to_nki({op.dialect_name() for op in module.walk()}))
+            raise
+
+
+def _way_to_nki(dialects: set[str]) -> str:
+    if dialects & {"penguin", "bir", "pe"}:
+        return "; the program is below the nki level, so stop before convert-nki-to-penguin"
+    if dialects & {"xdna", "sparsecore"}:
+        return "; the program is not for Trainium"
+    return "" if "nki" in dialects else "; for a GEMM, add -p raise-gemm,convert-linalg-to-nki"

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.interpreter.neuron.pe_stream import encoded_stream
-from tilewright.tools.api import find_entry
+from tilewright.tools.driver.entry import find_entry
 from tilewright.tools.formats.base import BinaryTarget
 
 

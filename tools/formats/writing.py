@@ -10,6 +10,10 @@ from typing import BinaryIO
 from tilewright.support.diagnostics import Location, TilewrightError
 
 
+def is_same_file(path: str, other: str) -> bool:
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
 @contextmanager
 def replacing(path: str) -> Generator[BinaryIO]:
     """A stream whose contents replace the file at `path` once the block has ended well."""

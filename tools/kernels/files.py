@@ -16,10 +16,17 @@ from tilewright.frontend.nki import constants, isa
 from tilewright.frontend.nki.missing import OLDER_API, Missing
 from tilewright.frontend.nki.tensor import Tensor
 from tilewright.frontend.tracing.failures import blaming_python
-from tilewright.support.diagnostics import Location, TilewrightError, one_of, suggestion
+from tilewright.support.diagnostics import (
+    Location,
+    TilewrightError,
+    alternatives,
+    one_of,
+    suggestion,
+)
 from tilewright.support.sources import Source
 
 _AWS_PACKAGES = ("nki", "neuronxcc")
+_ALIASED = ("nki", "nki.isa", "nki.language")
 _PROVIDED: dict[str, dict[str, object]] = {
     "nki.typing": {"tensor": Tensor},
     "nki.dtype": {name: name for name in constants.DTYPES},
@@ -31,8 +38,7 @@ class _StandIns(MetaPathFinder, Loader):
     """Makes any other module of AWS's packages, full of names that refuse to be used."""
 
     def find_spec(self, fullname: str, *_: object, **__: object) -> ModuleSpec | None:
-        is_ours = fullname.partition(".")[0] in _AWS_PACKAGES
-        return ModuleSpec(fullname, self, is_package=True) if is_ours else None
+        return ModuleSpec(fullname, self, is_package=True) if _is_aws(fullname) else None
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
@@ -60,21 +66,14 @@ class KernelFile:
     @contextmanager
     def importing(self) -> Generator[None]:
         """Inside the block, the file's imports work. What it prints goes to stderr."""
-        aliases = {
-            **{
-                name: import_module(f"tilewright.{name}")
-                for name in ("nki", "nki.isa", "nki.language")
-            },
-            "nki.isa.constants": constants,
-        }
+        aliases = {name: import_module(f"tilewright.{name}") for name in _ALIASED}
+        aliases["nki.isa.constants"] = constants
         hidden = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_aws(name)}
         outside = {name.partition(".")[0] for name in sys.modules}
         settings = sys.path, sys.meta_path, sys.dont_write_bytecode
         sys.modules.update(aliases | self._own_modules)
-        sys.path, sys.meta_path = (
-            [*map(str, self._folders), *sys.path],
-            [_StandIns(), *sys.meta_path],
-        )
+        sys.path = [*map(str, self._folders), *sys.path]
+        sys.meta_path = [_StandIns(), *sys.meta_path]
         sys.dont_write_bytecode = True
         invalidate_caches()
         try:
@@ -105,8 +104,8 @@ class KernelFile:
         if entry is not None:
             functions = [*marked, *(name for name, value in names.items() if isfunction(value))]
             if entry not in functions:
-                hint = suggestion(entry, functions) or (marked and f", expected {one_of(marked)}")
-                raise TilewrightError(f"there is no function '{entry}'{hint or ''}", self._location)
+                hint = suggestion(entry, functions) or alternatives(entry, marked)
+                raise TilewrightError(f"there is no function '{entry}'{hint}", self._location)
             return names[entry]
         own = [name for name in marked if names[name].__module__ == self._module.__name__]
         return names[self._only(own or marked)]

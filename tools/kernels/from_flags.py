@@ -9,24 +9,28 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.frontend.nki.constants import DTYPE_NAMES
 from tilewright.frontend.tracing.trace import TensorType, definition_of
 from tilewright.hardware.element_types import ELEMENT_TYPES
-from tilewright.support.diagnostics import TilewrightError, located, one_of, suggestion
+from tilewright.support.diagnostics import TilewrightError, alternatives, counted, located
 from tilewright.support.sources import Source
-from tilewright.tools.cli.compiler_flags import Launch
-from tilewright.tools.formats.arrays import FORMS
 from tilewright.tools.kernels.files import KernelFile
 from tilewright.tools.kernels.jit import Kernel, jit, trace_kernel
-from tilewright.tools.running.inputs import type_of_input
+from tilewright.tools.running.inputs import type_of_input, unreadable_input
 
 _Parameter = inspect.Parameter
-_EXPECTED = f"{FORMS}, a number, or a type such as 128x512xbf16"
 
 
-def trace_file(source: Source, launch: Launch) -> tuple[ModuleOp, list[str]]:
+def trace_file(
+    source: Source,
+    entry: str | None = None,
+    inputs: Sequence[str] = (),
+    parameters: Sequence[tuple[str, str]] = (),
+    arch: str | None = None,
+    cores: int | None = None,
+) -> tuple[ModuleOp, list[str]]:
     """The verified module, and the text of the input for each of its function's arguments."""
     file = KernelFile(source)
-    kernel = jit(file.kernel(launch.entry, Kernel))
-    if launch.cores is not None:
-        kernel = kernel[launch.cores]
+    kernel = jit(file.kernel(entry, Kernel))
+    if cores is not None:
+        kernel = kernel[cores]
     texts: dict[TensorType, str] = {}
 
     def value_of(text: str, is_input: bool) -> object:
@@ -39,14 +43,14 @@ def trace_file(source: Source, launch: Launch) -> tuple[ModuleOp, list[str]]:
             if text in ("inf", "-inf", "nan"):
                 return float(text)
             if is_input:
-                raise TilewrightError(f"is given '{text}', expected {_EXPECTED}") from None
+                raise unreadable_input(text) from None
         return DTYPE_NAMES[ELEMENT_TYPES[text]] if text in ELEMENT_TYPES else file.lookup(text)
 
     with located(definition_of(kernel.function), f"{kernel.function.__name__} "):
-        inputs = [value_of(text, True) for text in launch.inputs]
-        named = {name: value_of(text, False) for name, text in launch.parameters}
-        positional, keywords = _bind(inspect.signature(kernel.function), inputs, named)
-    traced = trace_kernel(kernel, positional, keywords, launch.arch, file)
+        given = [value_of(text, True) for text in inputs]
+        named = {name: value_of(text, False) for name, text in parameters}
+        positional, keywords = _bind(inspect.signature(kernel.function), given, named)
+    traced = trace_kernel(kernel, positional, keywords, arch, file)
     return traced.module, [texts[tensor] for tensor in traced.arguments]
 
 
@@ -57,7 +61,7 @@ def _bind(
     parameters = signature.parameters
     if not any(found.kind is _Parameter.VAR_KEYWORD for found in parameters.values()):
         for name in (name for name in named if name not in parameters):
-            hint = suggestion(name, parameters) or f", expected {one_of(parameters or ['none'])}"
+            hint = alternatives(name, parameters) or ", expected none"
             raise TilewrightError(f"has no parameter '{name}'{hint}")
     rest, keywords, positional = list(inputs), dict(named), list[object]()
     for name, parameter in parameters.items():
@@ -76,6 +80,6 @@ def _bind(
             )
     if rest:
         raise TilewrightError(
-            f"is given {len(inputs)} inputs, expected at most {len(inputs) - len(rest)}"
+            f"is given {counted(len(inputs), 'input')}, expected at most {len(inputs) - len(rest)}"
         )
     return positional, keywords

@@ -16,9 +16,9 @@ from tilewright.frontend.tracing.recording import ACTIVE
 from tilewright.frontend.tracing.trace import TensorType, Trace, definition_of, map_leaves, trace
 from tilewright.hardware.neuron.tiles import LAUNCH_CORES
 from tilewright.interpreter.profile import Profile
+from tilewright.passes.pipeline import apply_passes
 from tilewright.support.diagnostics import TilewrightError, located, one_of
 from tilewright.support.sources import Source
-from tilewright.tools.driver.pipelines import apply_pass
 from tilewright.tools.driver.registry import Registry
 from tilewright.tools.kernels.files import KernelFile
 from tilewright.tools.running.fit import check_fit
@@ -149,8 +149,7 @@ class KernelProgram(Program):
             with located(definition_of(self._kernel.function), "an argument "):
                 positional, keywords = map_leaves((list(arguments), dict(parameters)), abstract)
             traced = trace_kernel(self._kernel, positional, keywords, self._arch, self._file)
-            for step in self._passes:
-                apply_pass(self._context, traced.module, step)
+            apply_passes(self._context, traced.module, self._passes)
         self.module = traced.module
         program = Program(traced.module, self._source, context=self._context)
         return program, [arrays[each] for each in traced.arguments], traced

@@ -11,9 +11,9 @@ from tilewright.dialects.architecture import generation_of
 from tilewright.hardware.neuron.addresses import capacity
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.passes.neuron.pipelines import LowerToBir
+from tilewright.passes.pipeline import apply_pass, apply_passes
 from tilewright.support.diagnostics import Severity, TilewrightError, emit
 from tilewright.tools.cli.command import say
-from tilewright.tools.driver.pipelines import apply_pass
 
 
 def check_fit(context: Context, module: ModuleOp) -> ModuleOp | None:
@@ -21,11 +21,10 @@ def check_fit(context: Context, module: ModuleOp) -> ModuleOp | None:
     copy = module.clone()
     *lowerings, allocation = LowerToBir(sparse_weights="any-float").kernel_stages()
     try:
-        for step in lowerings:
-            apply_pass(context, copy, step)
+        apply_passes(context, copy, lowerings)
     except TilewrightError as error:
-        message = f"{error.diagnostic.message}; so the fit in memory is not checked"
-        emit(replace(error.diagnostic, severity=Severity.WARNING, message=message))
+        error.add_context("; so the fit in memory is not checked")
+        emit(replace(error.diagnostic, severity=Severity.WARNING))
         return None
     apply_pass(context, copy, allocation)
     return copy

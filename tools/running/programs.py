@@ -15,13 +15,15 @@ from tilewright.hardware.numerics import Array, encode, storage_dtype
 from tilewright.interpreter import Executable
 from tilewright.interpreter.arguments import check_argument_count, describe_argument
 from tilewright.interpreter.profile import Profile
-from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.passes.pipeline import apply_passes
+from tilewright.passes.timed_level import lowered_for_timing
+from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
-from tilewright.tools.driver.pipelines import apply_pass
+from tilewright.tools.driver.entry import find_entry
+from tilewright.tools.driver.printing import module_text
 from tilewright.tools.driver.registry import Registry
 from tilewright.tools.driver.specialising import with_sizes
-from tilewright.tools.running.profiling import lowered_for_timing
 
 
 class Program:
@@ -40,7 +42,7 @@ class Program:
         self._entry = entry
 
     def __str__(self) -> str:
-        return str(self.module)
+        return module_text(self.module)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -109,28 +111,9 @@ class OpenProgram(Program):
             passes = with_sizes(self._passes, function, arrays)
             if (key := repr(passes)) not in self._lowered:
                 module = self.module.clone()
-                for step in passes:
-                    apply_pass(self._context, module, step)
+                apply_passes(self._context, module, passes)
                 self._lowered[key] = Program(module, self._source, self._entry, self._context)
         return self._lowered[key]
-
-
-def find_entry(module: ModuleOp, name: str | None) -> func.FuncOp:
-    """The function called `name` or, given no name, the only one, or the only public one."""
-    functions = [op for op in module.walk() if isinstance(op, func.FuncOp) and op.body.blocks]
-    if not functions:
-        raise TilewrightError("there is no function to run", location_of(module))
-    names = one_of(function.sym_name.data for function in functions)
-    if name is not None:
-        chosen = [f for f in functions if f.sym_name.data == name.removeprefix("@")]
-        problem = f"there is no function '{name}', expected {names}"
-    else:
-        public = [f for f in functions if not f.sym_visibility or f.sym_visibility.data == "public"]
-        chosen = public or functions
-        problem = f"there are several functions; name the entry (--entry): {names}"
-    if len(chosen) != 1:
-        raise TilewrightError(problem, location_of(module))
-    return chosen[0]
 
 
 def _update(function: func.FuncOp, arrays: Sequence[Any], updates: dict[int, Array]) -> None:

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from tilewright.dialects.bir.base import BirOp
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import warn
 from tilewright.support.locations import location_of
 from tilewright.support.sources import Source
 from tilewright.tools.formats.base import SourceFrontend
@@ -35,8 +35,7 @@ class BirJsonTarget(Target):
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         record = module_record(module)
         if not any(isinstance(op, BirOp) for op in module.walk()):
-            message = "the JSON holds no BIR instruction; add -p lower-to-bir"
-            emit(Diagnostic(Severity.WARNING, message, location_of(module)))
+            warn("the JSON holds no BIR instruction; add -p lower-to-bir", location_of(module))
         output.write(_layout(record, "") + "\n")
 
 

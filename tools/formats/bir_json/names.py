@@ -1,6 +1,6 @@
 """The names by which records refer to values."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 
 from xdsl.ir import SSAValue
 
@@ -31,7 +31,9 @@ class Scope:
     """The values that a record may refer to."""
 
     def __init__(self, outer: "Scope | None" = None) -> None:
-        self._values: dict[str, SSAValue] = {} if outer is None else dict(outer._values)
+        self._values: ChainMap[str, SSAValue] = (
+            ChainMap() if outer is None else outer._values.new_child()
+        )
         self.depth: int = 0 if outer is None else outer.depth + 1
 
     def define(self, name: Node, value: SSAValue) -> None:

@@ -2,34 +2,21 @@
 
 import argparse
 import json
-from collections.abc import Sequence
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
-
-from tilewright.dialects.architecture import architecture_of
-from tilewright.hardware.neuron.generations import GENERATIONS
-from tilewright.hardware.xdna.core import ARCHITECTURE as XDNA
 from tilewright.interpreter.profile import Profile, Table
-from tilewright.passes import PASSES
-from tilewright.passes.neuron.pipelines import LowerToBir
-from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import emit
 from tilewright.tools.cli.command import say
-from tilewright.tools.driver.pipelines import apply_pass
 from tilewright.tools.formats.writing import replacing
 
 
 def add_profile_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("modelled time").add_argument
-    add("--profile", action="store_const", const="table", help="print the modelled time")
     add(
-        "--profile=json",
-        dest="profile",
-        action="store_const",
-        const="json",
-        help="the same, as one JSON object",
+        "--profile",
+        nargs="?",
+        choices=("table", "json"),
+        const="table",
+        help="print the modelled time, as tables or as one JSON object",
     )
     add("--trace", metavar="FILE", help="write a timeline that Perfetto opens")
     add("--no-values", action="store_true", help="model the time, but do no arithmetic")
@@ -37,29 +24,6 @@ def add_profile_flags(parser: argparse.ArgumentParser) -> None:
 
 def wants_profile(args: argparse.Namespace) -> bool:
     return bool(args.profile or args.trace is not None or args.no_values)
-
-
-def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:
-    """A copy at the level that the architecture's timing model takes."""
-    steps = _remaining_passes(module)
-    copy = module.clone() if steps else module
-    for step in steps:
-        apply_pass(context, copy, step, verifies=step.name != "bir-allocate")
-    return copy
-
-
-def _remaining_passes(module: ModuleOp) -> Sequence[ModulePass]:
-    """What the author of a kernel has left on the host stays there."""
-    dialects, architecture = {op.dialect_name() for op in module.walk()}, architecture_of(module)
-    if dialects & {"xdna", "sparsecore"}:
-        return ()
-    if architecture not in GENERATIONS:
-        # On a TPU, loops are timed as they are, on the TensorCore.
-        return list(expand([PASSES["lower-to-xdna"]()()])) if architecture == XDNA else ()
-    pipeline = LowerToBir(sparse_weights="any-float")
-    if dialects & {"nki", "penguin"}:
-        return pipeline.kernel_stages()
-    return pipeline.stages()[-1:] if dialects & {"bir", "pe"} else pipeline.stages()
 
 
 def report_profile(profile: Profile, args: argparse.Namespace) -> None:

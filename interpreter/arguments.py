@@ -28,7 +28,7 @@ from tilewright.interpreter.compiler import Frame
 from tilewright.interpreter.host.views import lay_out
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.memrefs import has_shape
-from tilewright.support.diagnostics import TilewrightError, located
+from tilewright.support.diagnostics import TilewrightError, counted, located
 from tilewright.support.locations import location_of
 
 _PIECE_ELEMENTS = 2**16
@@ -51,7 +51,8 @@ def describe_argument(function: func.FuncOp, position: int) -> str:
 def check_argument_count(function: func.FuncOp, given: int) -> None:
     if given != len(function.args):
         raise TilewrightError(
-            f"@{function.sym_name.data} is given {given} arguments, expected {len(function.args)}",
+            f"@{function.sym_name.data} is given {counted(given, 'argument')}, "
+            f"expected {len(function.args)}",
             location_of(function),
         )
 

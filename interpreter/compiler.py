@@ -28,10 +28,10 @@ class Frame(list[Any]):
         size: int,
         core: Core,
         on_instruction: Callable[[], object],
-        machine: Machine | None = None,
+        machine: Machine,
     ) -> None:
         super().__init__([None] * size)
-        self.machine = machine or Machine()
+        self.machine = machine
         self.core = core
         self.on_instruction = on_instruction
 
@@ -44,14 +44,14 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _MEANINGS: dict[type[Operation], Meaning] = {}
 _LOADED_ON_USE = {
-    "affine": ("host.elements", "host.indices", "vector_memory"),
+    "affine": ("host.elements", "host.indices", "host.vector_memory"),
     "arith": ("host.indices",),
     "func": ("host.symbols",),
     "linalg": ("host.linalg",),
     "llvm": ("host.llvm",),
     "memref": ("host.elements", "host.symbols", "host.views"),
     "sparsecore": ("sparsecore",),
-    "vector": ("vector", "vector_memory"),
+    "vector": ("host.vectors", "host.vector_memory"),
     "xdna": ("xdna",),
 }
 """For some dialects, the modules that have their meanings."""

@@ -17,7 +17,6 @@ from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
 from tilewright.interpreter.arguments import bind_arguments, check_argument_count
-from tilewright.interpreter.arguments import describe_argument as describe_argument
 from tilewright.interpreter.compiler import Compiler, Frame, assign
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import View
@@ -93,7 +92,7 @@ class Executable:
 
         Without values, the outcome has no results and no arguments.
         """
-        machine = Machine(1, is_timed, computes_values, is_intermediate)
+        machine = Machine(is_timed, computes_values, is_intermediate)
         frame, returned = self.run_on(machine, arguments, progress)
         subject = f"@{self.function.sym_name.data} "
         with located(location_of(self.function), subject), collector_paused():

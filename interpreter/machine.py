@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.addresses import Place
@@ -18,14 +17,10 @@ _State = TypeVar("_State")
 
 
 class Core:
-    """One core, with on-chip memories of its own."""
+    """One core, with on-chip addresses and registers of its own."""
 
-    def __init__(self, hbm: WeakSet[Buffer], number: int = 0) -> None:
+    def __init__(self, number: int) -> None:
         self.number = number
-        self.memories = {m: WeakSet[Buffer]() if m.is_on_chip else hbm for m in Memory}
-        """The buffers in each memory that the program can still reach."""
-        self.reduce_registers: Array | None = None
-        """The Scalar engine's running sum, one for each partition."""
         self._states: dict[type[object], Any] = {}
 
     def state(self, kind: type[_State]) -> _State:
@@ -48,24 +43,20 @@ class Core:
             buffer.entering = self.state(AddressSpace)
             if contents is not None:
                 buffer.move_in()
-        self.memories[memory].add(buffer)
         return buffer.view()
 
     def free(self, buffer: Buffer) -> None:
         buffer.is_freed = True
-        self.memories[buffer.memory].discard(buffer)
 
 
 class Machine:
     def __init__(
         self,
-        core_count: int = 1,
         is_timed: bool = False,
         computes_values: bool = True,
         is_intermediate: bool = False,
     ) -> None:
-        self.hbm = WeakSet[Buffer]()
-        self.cores = [Core(self.hbm, number) for number in range(core_count)]
+        self.cores = [Core(0)]
         self.is_timed = is_timed
         self.computes_values = computes_values
         self.is_intermediate = is_intermediate
@@ -76,7 +67,7 @@ class Machine:
 
     def core(self, number: int) -> Core:
         """Adds cores up to this one, if a launch is the first to need them."""
-        self.cores += (Core(self.hbm, new) for new in range(len(self.cores), number + 1))
+        self.cores += map(Core, range(len(self.cores), number + 1))
         return self.cores[number]
 
     def profiler(self, kind: type[_Profiler]) -> _Profiler:

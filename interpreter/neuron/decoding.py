@@ -16,7 +16,7 @@ from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.bir.matmult import MatmultOpBase, MatmultSparseOpBase
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.dialects.neuron.kinds import CheckBoundsKind
+from tilewright.dialects.neuron.bounds import CheckBoundsKind
 from tilewright.dialects.neuron.properties import expression
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.hardware.neuron.matmul import check_compress_ratio

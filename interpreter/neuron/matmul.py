@@ -12,7 +12,7 @@ from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, write_product
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site, arithmetic
 from tilewright.interpreter.neuron.products import defer_product, matrix, product_of
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, warn
 
 
 @arithmetic.register
@@ -71,7 +71,7 @@ def _operand_checks(instruction: Matmul, site: Site) -> Callable[[View, View], N
                     f"{names[position]} holds {others[0]!s}, "
                     "but its onezero flag promises only 0 and 1"
                 )
-                emit(Diagnostic(Severity.WARNING, message, site.location))
+                warn(message, site.location)
 
     return check
 

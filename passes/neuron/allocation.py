@@ -37,7 +37,7 @@ from tilewright.hardware.strides import reach
 from tilewright.hardware.tiling import ceil_divide, round_up
 from tilewright.passes.neuron.address_packing import Counts, Request
 from tilewright.passes.neuron.buffering import pack_with_spares
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit, note
+from tilewright.support.diagnostics import TilewrightError, counted, note, warn
 from tilewright.support.limits import MAX_BUFFERS
 from tilewright.support.locations import blaming, location_of
 
@@ -109,7 +109,7 @@ def _request(lifetime: Lifetime, memory: Memory) -> Request | None:
             f"{name_of(tile)} gets no address, and is left out of what must fit: its size, or how "
             "many of its kind are live at once, is known only at run time"
         )
-        emit(Diagnostic(Severity.WARNING, message, location_of(maker)))
+        warn(message, location_of(maker))
         return None
     alignment, size = ALIGNMENT[memory], partition_bytes(tile)
     if isa(given := maker.properties.get("alignment"), IntegerAttr):
@@ -165,7 +165,7 @@ def _overflow(counts: Counts, memory: Memory, generation: Generation) -> Tilewri
 
     def amount(size: int) -> str:
         banks = ceil_divide(size, PSUM_BANK_BYTES)
-        in_banks = f" ({banks} bank{'s' * (banks != 1)})" if memory is Memory.PSUM else ""
+        in_banks = f" ({counted(banks, 'bank')})" if memory is Memory.PSUM else ""
         return f"{size} bytes per partition{in_banks}"
 
     crowd = max(crowds((request, request.periods(n)) for request, n in counts.items()), key=held)

@@ -11,7 +11,7 @@ from tilewright.analysis.accesses import Span
 from tilewright.analysis.control import describe_iteration
 from tilewright.analysis.indices import Index, symbols_of
 from tilewright.analysis.replay import Replay, UnknownError
-from tilewright.dialects.neuron.kinds import CheckBoundsKind
+from tilewright.dialects.neuron.bounds import CheckBoundsKind
 from tilewright.dialects.neuron.properties import expression_attribute
 from tilewright.hardware.strides import check_bounds
 from tilewright.support.diagnostics import TilewrightError
@@ -32,8 +32,8 @@ def check_every_execution(op: Operation, index: Index, check: Callable[[int], No
             try:
                 check(index.evaluate(execution.values))
             except TilewrightError as error:
-                where = describe_iteration(op, execution.values)
-                raise TilewrightError(error.diagnostic.message + where) from None
+                error.add_context(describe_iteration(op, execution.values))
+                raise
     except UnknownError:
         return False
     return True

@@ -14,7 +14,7 @@ from xdsl.parser import Parser
 
 from tilewright.dialects.parser import parse_module
 from tilewright.support.sources import Source
-from tilewright.tools.registry import Registry
+from tilewright.tools.driver.registry import Registry
 
 STEP = """
       %a{n} = affine.load %a[%i, %k + {n}] : memref<64x4096xf32>

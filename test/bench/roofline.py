@@ -12,7 +12,7 @@ from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.interpreter import Executable
 from tilewright.interpreter.arguments import Deferred
 from tilewright.support.sources import Source
-from tilewright.tools.api import find_entry
+from tilewright.tools.running.programs import find_entry
 
 PIPELINE = "lower-to-bir"
 GOAL = 1.15

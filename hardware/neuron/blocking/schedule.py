@@ -24,10 +24,8 @@ from typing import NamedTuple
 from tilewright.hardware.element_types import F32, FP8_TYPES, ElementType
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
-from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS
 from tilewright.hardware.tiling import ceil_divide
-
-BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
 
 
 class Matrix(NamedTuple):

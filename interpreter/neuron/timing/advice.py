@@ -20,7 +20,7 @@ from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.interpreter.neuron.actions import Site
 from tilewright.interpreter.neuron.timing.totals import Line, Totals
 from tilewright.interpreter.profile import format_bytes, format_time
-from tilewright.support.diagnostics import Diagnostic, Severity
+from tilewright.support.diagnostics import Diagnostic, Severity, counted
 from tilewright.support.locations import location_of
 
 _NOTABLE = 0.05
@@ -115,4 +115,4 @@ def _on_stall(site: Site, idle_ns: float) -> str:
     else:
         remedy = f"leave room in {dst.memory} for more, or ask for them with {BUFFERS}"
     unit = "buffer" if dst.memory is Memory.SBUF else "PSUM buffer"
-    return f"{text}, which has {count} {unit}{'s' * (count > 1)}; {remedy}"
+    return f"{text}, which has {counted(count, unit)}; {remedy}"

@@ -1,1 +1,0 @@
-from tilewright.interpreter.host import vectors as vectors

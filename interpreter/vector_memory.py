@@ -1,1 +1,0 @@
-from tilewright.interpreter.host import vector_memory as vector_memory

@@ -1,1 +1,0 @@
-from tilewright.tools.driver.registry import Registry as Registry

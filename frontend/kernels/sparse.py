@@ -48,6 +48,21 @@ def matmul_sparse(
     _check(x, values, tags, ratio, layout, m, tile_columns)
     is_narrow = x.dtype == values.dtype and x.element_type.size < 4
     dtype = dtype or (x.dtype if is_narrow else nl.tfloat32)
+    result = nl.ndarray((m, x.shape[1]), nl.float32, nl.shared_hbm)
+    multiply_into(result, x, values, tags, ratio, layout, tile_columns, dtype)
+    return result
+
+
+def multiply_into(
+    result: Tensor,
+    x: Tensor,
+    values: Tensor,
+    tags: Tensor,
+    ratio: int,
+    layout: str,
+    tile_columns: int,
+    dtype: Any,
+) -> None:
     k_blocks = split(
         range(values.shape[0] // PE_ROWS),
         _MOVING_BYTES // (ratio * _TILE_N * element_type_named(dtype).size),
@@ -55,7 +70,6 @@ def matmul_sparse(
     panels = split(range(values.shape[1]), _TILES_IN_PANEL * tile_columns)
     m_blocks = split(range(len(panels)), _PANELS_IN_BLOCK if k_blocks[1:] else len(panels))
 
-    result = nl.ndarray((m, x.shape[1]), nl.float32, nl.shared_hbm)
     for columns in split(range(x.shape[1]), _TILE_N):
         for m_block in m_blocks:
             totals: dict[range, Tensor] = {}
@@ -69,9 +83,10 @@ def matmul_sparse(
                         else:
                             nisa.tensor_tensor(totals[rows], totals[rows], part, nl.add)
                         if k_block is k_blocks[-1]:
-                            out = result[rows.start : min(rows.stop, m), as_slice(columns)]
+                            out = result[
+                                rows.start : min(rows.stop, len(result)), as_slice(columns)
+                            ]
                             nisa.dma_copy(out, totals[rows][: out.shape[0], : len(columns)])
-    return result
 
 
 def _check(

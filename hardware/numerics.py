@@ -28,7 +28,7 @@ _F32_EXPONENT = np.uint32(0x7F800000)
 def storage_dtype(element_type: ElementType) -> np.dtype[Any]:
     if hasattr(np, element_type.storage):
         return np.dtype(element_type.storage)
-    # It can take longer to import than all the rest, and most runs store no such type.
+    # Most runs store no such type, and some of its versions are slow to import.
     return np.dtype(getattr(import_module("ml_dtypes"), element_type.storage))
 
 
@@ -53,16 +53,12 @@ def cast(values: Array, source: ElementType, target: ElementType) -> Array:
         return values.astype(np.float64)
     with np.errstate(all="ignore"):
         singles = values.astype(np.float32, copy=False)
-        if target is F32:
-            return singles
-        if target in (TF32, BF16):
-            return _round_mantissa(singles, target.mantissa_bits)
         if not target.is_float:
             return _round_to_integer(singles, storage_dtype(target))
         if target in FP8_TYPES:
             largest = float(import_module("ml_dtypes").finfo(storage_dtype(target)).max)
             singles = np.clip(singles, -largest, largest)
-        return singles.astype(storage_dtype(target)).astype(np.float32)
+        return round_to(singles, target)
 
 
 def round_to(values: Array, target: ElementType) -> Array:
@@ -113,12 +109,12 @@ def encode(values: Array, element_type: ElementType) -> Array:
     with np.errstate(invalid="ignore"):
         stored = values.astype(storage_dtype(element_type))
     if (nans := np.isnan(values)).any():
-        mask = 2**element_type.mantissa_bits - 1
-        shift = F32.mantissa_bits - element_type.mantissa_bits
-        bits = stored.view(f"u{element_type.size}")
-        bits[nans] = bits[nans] >> mask.bit_length() << mask.bit_length() | (
-            values.view(np.uint32)[nans] >> shift & mask
-        )
+        kept, bits = element_type.mantissa_bits, stored.view(f"u{element_type.size}")
+        payload = values.view(np.uint32)[nans] >> F32.mantissa_bits - kept & 2**kept - 1
+        marked = (bits[nans] >> kept << kept | payload).astype(bits.dtype)
+        # Not every payload makes a NaN: f8E4M3FN has only one.
+        with np.errstate(invalid="ignore"):
+            bits[nans] = np.where(np.isnan(marked.view(stored.dtype)), marked, bits[nans])
     return stored
 
 

@@ -25,6 +25,13 @@ def test_every_bit_pattern_survives_decoding(name):
     np.testing.assert_array_equal(encode(decoded, element_type).view(bits.dtype), bits)
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_computed_nan_is_stored_as_one(name):
+    nans = np.array([0x7FC00000, 0xFFC00000, 0x7F800001, 0x7FFFFFFF], np.uint32).view(np.float32)
+    stored = encode(cast(nans, F32, ELEMENT_TYPES[name]), ELEMENT_TYPES[name])
+    assert np.isnan(decode(stored, ELEMENT_TYPES[name])).all()
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -15,6 +15,7 @@ from xdsl.utils.hints import isa
 from tilewright.dialects.upstream import comparisons
 from tilewright.dialects.upstream.comparisons import booleans_like
 from tilewright.dialects.upstream.extending import extended, hiding, subclass
+from tilewright.dialects.upstream.syntax import parse_conversion, print_conversion
 
 _ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 _FLAGS: dict[str, tuple[str, type[Data[Any]]]] = {
@@ -100,12 +101,9 @@ class _CastSyntax(Operation):
         for name, (keyword, flags) in _FLAGS.items():
             if parser.parse_optional_keyword(keyword):
                 properties[name] = flags.new(flags.parse_parameter(parser))
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        operands = [parser.resolve_operand(operand, parser.parse_type())]
-        parser.parse_keyword("to")
+        attributes, source = parse_conversion(parser, operand)
         return cls.create(
-            operands=operands,
+            operands=[source],
             result_types=[parser.parse_type()],
             properties=properties,
             attributes=attributes,
@@ -117,13 +115,11 @@ class _CastSyntax(Operation):
         if mode := self._rounding_mode():
             printer.print_string(f" {mode}")
         for name, (keyword, flags) in _FLAGS.items():
-            if isinstance(found := self.properties.get(name), flags) and found != flags.new(
-                frozenset()
-            ):
+            found = self.properties.get(name)
+            if isinstance(found, flags) and found != flags.new(frozenset()):
                 printer.print_string(f" {keyword}")
                 found.print_parameter(printer)
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.operands[0].type} to {self.results[0].type}")
+        print_conversion(printer, self)
 
 
 _CASTS = (

@@ -10,6 +10,7 @@ from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.upstream.extending import extended, subclass
+from tilewright.dialects.upstream.syntax import print_conversion
 
 _FLAGS = ("restrict", "writable", "read_only")
 
@@ -54,8 +55,7 @@ class _CastSyntax(Operation):
         printer.print_string(" ")
         printer.print_ssa_value(self.operands[0])
         printer.print_string("".join(f" {flag}" for flag in _FLAGS if flag in self.properties))
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.operands[0].type} to {self.results[0].type}")
+        print_conversion(printer, self)
 
 
 def _tensor_for(memref: MemRefType) -> Attribute:

@@ -5,7 +5,7 @@ from typing import Self
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr, TensorType, VectorType, i1, i64
 from xdsl.ir import Attribute, Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
@@ -49,9 +49,10 @@ class _ComparisonSyntax(Operation):
         if name not in (names := cls._predicates()):
             parser.raise_error(f"found '{name}', expected one of {', '.join(names)}", position)
         properties: dict[str, Attribute] = {"predicate": IntegerAttr(names.index(name), i64)}
-        operands = [
-            parser.parse_unresolved_operand() for _ in "ab" if parser.parse_punctuation(",")
-        ]
+        operands: list[UnresolvedOperand] = []
+        for _ in range(2):
+            parser.parse_punctuation(",")
+            operands.append(parser.parse_unresolved_operand())
         if parser.parse_optional_keyword("fastmath"):
             flags = arith.FastMathFlagsAttr
             properties["fastmath"] = flags(flags.parse_parameter(parser))

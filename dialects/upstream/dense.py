@@ -16,6 +16,7 @@ from xdsl.ir import Attribute
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.limits import MAX_CONSTANT_ELEMENTS
 
 _LITERAL = re.compile(r"<([^<>]*)>")
@@ -60,7 +61,7 @@ class DenseParser(Parser):
         data = bytes.fromhex(text[3:-1])
         if data in (b"\x00", b"\xff"):
             return [data[0] & 1] * count
-        if len(data) != (expected := -(-count // 8)):
+        if len(data) != (expected := ceil_divide(count, 8)):
             self.raise_error(f"found {len(data)} bytes for {count} booleans, expected {expected}")
         return [data[i // 8] >> i % 8 & 1 for i in range(count)]
 

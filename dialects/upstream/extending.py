@@ -1,11 +1,11 @@
 """Helpers for adding to a stock dialect."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.context import Context
-from xdsl.ir import Attribute, Data, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Data, Dialect, Operation
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import AttrParser, Parser
@@ -64,45 +64,6 @@ def hiding(op: Operation, names: Collection[str]) -> Generator[None]:
         yield
     finally:
         op.properties = all_of
-
-
-def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
-    """Parses `%a, %b : type, type`."""
-    position, none = parser.pos, parser.Delimiter.NONE
-    operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
-    parser.parse_punctuation(":")
-    types = parser.parse_comma_separated_list(none, parser.parse_type)
-    return parser.resolve_operands(operands, types, position)
-
-
-def print_typed_operands(printer: Printer, operands: Sequence[SSAValue]) -> None:
-    printer.print_list(operands, printer.print_ssa_value)
-    printer.print_string(" : ")
-    printer.print_list((operand.type for operand in operands), printer.print_attribute)
-
-
-def parse_result_types(parser: Parser) -> list[Attribute]:
-    """Parses `-> type` or `-> (type, type)`, if present."""
-    if not parser.parse_optional_punctuation("->"):
-        return []
-    listed = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, parser.parse_type)
-    return [parser.parse_type()] if listed is None else list(listed)
-
-
-def print_result_types(printer: Printer, op: Operation) -> None:
-    if op.results:
-        printer.print_string(" -> ")
-        print_in_parens(printer, op.result_types, printer.print_attribute)
-
-
-_Item = TypeVar("_Item")
-
-
-def print_in_parens(
-    printer: Printer, items: Iterable[_Item], print_item: Callable[[_Item], object]
-) -> None:
-    with printer.in_parens():
-        printer.print_list(items, print_item)
 
 
 def adopt(context: Context, root: Operation) -> None:

@@ -16,12 +16,11 @@ from tilewright.dialects.upstream.extending import (
     KeywordAttr,
     extended,
     hiding,
-    parse_result_types,
-    print_in_parens,
     subclass,
     with_syntax,
 )
 from tilewright.dialects.upstream.regions import parse_loop_variables
+from tilewright.dialects.upstream.syntax import parse_result_types, print_in_parens
 
 _WORKGROUP_COUNT = "workgroup_attributions"
 
@@ -94,10 +93,8 @@ def _print_attributions(printer: Printer, op: Operation, first: int) -> None:
 class ModuleOp(gpu.ModuleOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        name, attributes = (
-            parser.parse_symbol_name(),
-            parser.parse_optional_attr_dict_with_keyword(),
-        )
+        name = parser.parse_symbol_name()
+        attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
             properties={"sym_name": name},
             attributes=attributes.data if attributes else {},

@@ -31,14 +31,11 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
-from tilewright.dialects.upstream.extending import (
-    KeywordAttr,
-    extended,
-    hiding,
+from tilewright.dialects.upstream.extending import KeywordAttr, extended, hiding, subclass
+from tilewright.dialects.upstream.syntax import (
     parse_result_types,
     parse_typed_operands,
     print_typed_operands,
-    subclass,
 )
 
 # Each op's loops, and the subscripts of its two inputs and its output.

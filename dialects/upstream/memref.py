@@ -40,6 +40,7 @@ from xdsl.utils.hints import isa
 from tilewright.dialects.upstream.dense import print_elements
 from tilewright.dialects.upstream.extending import extended, subclass, with_syntax
 from tilewright.dialects.upstream.reshapes import OptionalOutputShape
+from tilewright.dialects.upstream.syntax import parse_conversion, parse_indices, print_conversion
 from tilewright.support.diagnostics import one_of
 
 ATOMIC_KINDS = (
@@ -60,10 +61,7 @@ def parse_atomic_kind(parser: Parser) -> IntegerAttr:
 
 def _parse_element(parser: Parser) -> tuple[UnresolvedOperand, list[SSAValue]]:
     """Parses `%memref[%i, %j]`."""
-    array = parser.parse_unresolved_operand()
-    return array, parser.parse_comma_separated_list(
-        parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
-    )
+    return parser.parse_unresolved_operand(), parse_indices(parser, parser.Delimiter.SQUARE)
 
 
 def _print_element(printer: Printer, array: SSAValue, indices: Sequence[SSAValue]) -> None:
@@ -275,10 +273,7 @@ class TransposeOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         source, permutation = parser.parse_unresolved_operand(), parser.parse_affine_map()
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        operand = parser.resolve_operand(source, parser.parse_type())
-        parser.parse_keyword("to")
+        attributes, operand = parse_conversion(parser, source)
         return cls.create(
             operands=[operand],
             result_types=[parser.parse_type()],
@@ -290,8 +285,7 @@ class TransposeOp(IRDLOperation):
         printer.print_string(" ")
         printer.print_ssa_value(self.source)
         printer.print_string(f" {self.permutation.data}")
-        printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.source.type} to {self.result.type}")
+        print_conversion(printer, self)
 
 
 @irdl_op_definition

@@ -7,6 +7,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, ShapedType, i64
 from xdsl.ir import Operation
 from xdsl.parser import Parser
 
+from tilewright.dialects.upstream.syntax import parse_conversion
+
 _HAS_OUTPUT_SHAPE = re.compile(r"(?:[^:{]|:\s*i64)*output_shape")
 
 
@@ -18,10 +20,7 @@ class OptionalOutputShape(Operation):
         if _HAS_OUTPUT_SHAPE.match(parser.lexer.input.content, parser.pos):
             return super().parse(parser)
         source, reassociation = parser.parse_unresolved_operand(), parser.parse_attribute()
-        attributes = parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        operand = parser.resolve_operand(source, parser.parse_type())
-        parser.parse_keyword("into")
+        attributes, operand = parse_conversion(parser, source, "into")
         position, result = parser.pos, parser.parse_type()
         if not isinstance(result, ShapedType) or DYNAMIC_INDEX in result.get_shape():
             parser.raise_error(f"found {result}, expected a static shape or output_shape", position)

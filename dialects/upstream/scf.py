@@ -1,7 +1,7 @@
 """The `scf` dialect, with MLIR's syntax for parallel loops."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import (
@@ -31,15 +31,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 
-from tilewright.dialects.upstream.extending import (
-    extended,
-    parse_result_types,
-    parse_typed_operands,
-    print_in_parens,
-    print_result_types,
-    print_typed_operands,
-)
-from tilewright.dialects.upstream.index_lists import parse_index_list, print_index_list
+from tilewright.dialects.upstream.extending import extended
 from tilewright.dialects.upstream.regions import (
     parse_body,
     parse_branches,
@@ -47,8 +39,28 @@ from tilewright.dialects.upstream.regions import (
     print_body,
     print_loop_variables,
 )
+from tilewright.dialects.upstream.syntax import (
+    parse_index_list,
+    parse_indices,
+    parse_result_types,
+    parse_typed_operands,
+    print_in_parens,
+    print_index_list,
+    print_result_types,
+    print_typed_operands,
+)
 
 _RANGE_WORDS = ("=", "to", "step")
+_Bounds = TypeVar("_Bounds")
+
+
+def _parse_ranges(parser: Parser, parse_bounds: Callable[[], _Bounds]) -> list[_Bounds]:
+    """Parses `= lower to upper step steps`."""
+    found: list[_Bounds] = []
+    for word in _RANGE_WORDS:
+        parser.parse_characters(word)
+        found.append(parse_bounds())
+    return found
 
 
 def _parse_carried(
@@ -73,9 +85,7 @@ class ForOp(scf.ForOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         variable = parser.parse_argument(expect_type=False)
-        bounds = [
-            parser.parse_unresolved_operand() for w in _RANGE_WORDS if parser.parse_characters(w)
-        ]
+        bounds = _parse_ranges(parser, parser.parse_unresolved_operand)
         carried, inits, types = _parse_carried(parser, "iter_args")
         counter = parser.parse_type() if parser.parse_optional_punctuation(":") else IndexType()
         return cls.create(
@@ -123,13 +133,8 @@ class ReduceOp(scf.ReduceOp):
 class ParallelOp(scf.ParallelOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variables, parens = parse_loop_variables(parser), parser.Delimiter.PAREN
-        ranges: list[Sequence[SSAValue]] = []
-        for word in _RANGE_WORDS:
-            parser.parse_characters(word)
-            ranges.append(
-                parser.parse_comma_separated_list(parens, lambda: parser.parse_operand(IndexType()))
-            )
+        variables = parse_loop_variables(parser)
+        ranges = _parse_ranges(parser, lambda: parse_indices(parser, parser.Delimiter.PAREN))
         position = parser.pos
         inits = parser.parse_op_args_list() if parser.parse_optional_keyword("init") else []
         result_types = parse_result_types(parser)
@@ -254,7 +259,7 @@ class ForallOp(IRDLOperation):
             zeros, ones = (DenseArrayBase.from_list(i64, [n] * len(variables)) for n in (0, 1))
             ranges = [(zeros, list[SSAValue]()), parse_index_list(parser), (ones, list[SSAValue]())]
         else:
-            ranges = [parse_index_list(parser) for w in _RANGE_WORDS if parser.parse_characters(w)]
+            ranges = _parse_ranges(parser, lambda: parse_index_list(parser))
         shared, outputs, types = _parse_carried(parser, "shared_outs")
         body = parse_body(parser, [*variables, *shared], InParallelOp.empty)
         attributes = parser.parse_optional_attr_dict()

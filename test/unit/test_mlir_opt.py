@@ -61,7 +61,8 @@ def mlir_opt(text, *flags):
 
 def meaning(text):
     """As mlir-opt sees it, without the cache that it keeps on linalg ops."""
-    return re.sub(r" \{linalg.memoized_indexing_maps[^}]*\}", "", mlir_opt(text, *GENERIC))
+    generic = mlir_opt(text, *GENERIC)
+    return re.sub(r" \{linalg.memoized_indexing_maps[^}]*\}", "", generic).splitlines()
 
 
 @pytest.fixture
@@ -75,24 +76,24 @@ def opt(command):
     return call
 
 
-def assert_meaning_is_kept(opt, text):
+def assert_meaning_is_kept(opt, texts):
+    """They go as one file, since each call of mlir-opt costs more than its work."""
+    text = "\n// -----\n".join(texts)
     expected = meaning(text)
     assert meaning(opt(text)) == expected
     assert meaning(opt(mlir_opt(text, "--mlir-print-debuginfo"), "--print-op-generic")) == expected
     assert meaning(opt(mlir_opt(text, *GENERIC), "--mlir-print-debuginfo")) == expected
 
 
-@pytest.mark.parametrize(
-    "name", ["affine", "constants", "gpu", "linalg", "memref", "scalars", "scf"]
-)
-def test_upstream_syntax(opt, name):
-    assert_meaning_is_kept(opt, (ROOT / f"test/dialects/upstream/{name}.mlir").read_text())
+def test_upstream_syntax(opt):
+    names = ("affine", "constants", "gpu", "linalg", "memref", "scalars", "scf")
+    paths = (ROOT / f"test/dialects/upstream/{name}.mlir" for name in names)
+    assert_meaning_is_kept(opt, map(Path.read_text, paths))
 
 
-@pytest.mark.parametrize("pipeline", PIPELINES)
-def test_what_mlir_opt_makes_of_a_matmul(opt, pipeline):
-    text = mlir_opt(LINALG, f"--pass-pipeline=builtin.module(func.func({pipeline}))")
-    assert_meaning_is_kept(opt, text)
+def test_what_mlir_opt_makes_of_a_matmul(opt):
+    flags = (f"--pass-pipeline=builtin.module(func.func({pipeline}))" for pipeline in PIPELINES)
+    assert_meaning_is_kept(opt, [mlir_opt(LINALG, flag) for flag in flags])
 
 
 @pytest.mark.parametrize(

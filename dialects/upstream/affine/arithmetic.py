@@ -33,7 +33,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.upstream.affine.subscripts import parse_map_operands, print_map_operands
 from tilewright.dialects.upstream.extending import subclass
-from tilewright.dialects.upstream.index_lists import parse_index_list, print_index_list
+from tilewright.dialects.upstream.syntax import parse_index_list, parse_indices, print_index_list
 
 
 class _MapSyntax(Operation):
@@ -171,9 +171,7 @@ class LinearizeIndexOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         disjoint = UnitAttr() if parser.parse_optional_keyword("disjoint") else None
-        indices = parser.parse_comma_separated_list(
-            parser.Delimiter.SQUARE, lambda: parser.parse_operand(IndexType())
-        )
+        indices = parse_indices(parser, parser.Delimiter.SQUARE)
         parser.parse_keyword("by")
         static, dynamic = parse_index_list(parser)
         attributes = parser.parse_optional_attr_dict()

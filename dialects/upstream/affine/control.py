@@ -29,11 +29,6 @@ from tilewright.dialects.upstream.affine.subscripts import (
     print_map_operands,
     print_subscripts,
 )
-from tilewright.dialects.upstream.extending import (
-    parse_result_types,
-    print_in_parens,
-    print_result_types,
-)
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS, parse_atomic_kind
 from tilewright.dialects.upstream.regions import (
     parse_body,
@@ -41,6 +36,11 @@ from tilewright.dialects.upstream.regions import (
     parse_loop_variables,
     print_body,
     print_loop_variables,
+)
+from tilewright.dialects.upstream.syntax import (
+    parse_result_types,
+    print_in_parens,
+    print_result_types,
 )
 
 

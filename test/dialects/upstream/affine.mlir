@@ -1,5 +1,4 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
+// RUN: %opt %s | %generic | %opt | filecheck %s
 
 // CHECK-LABEL: @subscripts
 func.func @subscripts(%a: memref<?x?xf32>, %n: index, %m: index) {

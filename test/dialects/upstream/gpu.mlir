@@ -1,5 +1,4 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
+// RUN: %opt %s | %generic | %opt | filecheck %s
 
 module attributes {gpu.container_module} {
   // CHECK: gpu.module @kernels {

@@ -1,5 +1,4 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
+// RUN: %opt %s | %generic | %opt | filecheck %s
 
 // CHECK: memref.global "private" constant @table : memref<2xf32> = dense<[1.000000e+00, 2.000000e+00]> {alignment = 16 : i64}
 memref.global "private" constant @table : memref<2xf32> = dense<[1.0, 2.0]> {alignment = 16}

@@ -1,5 +1,4 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
+// RUN: %opt %s | %generic | %opt | filecheck %s
 
 // CHECK-LABEL: @scalars
 func.func @scalars(%x: f32, %n: index, %v: vector<4x8xf32>) {

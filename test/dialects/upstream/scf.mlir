@@ -1,5 +1,4 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
+// RUN: %opt %s | %generic | %opt | filecheck %s
 
 // CHECK-LABEL: @parallel
 func.func @parallel(%a: memref<8xf32>, %lo: index, %hi: index, %zero: f32, %c: i1) {

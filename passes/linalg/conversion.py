@@ -1,9 +1,5 @@
 """Replaces a function's linalg ops with kernels, and says what it did."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
-
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -11,7 +7,6 @@ from tilewright.analysis.indices import Axis
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.upstream.linalg import Contraction
-from tilewright.hardware.element_types import BF16, F64, ElementType
 from tilewright.hardware.mx.layout import CHUNK_DEPTH
 from tilewright.hardware.neuron.blocking.mx import MxProduct
 from tilewright.hardware.neuron.blocking.schedule import BANK_COLUMNS, Schedule
@@ -25,38 +20,15 @@ from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel, erase_kernel
 from tilewright.passes.linalg.mx import MxProductWriter
 from tilewright.passes.linalg.planning import Plan, describe_product, plan_function, split_axes
-from tilewright.passes.linalg.precision import MXFP8, OPERANDS_CHANGED, Precision, holds
+from tilewright.passes.linalg.precision import OPERANDS_CHANGED, Precision
 from tilewright.passes.linalg.products import ProductWriter, deepen_psum
+from tilewright.passes.linalg.roundings import describe_rounding
 from tilewright.passes.linalg.staging import stage_in_f32
 from tilewright.passes.linalg.transfers import Hbm
-from tilewright.passes.rounding import Rounding
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import remark
 from tilewright.support.locations import blaming, location_of
 
 _ELEMENTWISE_COLUMNS = 2048
-
-
-def roundings_of(function: Operation, asked: Precision) -> Iterator[Rounding]:
-    plan = plan_function(function, asked, IndexAnalysis())
-    for kernel in plan.kernels:
-        if rounded := plan.rounded.get(kernel.factors.op) if kernel.factors else None:
-            yield Rounding(kernel.ops, partial(_round, rounded), _title(rounded))
-        else:
-            yield Rounding(kernel.ops)
-
-
-def _round(target: ElementType, values: Any) -> Any:
-    from tilewright.hardware.numerics import cast
-
-    if target is not MXFP8.packed:
-        return cast(values, F64, target)
-    from tilewright.hardware.mx.numerics import rounded_along_last_axis
-
-    return rounded_along_last_axis(cast(values, F64, BF16), MXFP8)
-
-
-def _title(rounded: ElementType) -> str:
-    return "MXFP8 (E4M3)" if rounded is MXFP8.packed else rounded.name
 
 
 def convert_function(
@@ -70,10 +42,11 @@ def convert_function(
         if overrides.k is not None:
             overrides = overrides._replace(k=round_up(overrides.k, CHUNK_DEPTH))
     for op, reason in plan.declined.items():
-        _remark(op, f"this {op.name} stays on the host: {reason}")
+        remark(f"this {op.name} stays on the host: {reason}", location_of(op))
     for kernel in plan.kernels:
-        if kernel.factors and (rounded := plan.rounded.get(kernel.factors.op)):
-            _report_rounding(kernel, rounded)
+        rounded = plan.operand_type(kernel)
+        if kernel.factors and rounded and (change := describe_rounding(kernel, rounded)):
+            remark(f"{OPERANDS_CHANGED} {change}", location_of(kernel.factors.op))
     if unreal := [kernel.ops[0] for kernel in plan.kernels if not kernel.is_real]:
         for op in unreal:
             assert isinstance(op, Contraction)
@@ -82,23 +55,6 @@ def convert_function(
     written = [_write(kernel, plan, analysis, overrides, reports) for kernel in plan.kernels]
     for kernel, builder in zip(plan.kernels, written, strict=True):
         _replace(kernel, builder)
-
-
-def _remark(op: Operation, message: str) -> None:
-    emit(Diagnostic(Severity.REMARK, message, location_of(op)))
-
-
-def _report_rounding(kernel: Kernel, rounded: ElementType) -> None:
-    assert kernel.factors is not None
-    types = dict.fromkeys(tensor.element_type for tensor in kernel.operands)
-    title = _title(rounded)
-    if not kernel.is_real:
-        change = f"converted from {' and '.join(map(str, types))} to {title}, and summed in f32"
-    elif wider := [found.name for found in types if not holds(rounded, found)]:
-        change = f"rounded from {' and '.join(wider)} to {title}"
-    else:
-        return
-    _remark(kernel.factors.op, f"{OPERANDS_CHANGED} {change}")
 
 
 def _describe(schedule: Schedule) -> str:
@@ -122,11 +78,11 @@ def _write(
         for _ in hbm.batches(batches):
             _write_elementwise(builder, finisher, m, n, len(tensors_of(kernel.value)))
         return builder
-    product = describe_product(kernel, m, n, batches, plan.rounded.get(kernel.factors.op))
+    product = describe_product(kernel, m, n, batches, plan.operand_type(kernel))
     with blaming(kernel.factors.op):
         schedule = find_schedule(product, overrides)
     if reports:
-        _remark(kernel.factors.op, _describe(schedule))
+        remark(_describe(schedule), location_of(kernel.factors.op))
     kind = MxProductWriter if isinstance(product, MxProduct) else ProductWriter
     writer = kind(builder, hbm, kernel, m, n, schedule)
     for _ in hbm.batches(batches):

@@ -51,6 +51,7 @@ _FUNCTIONS = {
     "math.atan": "arctan",
     **{f"math.{name}": name for name in ("erf", "exp", "log", "rsqrt", "sin", "sqrt", "tanh")},
 }
+_NEUTRAL: dict[str | ElementType, float] = {"add": 0, "multiply": 1}
 _LOGIC = {"arith.andi": "logical_and", "arith.ori": "logical_or", "arith.xori": "logical_xor"}
 _COMPARISONS = {
     "oeq": "equal",
@@ -68,9 +69,9 @@ _CHOICES = {
 """What `select(a <op> b, a, b)` is, and `select(a <op> b, b, a)`."""
 
 
-def applied(function: str, *operands: Expression) -> Expression:
+def applied(function: str | ElementType, *operands: Expression) -> Expression:
     """Leaves out an addition of 0 and a multiplication by 1."""
-    if (neutral := {"add": 0, "multiply": 1}.get(function)) is not None and neutral in operands:
+    if (neutral := _NEUTRAL.get(function)) is not None and neutral in operands:
         return operands[operands[0] == neutral]
     return Apply(function, operands)
 
@@ -99,12 +100,7 @@ def substituted(expression: Expression, leaf: Callable[[Expression], Expression]
     for node in nodes_of(expression):
         if isinstance(node, Apply):
             operands = tuple(o if isinstance(o, float) else new[o] for o in node.operands)
-            is_plain = isinstance(node.function, str)
-            new[node] = (
-                applied(str(node.function), *operands)
-                if is_plain
-                else Apply(node.function, operands)
-            )
+            new[node] = applied(node.function, *operands)
         else:
             new[node] = leaf(node)
     return new[expression]
@@ -150,7 +146,7 @@ def _translated(op: Operation, operands: list[Expression]) -> Expression:
         case arith.UIToFPOp() if op.input.type == i1:
             return operands[0]
         case arith.TruncFOp() if "roundingmode" not in op.properties:
-            return Apply(element_type_of(op.result.type), tuple(operands))
+            return applied(element_type_of(op.result.type), *operands)
         case arith.NegfOp():
             return applied("multiply", operands[0], -1.0)
         case arith.CmpfOp():
@@ -181,7 +177,7 @@ def _selection(test: Expression, a: Expression, b: Expression) -> Expression:
             return _selection(inner, b, a)
         if test.function in _CHOICES and test.operands in ((a, b), (b, a)):
             return applied(_CHOICES[str(test.function)][test.operands != (a, b)], a, b)
-    return Apply("select", (test, a, b))
+    return applied("select", test, a, b)
 
 
 def _is_test(expression: Expression) -> bool:

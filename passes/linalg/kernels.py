@@ -178,15 +178,14 @@ def _joined(first: Kernel, second: Kernel) -> Kernel | None:
     if (moved := _in_loops_of(first, reads[0], second.axes)) is None:
         return None
     value = substituted(second.value, lambda leaf: moved.value if leaf == reads[0] else leaf)
-    temporaries = [*first.temporaries, *second.temporaries, *[passed.array][is_overwritten:]]
+    temporaries = [*first.temporaries, *second.temporaries]
+    if not is_overwritten:
+        temporaries.append(passed.array)
     kernel = Kernel(
         ops, second.axes, second.output, value, moved.factors or second.factors, temporaries
     )
-    return (
-        None
-        if kernel.reads_what_it_writes or len(nodes_of(value)) > MAX_EPILOGUE_VALUES
-        else kernel
-    )
+    is_too_large = len(nodes_of(value)) > MAX_EPILOGUE_VALUES
+    return None if is_too_large or kernel.reads_what_it_writes else kernel
 
 
 def _in_loops_of(kernel: Kernel, read: Tensor, axes: Sequence[Axis]) -> Kernel | None:

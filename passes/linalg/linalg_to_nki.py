@@ -91,7 +91,7 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
     def roundings(self, module: ModuleOp) -> Sequence[Rounding]:
         found: list[Rounding] = []
         for function in _functions_with_linalg(module):
-            from tilewright.passes.linalg.conversion import roundings_of
+            from tilewright.passes.linalg.roundings import roundings_of
 
             found += roundings_of(function, self.operands)
         return found

@@ -49,10 +49,8 @@ class _MxLoader(OperandLoader):
 
     def allocate(self, width: int) -> SSAValue:
         name, depth = self.tensor.name, self.schedule.blocking.k
-        height, free = (
-            _partitions(min(depth, CHUNK_DEPTH)),
-            (ceil_divide(depth, CHUNK_DEPTH), even(width)),
-        )
+        height = _partitions(min(depth, CHUNK_DEPTH))
+        free = (ceil_divide(depth, CHUNK_DEPTH), even(width))
         stack = self.builder.tile(f"{name}_tiles", (height, *free), MXFP8.packed)
         self.scales[stack] = self.builder.tile(
             f"{name}_scales", (scale_partitions(height), *free), E8M0

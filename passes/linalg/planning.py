@@ -31,6 +31,9 @@ class Plan:
     declined: dict[Operation, str] = field(default_factory=dict[Operation, str])
     """Why each of the other ops stays as it is."""
 
+    def operand_type(self, kernel: Kernel) -> ElementType | None:
+        return self.rounded.get(kernel.factors.op) if kernel.factors else None
+
 
 def plan_function(function: Operation, asked: Precision, analysis: IndexAnalysis) -> Plan:
     """Elementwise ops leave the host only in a function where a product does."""

@@ -20,12 +20,7 @@ from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.linalg.builder import Builder, Span
 from tilewright.passes.linalg.finishing import Finisher
 from tilewright.passes.linalg.kernels import Kernel
-from tilewright.passes.linalg.operands import (
-    OperandLoader,
-    layers_of,
-    new_stack,
-    stack_part,
-)
+from tilewright.passes.linalg.operands import OperandLoader, layers_of, new_stack, stack_part
 from tilewright.passes.linalg.transfers import Hbm
 
 _Item = TypeVar("_Item")

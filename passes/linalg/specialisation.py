@@ -108,12 +108,10 @@ def is_open_size(argument: SSAValue) -> bool:
 
 
 def _static_type(declared: MemRefType, shape: Sequence[int]) -> MemRefType:
-    layout, offset = NoneAttr(), 0
+    layout = NoneAttr()
     if isinstance(declared.layout, StridedLayoutAttr):
-        steps, offset = (
-            filled_steps(declared.layout.get_strides(), shape),
-            declared.get_offset() or 0,
-        )
+        steps = filled_steps(declared.layout.get_strides(), shape)
+        offset = declared.get_offset() or 0
         if offset or not is_contiguous(steps, shape):
             layout = StridedLayoutAttr(steps, offset)
     return MemRefType(declared.element_type, shape, layout, declared.memory_space)

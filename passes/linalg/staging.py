@@ -24,8 +24,8 @@ from tilewright.passes.linalg.tensors import known
 from tilewright.passes.rewriting import replace_op
 
 
-def stage_in_f32(op: Contraction, analysis: IndexAnalysis) -> Operation:
-    """Returns the product that takes the op's place. Its sizes must be known."""
+def stage_in_f32(op: Contraction, analysis: IndexAnalysis) -> None:
+    """The op's sizes must be known."""
     *inputs, output = op.operands
     allocs = [_f32_like(operand, analysis) for operand in op.operands]
     *singles, total = (alloc.memref for alloc in allocs)
@@ -33,7 +33,7 @@ def stage_in_f32(op: Contraction, analysis: IndexAnalysis) -> Operation:
     product = type(op).build(
         operands=[singles, [total]],
         result_types=[[]],
-        properties={name: op.properties.get(name) for name in ("indexing_maps",)},
+        properties={"indexing_maps": op.properties.get("indexing_maps")},
         regions=[op.get_hidden_region(singles, [total])],
     )
     replace_op(
@@ -45,7 +45,6 @@ def stage_in_f32(op: Contraction, analysis: IndexAnalysis) -> Operation:
             *(memref.DeallocOp.get(alloc) for alloc in allocs),
         ],
     )
-    return product
 
 
 def _f32_like(operand: SSAValue, analysis: IndexAnalysis) -> memref.AllocOp:

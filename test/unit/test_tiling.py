@@ -191,7 +191,7 @@ def test_what_is_beside_a_product_keeps_its_meaning(name):
       %zero = arith.constant 0.0 : f32
       """ + "\n".join([*NEIGHBOURS[name], "return", "}"])
     expected = np.rint(2 * normal(3, 160, 160))
-    found, program = expected.copy(), compile_text(text, "lower-to-bir{block-m=128 block-n=100}")
+    found, program = expected.copy(), compile_text(text, "lower-to-bir{block-m=80 block-n=80}")
     compile_text(text).run(*expected)
     program.run(*found)
     np.testing.assert_array_equal(found, expected)

@@ -21,11 +21,11 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import Counter, Loop, counters_of
 from tilewright.analysis.scalars import WIDEST_LANE_BITS, bit_width
-from tilewright.analysis.scans import LoadOp, Scan, StoreOp, scans_of
+from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp, scans_of
 
 BranchOp = affine.IfOp | scf.IfOp
 
-_ARITHMETIC = ("arith", "index", "math")
+ARITHMETIC_DIALECTS = ("arith", "index", "math")
 _INDEX_OPS = tuple(
     f"affine.{name}" for name in ("apply", "min", "max", "linearize_index", "delinearize_index")
 )
@@ -47,6 +47,8 @@ class Vectorisable(NamedTuple):
     """A loop whose iterations are worth trying together."""
 
     scans: list[Scan]
+    is_chained: bool
+    """Whether each iteration is sure to need the one before it, for a scan."""
     private_cells: list[SSAValue]
     """Those from outside it that each iteration sets before it reads them."""
     carried_cells: list[SSAValue]
@@ -91,12 +93,13 @@ class HostNest:
         ops = list(self.op.regions[0].walk())
         accesses = [op for op in ops if isinstance(op, LoadOp | StoreOp)]
         scans = [scan for scan in scans_of(self.op) if not _shares_cell(scan, accesses)]
-        if sum(scan.store is None for scan in scans) < len(self.op.results):
+        if sum(scan.carrier is Carrier.ITER_ARG for scan in scans) < len(self.op.results):
             return None
-        varying = self._varying({counter.variable, *(scan.carried for scan in scans)}, ops)
+        chains = [scan for scan in scans if scan.carrier is not Carrier.ANY_ELEMENT]
+        varying = self._varying({counter.variable, *(scan.carried for scan in chains)}, ops)
         bounds = [b for op in ops for inner in counters_of(op) for b in inner.bounds]
         uneven = [bound for bound in bounds if not varying.isdisjoint(bound.operands)]
-        of_scans, assigned = {op for scan in scans for op in scan.accesses}, set[SSAValue]()
+        of_scans, assigned = {op for scan in chains for op in scan.accesses}, set[SSAValue]()
         for op in accesses:
             is_own = not varying.isdisjoint(_address_operands(op))
             if op in of_scans and not (is_own and is_cell(op.memref)):
@@ -112,6 +115,7 @@ class HostNest:
         minima = (op for op in ops if op.name in ("affine.min", "arith.minsi", "index.mins"))
         return Vectorisable(
             scans,
+            bool(chains),
             [cell for cell in self.outer_cells if cell in assigned],
             [cell for cell in self.outer_cells if cell not in assigned],
             any(len(bound.map.results) > 1 for bound in uneven)
@@ -182,7 +186,7 @@ def _is_scalar_work(op: Operation) -> bool:
         return False
     if isinstance(op, StoreOp):
         return _is_scalar(op.value)
-    if op.dialect_name() in _ARITHMETIC:
+    if op.dialect_name() in ARITHMETIC_DIALECTS:
         return len(op.results) == 1 and all(map(_is_scalar, op.operands))
     if op.regions and not isinstance(op, BranchOp):
         return bool(Loop.of(op) or (counters_of(op) and not op.results))

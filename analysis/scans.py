@@ -1,6 +1,7 @@
 """Finds the values that a loop carries through a single op, such as a sum or a running maximum."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from xdsl.dialects import affine, memref
@@ -8,7 +9,7 @@ from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.control import Bound, Loop
-from tilewright.analysis.indices import Index, NotAffineError, index_of, indices_of
+from tilewright.analysis.indices import Index, NotAffineError, index_of, indices_of, symbols_of
 
 LoadOp = affine.LoadOp | memref.LoadOp
 StoreOp = affine.StoreOp | memref.StoreOp
@@ -25,15 +26,26 @@ _COMMUTATIVE = ("arith.addf", "arith.mulf")
 _ONE_SIDED = ("arith.subf", "arith.divf")
 
 
+class Carrier(Enum):
+    """Where the value waits for the next iteration."""
+
+    ITER_ARG = auto()
+    ONE_ELEMENT = auto()
+    """As in `s[0] = s[0] + x`."""
+    NEXT_ELEMENT = auto()
+    """As in `a[i] = a[i - 1] + x`."""
+    ANY_ELEMENT = auto()
+    """As in `h[bin] = h[bin] + x`, where two iterations may or may not meet."""
+
+
 class Scan(NamedTuple):
     """`carried = op(carried, term)` in each iteration, where nothing else uses the old value."""
 
     op: Operation
     carried: SSAValue
-    """One of the loop's `iter_args`, or what is loaded from where `store` last wrote."""
+    """One of the loop's `iter_args`, or the result of a load."""
+    carrier: Carrier = Carrier.ITER_ARG
     store: StoreOp | None = None
-    moves: bool = False
-    """Whether each iteration stores to another element, as in `a[i] = a[i - 1] + x`."""
 
     @property
     def term(self) -> SSAValue:
@@ -60,8 +72,8 @@ def _scans(loop: Loop) -> Iterator[Scan]:
             load, update = carried.owner, _update(carried, store.value)
             if not (update and isinstance(load, LoadOp) and load.parent is loop.body):
                 continue
-            if (moves := _moves(load, store, loop)) is not None:
-                yield Scan(update, carried, store, moves)
+            if carrier := _carrier(load, store, loop):
+                yield Scan(update, carried, carrier, store)
                 break
 
 
@@ -74,8 +86,7 @@ def _update(carried: SSAValue, result: SSAValue) -> Operation | None:
     return op if op.name in ASSOCIATIVE or (is_in_order and result.type in (f32, f64)) else None
 
 
-def _moves(load: LoadOp, store: StoreOp, loop: Loop) -> bool | None:
-    """As `Scan.moves`. None unless each iteration loads what the one before it stored."""
+def _carrier(load: LoadOp, store: StoreOp, loop: Loop) -> Carrier | None:
     if load.memref is not store.memref or loop.op.is_ancestor(store.memref.owner):
         return None
     try:
@@ -83,11 +94,12 @@ def _moves(load: LoadOp, store: StoreOp, loop: Loop) -> bool | None:
     except NotAffineError:
         return None
     paces = [index.terms.get(loop.variable, 0) for index in stored]
-    for old, new, pace in zip(loaded, stored, paces, strict=True):
-        rest = new - Index.of(loop.variable) * pace
-        if new != old + step * pace or any(loop.op.is_ancestor(v.owner) for v in rest.values()):
-            return None
-    return any(paces)
+    rest = [new - Index.of(loop.variable) * pace for new, pace in zip(stored, paces, strict=True)]
+    if any(loop.op.is_ancestor(value.owner) for value in symbols_of(rest)):
+        return Carrier.ANY_ELEMENT if loaded == stored and store.value.has_one_use() else None
+    if stored != [old + step * pace for old, pace in zip(loaded, paces, strict=True)]:
+        return None
+    return Carrier.NEXT_ELEMENT if any(paces) else Carrier.ONE_ELEMENT
 
 
 def _subscripts(op: LoadOp | StoreOp) -> list[Index]:

@@ -26,6 +26,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
+from tilewright.analysis.host_nests import ARITHMETIC_DIALECTS
 from tilewright.analysis.scalars import (
     WIDEST_LANE_BITS,
     arith_name,
@@ -49,7 +50,6 @@ from tilewright.support.diagnostics import TilewrightError
 
 ArrayFunction: TypeAlias = Callable[..., Array]
 
-_DIALECTS = ("arith", "index", "math")
 _ON_PYTHON_FLOATS: dict[str, Callable[[float, float], float]] = {
     "arith.addf": operator.add,
     "arith.subf": operator.sub,
@@ -94,7 +94,11 @@ def compile_arithmetic(op: Operation, slots: Sequence[int]) -> Callable[[Any], A
 def array_function(op: Operation) -> ArrayFunction | None:
     """What `op` computes of each element, if it is arithmetic. The operands broadcast."""
     types = (*op.operand_types, *op.result_types)
-    if op.dialect_name() not in _DIALECTS or len(op.results) != 1 or not all(map(_is_held, types)):
+    if (
+        op.dialect_name() not in ARITHMETIC_DIALECTS
+        or len(op.results) != 1
+        or not all(map(_is_held, types))
+    ):
         return None
     if (function := _unrounded(op)) is None:
         return None

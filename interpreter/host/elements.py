@@ -20,6 +20,9 @@ from tilewright.interpreter.host.reductions import reduction_function
 from tilewright.interpreter.memory import State, View
 from tilewright.support.diagnostics import TilewrightError
 
+_HBM = Memory.HBM
+"""Looking up an enum's member takes a tenth of a load's time."""
+
 
 class Element(NamedTuple):
     """How an op names one element."""
@@ -76,7 +79,7 @@ def is_plain(view: View) -> bool:
     return (
         view.fault is None
         and view.element_type is buffer.element_type
-        and buffer.memory is Memory.HBM
+        and buffer.memory is _HBM
         and not (buffer.is_freed or buffer.is_raw)
     )
 
@@ -112,10 +115,8 @@ def _storer(element: Element, value_type: Attribute) -> Callable[[Frame, Any], N
 
 @semantics(affine.LoadOp, memref.LoadOp)
 def compile_load(op: LoadOp, compiler: Compiler) -> Step:
-    load, result = (
-        _loader(Element.of(op, compiler), op.results[0].type),
-        compiler.slot(op.results[0]),
-    )
+    load = _loader(Element.of(op, compiler), op.results[0].type)
+    result = compiler.slot(op.results[0])
 
     def step(frame: Frame) -> None:
         frame[result] = load(frame)

@@ -13,14 +13,14 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.analysis.control import compile_condition
 from tilewright.analysis.host_nests import VIEWS, BranchOp, is_cell
 from tilewright.analysis.scalars import arith_name, bit_width, compile_map
-from tilewright.analysis.scans import LoadOp, Scan, StoreOp
+from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp
 from tilewright.analysis.views import subview_parameters
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign
 from tilewright.interpreter.host.arithmetic import array_function, narrowing, value_dtype
 from tilewright.interpreter.host.elements import Element, unsigned_modulus
 from tilewright.interpreter.host.lanes import Address, Conflict, Lanes
 from tilewright.interpreter.host.ramps import Ramp, at, chosen, dense, ends, greatest, least
-from tilewright.interpreter.host.scans import scan_function
+from tilewright.interpreter.host.scans import in_order, scan_function
 from tilewright.interpreter.memory import View
 
 _LINEAR: dict[str, Callable[..., Any]] = {
@@ -51,7 +51,11 @@ class LaneCompiler(Compiler):
 
     def add_scans(self, scans: Sequence[Scan], variable: SSAValue) -> None:
         """Comes before the loop's body is compiled."""
-        self._scans |= {op: (scan, variable) for scan in scans for op in (scan.op, *scan.accesses)}
+        for scan in scans:
+            if scan.carrier is not Carrier.ANY_ELEMENT:
+                self._scans |= dict.fromkeys((scan.op, *scan.accesses), (scan, variable))
+            elif in_order(scan):
+                self._scans |= dict.fromkeys(scan.accesses, (scan, variable))
 
     def step(self, op: Operation) -> Step:
         if isinstance(op, LoadOp):
@@ -153,7 +157,10 @@ class LaneCompiler(Compiler):
             subscripts = [subscript(frame) for subscript in element.subscripts]
             if scan is None or lanes.variables[-1] is not variable:
                 return Address(view, shift, subscripts)
-            if not (scan.moves and op is scan.store):
+            if scan.carrier is Carrier.ANY_ELEMENT:
+                is_scattered = np.ndarray in map(type, subscripts)
+                return Address(view, shift, subscripts, scan if is_scattered else None)
+            if scan.carrier is Carrier.ONE_ELEMENT or op is not scan.store:
                 subscripts = [at(index, lanes.depth - 1, 0) for index in subscripts]
             return Address(view, shift, subscripts, scan)
 
@@ -180,7 +187,12 @@ class LaneCompiler(Compiler):
 
         def step(frame: Frame) -> None:
             values = np.asarray(dense(frame[stored]), dtype)
-            frame[self.lanes].store(find(frame), -values if is_bit else values)
+            address, lanes = find(frame), frame[self.lanes]
+            if (scan := address.scan) and scan.carrier is Carrier.ANY_ELEMENT:
+                terms = np.asarray(dense(frame[self.slot(scan.term)]), dtype)
+                lanes.update(address, in_order(scan), terms)
+            else:
+                lanes.store(address, -values if is_bit else values)
 
         return step
 

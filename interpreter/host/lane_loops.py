@@ -1,21 +1,21 @@
 """Runs a loop within lanes: with an axis of its own, or in turn. Its bounds may vary by lane."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from tilewright.analysis.control import Counter, Loop
 from tilewright.analysis.host_nests import Vectorisable
 from tilewright.analysis.indices import trip_count
 from tilewright.analysis.scalars import Compiled, compile_map
 from tilewright.hardware.numerics import Array
-from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.compiler import Frame, assign
 from tilewright.interpreter.host.lane_compiler import LaneCompiler
 from tilewright.interpreter.host.lanes import Conflict, Lanes
-from tilewright.interpreter.host.ramps import at, chosen, dense, greatest, least
+from tilewright.interpreter.host.ramps import Ramp, at, chosen, dense, greatest, least
 
 Body: TypeAlias = Callable[[Frame], Any]
 
@@ -30,13 +30,13 @@ _MOST_IDLE = 32
 def parts(values: range, loop: Vectorisable, other_lanes: int) -> Iterator[range]:
     """The iterations that are to run together. One that is alone runs as usual."""
     size = _MOST_LANES // other_lanes
-    size = size if size >= (_SHORTEST_SCAN if loop.scans else 2) else 1
+    size = size if size >= (_SHORTEST_SCAN if loop.is_chained else 2) else 1
     even, last = (values[:-1], values[-1:]) if loop.may_end_ragged else (values, range(0))
     starts = range(0, trip_count(even), size)
     return filter(None, chain((even[first : first + size] for first in starts), [last]))
 
 
-def carried_by(counter: Counter) -> tuple[Any, ...]:
+def carried_by(counter: Counter) -> Sequence[SSAValue]:
     return loop.body.args[1:] if (loop := Loop.of(counter.op)) else ()
 
 
@@ -64,14 +64,14 @@ class LaneLoop:
         self._body, self._vectorisable, self._width = body, vectorisable, width
         self._lanes, self._dependent = compiler.lanes, compiler.dependent
         self._carried = compiler.slots(carried_by(counter))
-        self._bounds = [
+        self._bounds: list[Callable[[Frame], Any]] = [
             compile_map(bound.map, compiler.slots(bound.operands), extreme)
             for bound, extreme in zip(counter.bounds, (greatest, least, least), strict=True)
         ]
 
     def run(self, frame: Frame) -> None:
         course, loop = self._course(frame), self._vectorisable
-        if loop is None or self._variable in self._dependent or (loop.scans and course.limits):
+        if loop is None or self._variable in self._dependent or (loop.is_chained and course.limits):
             for value in course.values:
                 self._iterate(frame, course, value)
             return
@@ -118,10 +118,10 @@ class LaneLoop:
             raise Conflict
         if isinstance(lower, int) and isinstance(upper, int):
             return _Course(range(lower, upper, step))
-        start = lower if not isinstance(lower, np.ndarray) else lower.astype(np.int64)
+        start = lower if isinstance(lower, int | Ramp) else lower.astype(np.int64)
         lower, upper = (np.asarray(dense(bound), np.int64) for bound in (lower, upper))
         is_entered = (lower < upper) & (True if lanes.mask is None else lanes.mask)
-        trips = np.where(is_entered, ceil_divide(upper - lower, step), 0)
+        trips = np.where(is_entered, (upper - lower - 1) // step + 1, 0)
         most = int(trips.max())
         if trips.min() == most:
             return _Course(range(0, most * step, step), start)

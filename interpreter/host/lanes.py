@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from xdsl.ir import SSAValue
 
-from tilewright.analysis.scans import Scan
+from tilewright.analysis.scans import Carrier, Scan
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.host.elements import is_plain
 from tilewright.interpreter.host.places import IDLE, Accesses, Place, Scattered, Strided
@@ -114,14 +114,23 @@ class Lanes:
         return place.read().copy()
 
     def store(self, address: Address, values: Array) -> None:
-        buffer, shape = address.view.buffer, list(self.shape)
-        if address.scan and not address.scan.moves:
+        shape = list(self.shape)
+        if address.scan and address.scan.carrier is Carrier.ONE_ELEMENT:
             shape[self.depth - 1], values = 1, values.take([-1], self.depth - 1)
-        place = self._place(address, shape)
+        self._prepare_store(address, shape).write(values)
+
+    def update(self, address: Address, combine: np.ufunc, terms: Array) -> None:
+        """Combines each lane's term with its element, one lane after another."""
+        place = self._prepare_store(address, self.shape)
+        assert isinstance(place, Scattered)
+        place.update(combine, terms)
+
+    def _prepare_store(self, address: Address, writers: list[int]) -> Place:
+        buffer, place = address.view.buffer, self._place(address, writers)
         self._accesses[-1][buffer].add(place, True, address.scan)
         if (buffer, place.extent) not in self._undo:
             self._undo[buffer, place.extent] = place.saved()
-        place.write(values)
+        return place
 
     def _place(self, address: Address, writers: list[int] | None) -> Place:
         """`writers` is the shape of the lanes that store, for a store."""

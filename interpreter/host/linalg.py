@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from xdsl.builder import Builder
 from xdsl.dialects import affine
 from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IndexType, MemRefType
 from xdsl.dialects.linalg import ops
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.rewriter import InsertPoint
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.structured import StructuredOp, indexing_maps, outputs_of
@@ -78,43 +80,31 @@ def _check_shape(number: int, shape: Sequence[int], found: AffineMap, extents: l
 
 def _loop_nest(op: StructuredOp, body: Block) -> Block:
     """A block that takes the op's operands and then the trip counts."""
-    maps = indexing_maps(op)
-    nest = Block(arg_types=[*op.operand_types, *[IndexType()] * maps[0].num_dims])
-    operands, innermost, variables = nest.args[: len(maps)], nest, list[SSAValue]()
-    for position, extent in enumerate(nest.args[len(maps) :]):
-        inner = Block([affine.YieldOp.get()], arg_types=[IndexType()])
+    maps = [AffineMapAttr(found) for found in indexing_maps(op)]
+    nest = Block(arg_types=[*op.operand_types, *[IndexType()] * maps[0].data.num_dims])
+    operands, extents = nest.args[: len(maps)], nest.args[len(maps) :]
+    builder, variables = Builder(InsertPoint.at_end(nest)), list[SSAValue]()
+    for position, extent in enumerate(extents):
+        inner = Block([end := affine.YieldOp.get()], arg_types=[IndexType()])
         inner.args[0].name_hint = f"d{position}"
         upper = AffineMapAttr(AffineMap.identity(0, 1))
-        _add(innermost, affine.ForOp.from_region([], [extent], [], [], 0, upper, Region(inner)))
-        innermost = inner
+        loop = affine.ForOp.from_region([], [extent], [], [], 0, upper, Region(inner))
+        builder.insert(loop).location = op.location
+        builder = Builder(InsertPoint.before(end))
         variables.append(inner.args[0])
     values: dict[SSAValue, SSAValue] = {}
     for argument, operand, found in zip(body.args, operands, maps, strict=True):
         if not isa(operand.type, MemRefType):
             values[argument] = operand
         elif argument.uses:
-            load = affine.LoadOp(operand, variables, AffineMapAttr(found))
-            values[argument] = _add(innermost, load).results[0]
+            values[argument] = builder.insert(affine.LoadOp(operand, variables, found)).result
     *computed, yielded = body.ops
     for inner_op in computed:
         if isinstance(inner_op, ops.IndexOp):
             values[inner_op.result] = variables[inner_op.dim.value.data]
         else:
-            _add(innermost, inner_op.clone(values))
+            builder.insert(inner_op.clone(values))
     for number, value in enumerate(yielded.operands, len(maps) - len(outputs_of(op))):
-        subscripts = AffineMapAttr(maps[number])
-        _add(
-            innermost,
-            affine.StoreOp(values.get(value, value), operands[number], variables, subscripts),
-        )
-    for loop in nest.ops:
-        loop.location = op.location
+        stored = values.get(value, value)
+        builder.insert(affine.StoreOp(stored, operands[number], variables, maps[number]))
     return nest
-
-
-def _add(block: Block, op: Operation) -> Operation:
-    if isinstance(block.last_op, affine.YieldOp):
-        block.insert_op_before(op, block.last_op)
-    else:
-        block.add_op(op)
-    return op

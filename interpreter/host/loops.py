@@ -57,7 +57,9 @@ def _compile_from(
     counter, *inner = counters
     compile_inner = partial(_compile_from, inner, nest, compile_body)
     found = nest.vectorisable(counter) if nest and _depth(nest.op) <= _MOST_AXES else None
-    width = _compile_width(counter.op, inner, counter.op, compiler) if found else lambda _: 1
+    width: Compiled = (
+        _compile_width(counter.op, inner, counter.op, compiler) if found else lambda _: 1
+    )
 
     def in_lanes(lane_compiler: LaneCompiler) -> LaneLoop:
         lane_compiler.add_scans(found.scans if found else (), counter.variable)
@@ -168,7 +170,7 @@ def _compile_width(
     own = [
         _compile_trips(counter, around, compiler)
         for counter in counters
-        if nest and (found := nest.vectorisable(counter)) and not found.scans
+        if nest and (found := nest.vectorisable(counter)) and not found.is_chained
     ]
 
     def width(frame: Frame) -> int:

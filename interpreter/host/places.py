@@ -49,8 +49,9 @@ class Strided:
 
     def read(self) -> Array:
         values = self._view.read()
-        is_safe = self._mask is None or self._view.element_type.is_float
-        return values if is_safe else _with_idle_ones(values, self._mask)
+        if self._mask is None or self._view.element_type.is_float:
+            return values
+        return _with_idle_ones(values, self._mask)
 
     def write(self, values: Array) -> None:
         if self._mask is None:
@@ -102,9 +103,16 @@ class Scattered:
     def write(self, values: Array) -> None:
         buffer = self._buffer
         buffer.prepare_write()
-        buffer.data[self._active] = np.broadcast_to(values, self._positions.shape)[self._is_active]
+        buffer.data[self._active] = self._of_active(values)
         if not buffer.is_fully_written:
             buffer.states[self._active] = State.FILLED.value
+
+    def update(self, combine: np.ufunc, terms: Array) -> None:
+        self._buffer.prepare_write()
+        combine.at(self._buffer.data, self._active, self._of_active(terms))
+
+    def _of_active(self, values: Array) -> Array:
+        return np.broadcast_to(values, self._positions.shape)[self._is_active]
 
     def saved(self) -> Callable[[], None]:
         buffer, active = self._buffer, self._active

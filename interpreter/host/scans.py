@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import IndexType, i8, i16, i32, i64
 
 from tilewright.analysis.scans import ASSOCIATIVE, Scan
 from tilewright.hardware.numerics import Array
@@ -11,18 +12,26 @@ from tilewright.interpreter.host import floats
 from tilewright.interpreter.host.arithmetic import array_function, value_dtype
 
 
+def in_order(scan: Scan) -> np.ufunc | None:
+    """The scan's op, if NumPy can apply it to one term after another, with the right bits."""
+    if scan.op.name == "arith.addi":
+        return np.add if scan.carried.type in (i8, i16, i32, i64, IndexType()) else None
+    found = None if scan.op.name in ASSOCIATIVE else floats.FUNCTIONS[scan.op.name]
+    return found if isinstance(found, np.ufunc) else None
+
+
 def scan_function(scan: Scan) -> Callable[[Any, Any, int, Sequence[int]], Array]:
     """It takes the first value, the terms, the loop's axis and the shape of the lanes."""
     combine, dtype = array_function(scan.op), value_dtype(scan.carried.type)
     assert combine is not None
-    in_order = None if scan.op.name in ASSOCIATIVE else floats.FUNCTIONS[scan.op.name]
+    ufunc = in_order(scan)
 
     def compute(first: Any, terms: Any, axis: int, shape: Sequence[int]) -> Array:
         values, outer = np.empty(shape, dtype), (slice(None),) * axis
         values[...] = terms
         values[*outer, :1] = combine(first, values[*outer, :1])
-        if isinstance(in_order, np.ufunc):
-            return in_order.accumulate(values, axis)
+        if ufunc is not None:
+            return ufunc.accumulate(values, axis, dtype)
         # Each round doubles the number of terms that an element has taken in.
         for gap in (2**n for n in range((shape[axis] - 1).bit_length())):
             values[*outer, gap:] = combine(values[*outer, :-gap], values[*outer, gap:])

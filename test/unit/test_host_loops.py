@@ -2,7 +2,8 @@
 
 import os
 import random
-from itertools import count
+from functools import reduce
+from itertools import accumulate, count
 
 import numpy as np
 import pytest
@@ -79,11 +80,12 @@ class RandomProgram:
         """Updates an element from itself or from its neighbour."""
         rng, (*outer, inner) = self.rng, variables
         term = self.value(f"affine.load {self.element(variables, ['a', 'a', 'a', 'c'])}")
-        row = rng.choice(outer + [f"{outer[-1]} + 1", "3"])
+        row = rng.choice([*outer, f"{outer[-1]} + 1", "3"])
         old, new = rng.choice(
             [
                 ["%cell[] : memref<f32>"] * 2,
                 *[[f"%c[{row}, {rng.choice(['11', *outer])}] : {ARRAY}"] * 2] * 2,
+                [f"%c[{row}, {inner} {rng.choice(['mod', 'floordiv'])} 3] : {ARRAY}"] * 2,
                 [f"%c[{row}, {inner} + {offset}] : {ARRAY}" for offset in (0, rng.choice([1, 2]))],
             ]
         )
@@ -176,15 +178,136 @@ def test_products_in_disguise(fault):
     assert outcome(compile_text(text).run, arguments) == outcome(in_turn(text), arguments)
 
 
+@pytest.fixture
+def no_element_alone(monkeypatch):
+    """Makes a loop that runs in turn fail."""
+    monkeypatch.setattr(Element, "store", None)
+    monkeypatch.setattr(Element, "load", None)
+
+
 @pytest.mark.parametrize("accumulator", ["memory", "iter_args", "scalar"])
-def test_a_product_loads_no_element_alone(accumulator, monkeypatch):
+def test_a_product_is_vectorised(accumulator, no_element_alone):
     nest = Nest({"i": 20, "j": 30, "k": 10}, accumulator=accumulator, init="beta")
     arguments = nest.arguments(np.random.default_rng(0))
     expected = nest.expected(arguments)
-    monkeypatch.setattr(Element, "store", None)
-    monkeypatch.setattr(Element, "load", None)
     compile_text(nest.text()).run(*arguments)
     np.testing.assert_array_equal(arguments[2], expected)
+
+
+def tile_loop(name, extent):
+    first, end = "affine_map<(d) -> (d)>", f"min affine_map<(d) -> (d + 8, {extent})>"
+    return f"affine.for %{name} = {first}(%{name}0) to {end}(%{name}0) {{"
+
+
+TILES = "affine.for %i0 = 0 to 37 step 8 { affine.for %j0 = 0 to 29 step 8 {"
+WINDOWS = """%rows = affine.min affine_map<(d) -> (37 - d, 8)>(%i0)
+  %columns = affine.min affine_map<(d) -> (29 - d, 8)>(%j0)
+  %a = memref.subview %whole[%i0, %j0] [%rows, %columns] [1, 1] : memref<37x29xf32> to !a
+  %zero = arith.constant 0 : index
+  %height = memref.dim %a, %zero : !a
+  affine.for %i = 0 to %height { affine.for %j = 0 to %columns {"""
+ROWS, COLUMNS = np.indices((37, 29))
+SHAPES = {
+    "tiles": (TILES + tile_loop("i", 37) + tile_loop("j", 29), True),
+    "windows": (TILES + WINDOWS, True),
+    "a triangle": (
+        "affine.for %i = 0 to 37 { affine.for %j = affine_map<(d) -> (d)>(%i) to 29 {",
+        COLUMNS >= ROWS,
+    ),
+    "a band in steps": (
+        "affine.for %i = 0 to 37 { affine.for %j = max affine_map<(d) -> (d - 4, 0)>(%i) to "
+        "min affine_map<(d) -> (d + 1, 29)>(%i) step 2 {",
+        (COLUMNS <= ROWS) & (COLUMNS >= ROWS - 4) & ((COLUMNS - np.maximum(ROWS - 4, 0)) % 2 == 0),
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_bounds_that_differ_between_lanes(shape, monkeypatch):
+    heads, is_visited = SHAPES[shape]
+    monkeypatch.setattr(loops, "_FEWEST_LANES", 2)
+    monkeypatch.setattr(Element, "load", None)
+    is_viewed = "subview" in heads
+    text = f"""!a = memref<{"?x?xf32, strided<[29, 1], offset: ?>" if is_viewed else "37x29xf32"}>
+    func.func @f({"%whole" if is_viewed else "%a"}: memref<37x29xf32>) {{
+      {heads}
+      %x = affine.load %a[%i, %j] : !a
+      %y = arith.addf %x, %x : f32
+      affine.store %y, %a[%i, %j] : !a
+      {"}" * heads.count("{")}
+      return
+    }}"""
+    a = normal(37, 29)
+    expected = np.where(is_visited, 2 * a, a)
+    compile_text(text).run(a)
+    np.testing.assert_array_equal(a, expected)
+
+
+@pytest.mark.parametrize("carrier", ["iter_args", "element", "neighbour"])
+@pytest.mark.parametrize(
+    ("op", "dtype", "function"),
+    [
+        ("addf", "f32", np.add),
+        ("subf", "f64", np.subtract),
+        ("maximumf", "f32", np.maximum),
+        ("addi", "i8", np.add),
+    ],
+)
+def test_a_scan_is_vectorised(carrier, op, dtype, function, no_element_alone):
+    """It is longer than one set of lanes."""
+    array, carried = f"memref<70001x{dtype}>", carrier == "iter_args"
+    old, new = ("%i - 1", "%i") if carrier == "neighbour" else ("0", "0")
+    text = f"""func.func @f(%x: {array}, %all: {array}, %t: {array}, %first: {dtype}) {{
+      affine.for %i = 1 to 70001 {f"iter_args(%old = %first) -> {dtype}" * carried} {{
+        {f"%old = affine.load %t[{old}] : {array}" * (not carried)}
+        %term = affine.load %x[%i] : {array}
+        %new = arith.{op} %old, %term : {dtype}
+        affine.store %new, %all[%i] : {array}
+        {f"affine.yield %new : {dtype}" if carried else f"affine.store %new, %t[{new}] : {array}"}
+      }}
+      return
+    }}"""
+    x = (20 * normal(70001)).astype(f"{dtype[0]}{int(dtype[1:]) // 8}")
+    with np.errstate(over="ignore"):
+        expected = np.array(list(accumulate(x, function)))
+    found, t = x.copy(), x.copy()
+    compile_text(text).run(x, found, t, x[0])
+    np.testing.assert_array_equal(found, expected)
+    assert carried or t[-1 if carrier == "neighbour" else 0] == expected[-1]
+
+
+def test_a_sum_that_reads_its_own_total():
+    text = """func.func @f(%x: memref<100xi32>, %total: memref<100xi32>) {
+      affine.for %i = 0 to 100 {
+        %old = affine.load %total[40] : memref<100xi32>
+        %term = affine.load %x[%i] : memref<100xi32>
+        %new = arith.addi %old, %term : i32
+        affine.store %new, %total[40] : memref<100xi32>
+      }
+      return
+    }"""
+    x = np.ones(100, np.int32)
+    compile_text(text).run(x, x)
+    assert x[40] == 2 * 41 + 59
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("addf", "f32"), ("addi", "i8")])
+def test_a_histogram_is_vectorised(op, dtype, no_element_alone):
+    terms, totals = (f"memref<{size}x{dtype}>" for size in (999, 7))
+    text = f"""func.func @f(%at: memref<999xindex>, %x: {terms}, %h: {totals}) {{
+      affine.for %i = 0 to 999 {{
+        %bin = affine.load %at[%i] : memref<999xindex>
+        %term = affine.load %x[%i] : {terms}
+        %old = memref.load %h[%bin] : {totals}
+        %new = arith.{op} %term, %old : {dtype}
+        memref.store %new, %h[%bin] : {totals}
+      }}
+      return
+    }}"""
+    x = (20 * normal(999)).astype(f"{dtype[0]}{int(dtype[1:]) // 8}")
+    bins, found = np.random.default_rng(0).integers(7, size=999), np.zeros(7, x.dtype)
+    compile_text(text).run(bins, x, found)
+    assert found.tolist() == [reduce(np.add, x[bins == number]) for number in range(7)]
 
 
 def test_one_array_for_two_arguments_is_a_recurrence():

@@ -26,7 +26,7 @@ from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp, scans_of
 BranchOp = affine.IfOp | scf.IfOp
 
 ARITHMETIC_DIALECTS = ("arith", "index", "math")
-_INDEX_OPS = tuple(
+INDEX_OPS = tuple(
     f"affine.{name}" for name in ("apply", "min", "max", "linearize_index", "delinearize_index")
 )
 VIEWS = tuple(
@@ -190,7 +190,7 @@ def _is_scalar_work(op: Operation) -> bool:
         return len(op.results) == 1 and all(map(_is_scalar, op.operands))
     if op.regions and not isinstance(op, BranchOp):
         return bool(Loop.of(op) or (counters_of(op) and not op.results))
-    return isinstance(op, LoadOp | BranchOp) or op.name in _INDEX_OPS
+    return isinstance(op, LoadOp | BranchOp) or op.name in INDEX_OPS
 
 
 def _is_scalar(value: SSAValue) -> bool:
@@ -200,9 +200,9 @@ def _is_scalar(value: SSAValue) -> bool:
 
 
 def _may_divide_by_zero(op: Operation) -> bool:
-    """NumPy would let that pass."""
-    if op.name == "affine.delinearize_index":
-        return len(op.operands) > 1
+    """Within an access, a bound or a condition, where NumPy would let that pass."""
+    if op.name in INDEX_OPS:
+        return False
     expressions: list[AffineExpr] = []
     for attribute in op.properties.values():
         if isinstance(attribute, AffineMapAttr):

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.ir import Operation, SSAValue
 
 from tilewright.analysis.control import compile_condition
-from tilewright.analysis.host_nests import VIEWS, BranchOp, is_cell
+from tilewright.analysis.host_nests import INDEX_OPS, VIEWS, BranchOp, is_cell
 from tilewright.analysis.scalars import arith_name, bit_width, compile_map
 from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp
 from tilewright.analysis.views import subview_parameters
@@ -37,6 +37,14 @@ _OF_RESULTS: dict[str, Callable[[Sequence[Any]], Any]] = {
     "affine.max": greatest,
 }
 _NUMBERS = frozenset((int, float))
+
+
+def _checking_divisors(step: Step) -> Step:
+    def checked(frame: Frame) -> None:
+        with np.errstate(divide="raise"):
+            step(frame)
+
+    return checked
 
 
 class LaneCompiler(Compiler):
@@ -69,6 +77,12 @@ class LaneCompiler(Compiler):
             return self._declare_cell(op, scalar)
         if op.name in (*VIEWS, "memref.dim"):
             return self._view(op, scalar)
+        step = self._arithmetic(op, scalar)
+        if op in self._scans:
+            return self._scan(*self._scans[op], step)
+        return _checking_divisors(step) if op.name in INDEX_OPS else step
+
+    def _arithmetic(self, op: Operation, scalar: Step) -> Step:
         if not op.operands or (compute := self._function(op)) is None:
             return scalar
         operands, result = self.slots(op.operands), self.slot(op.results[0])
@@ -80,7 +94,7 @@ class LaneCompiler(Compiler):
             else:
                 frame[result] = compute(values)
 
-        return self._scan(*self._scans[op], step) if op in self._scans else step
+        return step
 
     def _scan(self, scan: Scan, variable: SSAValue, in_turn: Step) -> Step:
         first, term, result = self.slots([scan.carried, scan.term, scan.op.results[0]])

@@ -123,7 +123,7 @@ def _attempt(
             lanes = frame[slot] = Lanes(rank, {view.buffer for view in written(frame)})
             try:
                 compile_lanes().run_outermost(frame, values)
-            except (Conflict, TilewrightError, OverflowError) as failure:
+            except (Conflict, TilewrightError, ArithmeticError) as failure:
                 lanes.undo()
                 assign(frame, carried, before)
                 culprit = failure.variable if isinstance(failure, Conflict) else None

@@ -71,11 +71,17 @@ class Ramp:
     def __rsub__(self, other: Any) -> Any:
         return -self + other
 
-    def __floordiv__(self, divisor: int) -> Array:
-        return self.dense() // divisor
+    def __floordiv__(self, other: Any) -> Array:
+        return self.dense() // dense(other)
 
-    def __mod__(self, divisor: int) -> Array:
-        return self.dense() % divisor
+    def __rfloordiv__(self, other: Any) -> Array:
+        return other // self.dense()
+
+    def __mod__(self, other: Any) -> Array:
+        return self.dense() % dense(other)
+
+    def __rmod__(self, other: Any) -> Array:
+        return other % self.dense()
 
 
 def _linear(first: int, rank: int, axes: Mapping[int, tuple[int, int]]) -> Ramp | int:

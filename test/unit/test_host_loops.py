@@ -338,6 +338,12 @@ def test_one_array_for_two_arguments_is_a_recurrence():
             "first (at %i = 31, %j = 29)",
         ),
         ("%v = arith.divsi %x, %x : i32", "divides by zero (at %i = 33, %j = 7)"),
+        (
+            "%d = affine.apply affine_map<(i, j) -> (i + j - 60)>(%i, %j) "
+            "%q = affine.apply affine_map<(i)[d] -> (i mod d)>(%i)[%d] "
+            "%v = arith.index_cast %q : index to i32",
+            "divides by zero (at %i = 31, %j = 29)",
+        ),
     ],
 )
 def test_the_first_error_is_reported(line, message):

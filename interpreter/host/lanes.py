@@ -47,8 +47,6 @@ class Lanes:
 
     def __init__(self, rank: int, written: Collection[Buffer]) -> None:
         self.shape = [1] * rank
-        self.variables: list[SSAValue] = []
-        """Of the loop that has each axis in use."""
         self.mask: Array | None = None
         """Which lanes are running, if not all."""
         self.cells: dict[SSAValue, Any] = {}
@@ -56,6 +54,8 @@ class Lanes:
         self.shifts: dict[SSAValue, Any] = {}
         """The `Address.shift` of each view that the nest makes."""
         self._written = written
+        self._variables: list[SSAValue] = []
+        """Of the loop that has each axis in use."""
         self._accesses: list[dict[Buffer, Accesses]] = []
         self._undo: dict[Hashable, Callable[[], None]] = {}
 
@@ -66,25 +66,29 @@ class Lanes:
     @property
     def depth(self) -> int:
         """How many axes are in use."""
-        return len(self.variables)
+        return len(self._variables)
 
     def enter(self, variable: SSAValue, values: range) -> Ramp:
         """Gives a loop the next axis, and returns the value of its variable."""
         axis = self.depth
         self.shape[axis] = len(values)
-        self.variables.append(variable)
+        self._variables.append(variable)
         self._accesses.append({buffer: Accesses() for buffer in self._written})
         return Ramp(values.start, len(self.shape), {axis: (values.step, len(values))})
 
     def leave(self) -> None:
         """Fails unless the innermost loop's iterations were independent."""
-        variable, inner = self.variables.pop(), self._accesses.pop()
+        variable, inner = self._variables.pop(), self._accesses.pop()
         for buffer, accesses in inner.items():
             if accesses.cross(self.depth, self.shape):
                 raise Conflict(variable)
             if self._accesses:
                 self._accesses[-1][buffer].include(accesses)
         self.shape[self.depth] = 1
+
+    def is_along(self, scan: Scan) -> bool:
+        """Whether the scan's loop has the innermost axis. If not, it is running in turn."""
+        return self._variables[-1].owner is scan.op.parent
 
     def run_where(self, chosen: Array, run: Callable[[], _Result]) -> _Result | None:
         """Runs something in those of the running lanes that are chosen, if there are any."""
@@ -99,7 +103,7 @@ class Lanes:
     def require_uniform(self, value: Any) -> None:
         """Fails if the value may differ between lanes, and blames a loop that it varies with."""
         if isinstance(value, Ramp | np.ndarray):
-            counts = zip(self.variables, np.shape(dense(value)), strict=False)
+            counts = zip(self._variables, np.shape(dense(value)), strict=False)
             raise Conflict(next((variable for variable, count in counts if count > 1), None))
 
     def undo(self) -> None:
@@ -138,7 +142,7 @@ class Lanes:
         if not is_plain(address.view):
             raise Conflict
         if (view := self._strided(address)) is not None:
-            counts = zip(self.variables, view.shape, writers or (), strict=False)
+            counts = zip(self._variables, view.shape, writers or (), strict=False)
             sharing = next((variable for variable, found, count in counts if found < count), None)
             if self.mask is None and sharing is not None:
                 raise Conflict(sharing)

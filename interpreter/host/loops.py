@@ -62,7 +62,7 @@ def _compile_from(
     )
 
     def in_lanes(lane_compiler: LaneCompiler) -> LaneLoop:
-        lane_compiler.add_scans(found.scans if found else (), counter.variable)
+        lane_compiler.add_scans(found.scans if found else ())
         return LaneLoop(counter, compile_inner(lane_compiler), found, width, lane_compiler)
 
     if isinstance(compiler, LaneCompiler):

@@ -1,6 +1,6 @@
 """Values that differ between lanes, above all integers that are linear in the loop variables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -87,6 +87,11 @@ class Ramp:
 def _linear(first: int, rank: int, axes: Mapping[int, tuple[int, int]]) -> Ramp | int:
     varying = {axis: (step, count) for axis, (step, count) in axes.items() if step}
     return Ramp(first, rank, varying) if varying else first
+
+
+def are_numbers(values: Iterable[Any]) -> bool:
+    """Whether each is the same in all lanes."""
+    return {int, float}.issuperset(map(type, values))
 
 
 def dense(value: Any) -> Any:

@@ -2,13 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, SymbolTable
 
-from tilewright.analysis.control import Loop
+from tilewright.analysis.control import FUNCTIONS, BranchOp, Loop
+from tilewright.dialects.placement import ALLOCATIONS
+
+
+def is_allocation(owner: Operation | Block) -> bool:
+    return isinstance(owner, Operation) and owner.name in ALLOCATIONS
+
+
+def is_reference(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType | UnrankedMemRefType) or value.type.name == "llvm.ptr"
 
 
 def callee_of(op: Operation) -> func.FuncOp | None:
@@ -18,44 +28,58 @@ def callee_of(op: Operation) -> func.FuncOp | None:
 
 
 class Aliases:
-    """Follows memrefs without regard to order, so it may name a source too many."""
+    """Follows memrefs and pointers without regard to order, so it may name a source too many.
+
+    Given a module, it follows them into calls. Given a function, a call may return any operand.
+    """
 
     def __init__(self, root: Operation) -> None:
-        self._made_from: dict[SSAValue, list[SSAValue]] = defaultdict(list)
+        self._made_from = defaultdict[SSAValue, list[SSAValue]](list)
+        self._sources: dict[SSAValue, list[SSAValue]] = {}
         for op in root.walk():
-            for target, source in _flows(op):
-                if _is_memref(target) and _is_memref(source):
+            for target, source in _flows(op, callee_of(op) if isinstance(root, ModuleOp) else None):
+                if is_reference(target) and is_reference(source):
                     self._made_from[target].append(source)
 
-    def sources(self, value: SSAValue) -> list[SSAValue]:
+    def sources(self, value: SSAValue) -> Sequence[SSAValue]:
         """The memrefs, made from no other, in whose memory `value` may lie."""
-        found = [value]
-        seen = {value}
-        for current in found:
-            fresh = dict.fromkeys(s for s in self._made_from.get(current, ()) if s not in seen)
-            seen.update(fresh)
-            found += fresh
-        return [source for source in found if source not in self._made_from]
+        if value not in self._sources:
+            found: list[SSAValue] = []
+            reached, seen = [value], {value}
+            for current in reached:
+                if current in self._sources:
+                    found += self._sources[current]
+                    continue
+                parents = self._made_from.get(current, [current])
+                found += [current] if current in parents else []
+                reached += (fresh := dict.fromkeys(p for p in parents if p not in seen))
+                seen.update(fresh)
+            self._sources[value] = list(dict.fromkeys(found))
+        return self._sources[value]
 
 
-def _is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType | UnrankedMemRefType)
+def _flows(op: Operation, callee: func.FuncOp | None) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each value that `op` defines or binds, with one that it may come from.
 
-
-def _flows(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
-    """Each value that `op` defines or binds, with one that it may come from."""
+    One that may also be new memory comes from itself.
+    """
     if (loop := Loop.of(op)) is not None:
         for carried in (loop.body.args[1:], op.results):
             for given in (loop.inits, *_yielded(op)):
-                yield from zip(carried, given, strict=False)
-    elif (callee := callee_of(op)) is not None:
+                yield from (pair for pair in zip(carried, given, strict=False) if len({*pair}) == 2)
+    elif callee is not None:
         yield from zip(callee.args, op.operands, strict=False)
         for given in _yielded(callee):
             yield from zip(op.results, given, strict=False)
-    else:
+    elif isinstance(op, BranchOp):
         for given in _yielded(op):
             yield from zip(op.results, given, strict=False)
-        yield from ((result, operand) for result in op.results for operand in op.operands)
+    else:
+        blocks = [block for region in op.regions for block in region.blocks]
+        bound = [arg for block in blocks[op.name in FUNCTIONS :] for arg in block.args]
+        given = [*op.operands, *(value for values in _yielded(op) for value in values)]
+        yield from product(filter(is_reference, (*op.results, *bound)), given)
+        yield from zip(bound, bound, strict=True)
 
 
 def _yielded(op: Operation) -> list[Sequence[SSAValue]]:

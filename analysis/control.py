@@ -1,19 +1,24 @@
-"""One view of loops and branches, whether they are `affine` or `scf`."""
+"""One view of loops, branches, loads and stores, in `affine` or in `scf` and `memref`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from xdsl.dialects import affine, scf
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.dialects.utils import get_dynamic_index_list
+from xdsl.dialects import affine, memref, scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 
 from tilewright.analysis.scalars import Compiled, compile_constraints, compile_map
 from tilewright.dialects.upstream.scf import ForallOp
+from tilewright.dialects.upstream.views import mixed_list
 from tilewright.support.locations import location_of
+
+FUNCTIONS = ("func.func", "gpu.func")
+
+BranchOp = affine.IfOp | scf.IfOp
+LoadOp = affine.LoadOp | memref.LoadOp
+StoreOp = affine.StoreOp | memref.StoreOp
 
 
 class Bound(NamedTuple):
@@ -34,6 +39,11 @@ class Bound(NamedTuple):
         found = op.condition.data
         sides = tuple(constraint.lhs - constraint.rhs for constraint in found.constraints)
         return Bound(AffineMap(found.num_dims, found.num_symbols, sides), op.args)
+
+    @staticmethod
+    def of_subscripts(op: LoadOp | StoreOp) -> "Bound":
+        is_affine = isinstance(op, affine.LoadOp | affine.StoreOp)
+        return Bound(op.map.data if is_affine else AffineMap.identity(len(op.indices)), op.indices)
 
 
 @dataclass(frozen=True)
@@ -96,10 +106,7 @@ def counters_of(op: Operation) -> list[Counter]:
     elif isinstance(op, scf.ParallelOp):
         sides = [list(map(Bound.of, side)) for side in (op.lowerBound, op.upperBound, op.step)]
     elif isinstance(op, ForallOp):
-        sides = [
-            list(map(Bound.of, get_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)))
-            for static, dynamic in op.ranges()
-        ]
+        sides = [list(map(Bound.of, mixed_list(*side))) for side in op.ranges()]
     elif isinstance(op, affine.ParallelOp):
         lower, upper = op.lowerBoundsMap.data, op.upperBoundsMap.data
         split = lower.num_dims + lower.num_symbols
@@ -154,7 +161,7 @@ def compile_bounds(
     ]
 
 
-def compile_condition(op: affine.IfOp | scf.IfOp, keys: Sequence[Any]) -> Compiled:
+def compile_condition(op: BranchOp, keys: Sequence[Any]) -> Compiled:
     """Compiles a test of whether a branch takes its first region."""
     if isinstance(op, scf.IfOp):
         return lambda values: values[keys[0]]

@@ -2,16 +2,15 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType, UnrankedMemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, is_side_effect_free
 
+from tilewright.analysis.aliases import Aliases, is_allocation, is_reference
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.layouts import Array, viewed_by
-from tilewright.analysis.symbolic import LOADS, STORES
 
 ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
 
@@ -44,17 +43,12 @@ def is_pure(op: Operation) -> bool:
     )
 
 
-def _is_reference(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType | UnrankedMemRefType) or value.type.name == "llvm.ptr"
-
-
 class Effects:
     """Distinct arguments, allocations and globals are taken not to overlap."""
 
     def __init__(self, function: Operation) -> None:
-        self._function = function
+        self._aliases = Aliases(function)
         self._spans: dict[Operation, range] = {}
-        self._origins: dict[SSAValue, frozenset[Array]] = {}
         self._effects = defaultdict[Array | None, list[Effect]](list)
         self._writes = defaultdict[Array, list[Effect]](list)
         self._number(function)
@@ -72,18 +66,7 @@ class Effects:
 
     def origins(self, value: SSAValue) -> frozenset[Array]:
         """The arrays that a memref or a pointer may lead into."""
-        if value not in self._origins:
-            found, seen, pending = set[Array](), {value}, [value]
-            while pending:
-                if (current := pending.pop()) in self._origins:
-                    found |= self._origins[current]
-                    continue
-                if viewed_by(current) is None:
-                    found.add(Array.of(current))
-                pending += (parents := set(self._derived_from(current)) - seen)
-                seen |= parents
-            self._origins[value] = frozenset(found)
-        return self._origins[value]
+        return frozenset(map(Array.of, self._aliases.sources(value)))
 
     def on(self, value: SSAValue, span: range) -> list[Effect]:
         """What may touch the memory of `value` at these positions, in order."""
@@ -107,16 +90,6 @@ class Effects:
         start, stop = (bisect_left(effects, end, key=_position) for end in (span.start, span.stop))
         return effects[start:stop]
 
-    def _derived_from(self, value: SSAValue) -> Iterable[SSAValue]:
-        owner = value.owner
-        op = owner.parent_op() if isinstance(owner, Block) else owner
-        is_argument = owner is self._function.regions[0].first_block
-        if op is None or is_argument or isinstance(op, ALLOCATIONS):
-            return ()
-        ends = (block.last_op for region in op.regions for block in region.blocks)
-        given = (*op.operands, *(v for end in ends if end is not None for v in end.operands))
-        return filter(_is_reference, given)
-
     def _number(self, op: Operation) -> None:
         start = len(self._spans)
         self._spans[op] = range(start, start)
@@ -131,14 +104,14 @@ class Effects:
         is_structure = op.dialect_name() in ("affine", "scf") and (
             op.regions or op.has_trait(IsTerminator)
         )
-        if is_structure or isinstance(op, ALLOCATIONS) or is_pure(op):
+        if is_structure or is_allocation(op) or is_pure(op):
             return
-        references = list(filter(_is_reference, op.operands))
-        read_only = len(references) if isinstance(op, LOADS) else 0
+        references = list(filter(is_reference, op.operands))
+        read_only = len(references) if isinstance(op, LoadOp) else 0
         if op.name == "memref.copy" or op.dialect_name() == "linalg":
             read_only = len(references) - len(getattr(op, "outputs", [None]))
         elif not (
-            isinstance(op, (*LOADS, *STORES, memref.DeallocOp))
+            isinstance(op, LoadOp | StoreOp | memref.DeallocOp)
             or op.regions
             or op.has_trait(IsTerminator, value_if_unregistered=False)
             or op.name == "gpu.barrier"

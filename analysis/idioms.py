@@ -8,7 +8,6 @@ from functools import partial
 
 from tilewright.analysis.polynomials import (
     ONE,
-    ZERO,
     Application,
     Polynomial,
     is_nonnegative,
@@ -16,16 +15,10 @@ from tilewright.analysis.polynomials import (
     minimum,
 )
 
-_SYNONYMS = {
-    **{"add": "addi", "sub": "subi", "mul": "muli", "shl": "shli", "shrs": "shrsi"},
-    **{"divs": "divsi", "rems": "remsi", "mins": "minsi", "maxs": "maxsi"},
-    **{"floordivs": "floordivsi", "ceildivs": "ceildivsi"},
-    **dict.fromkeys(("index_cast", "extsi", "trunci", "casts"), "same"),
-}
+_CASTS = ("index_cast", "extsi", "trunci")
 _SIGNED_TWINS = {
-    **dict.fromkeys(("index_castui", "extui", "castu"), "same"),
-    **{f"{name}{i}": f"{name[:-1]}si" for name in ("divu", "remu", "shru") for i in ("", "i")},
-    **{f"{name}{i}": f"{name[:-1]}si" for name in ("minu", "maxu", "ceildivu") for i in ("", "i")},
+    **dict.fromkeys(("index_castui", "extui"), "extsi"),
+    **{f"{name}ui": f"{name}si" for name in ("div", "rem", "shr", "min", "max", "ceildiv")},
     **{f"u{relation}": f"s{relation}" for relation in ("lt", "le", "gt", "ge")},
 }
 """What an unsigned op equals while its first operand is not negative. The second is a size."""
@@ -87,13 +80,10 @@ def _select(test: Polynomial, then: Polynomial, otherwise: Polynomial) -> Polyno
             remainder = dividend - quotient * divisor
             if found == (-remainder - 1, remainder + divisor, remainder):
                 return dividend % divisor
-            if (then, otherwise) == (-quotient - 1, quotient):
-                if dividend == _select(test, slack, -slack - 1):
-                    return (-slack - 1) // divisor
-            elif (then, otherwise) == (-quotient, quotient + 1) and (
-                dividend == _select(test, slack, -slack - 1)
-            ):
-                return (-slack).ceildiv(divisor)
+            is_floor = (then, otherwise) == (-quotient - 1, quotient)
+            is_ceiling = (then, otherwise) == (-quotient, quotient + 1)
+            if (is_floor or is_ceiling) and dividend == _select(test, slack, -slack - 1):
+                return (-slack - 1) // divisor if is_floor else (-slack).ceildiv(divisor)
     return _applied("select", test, then, otherwise)
 
 
@@ -138,15 +128,18 @@ _BINARY: Mapping[str, Callable[[Polynomial, Polynomial], Polynomial | None]] = {
 
 
 def apply_function(function: str, operands: Sequence[Polynomial]) -> Polynomial:
-    """`function` is the name of an `arith` or `index` op without its dialect, or a predicate."""
-    name = _SYNONYMS.get(function, function)
-    if name in _SIGNED_TWINS and is_nonnegative(operands[0]):
-        is_size = is_nonnegative(operands[-1], of_sizes=True)
-        name = _SIGNED_TWINS[name] if is_size else name
-    if name == "same":
+    """`function` is the name of an `arith` op without its dialect, or a predicate."""
+    name = function
+    if (
+        name in _SIGNED_TWINS
+        and is_nonnegative(operands[0])
+        and is_nonnegative(operands[-1], of_sizes=True)
+    ):
+        name = _SIGNED_TWINS[name]
+    if name in _CASTS:
         return operands[0]
     if name == "select":
         return _select(*operands)
-    is_defined = name not in _DIVISIONS or not is_nonnegative(ZERO - operands[1])
+    is_defined = name not in _DIVISIONS or not is_nonnegative(-operands[1])
     found = _BINARY[name](*operands) if name in _BINARY and is_defined else None
     return _applied(function, *operands) if found is None else found

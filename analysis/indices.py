@@ -8,15 +8,14 @@ from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
     AffineBinaryOpKind,
-    AffineDimExpr,
     AffineExpr,
-    AffineSymExpr,
 )
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import Bound, Counter, Loop
+from tilewright.analysis.scalars import fold_expression
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -187,14 +186,11 @@ def symbols_of(indices: Iterable[Index]) -> list[SSAValue]:
 
 
 def from_affine(expr: AffineExpr, dims: Sequence[Index], symbols: Sequence[Index]) -> Index:
-    if isinstance(expr, AffineDimExpr):
-        return dims[expr.position]
-    if isinstance(expr, AffineSymExpr):
-        return symbols[expr.position]
-    if not isinstance(expr, AffineBinaryOpExpr):
-        return Index(expr.eval((), ()))
-    lhs, rhs = from_affine(expr.lhs, dims, symbols), from_affine(expr.rhs, dims, symbols)
-    match expr.kind:
+    return fold_expression(expr, dims, symbols, Index, _combine)
+
+
+def _combine(kind: AffineBinaryOpKind, lhs: Index, rhs: Index) -> Index:
+    match kind:
         case AffineBinaryOpKind.Add:
             return lhs + rhs
         case AffineBinaryOpKind.Mul:
@@ -247,7 +243,7 @@ def constant_range(loop: Loop | Counter) -> range | None:
 
 def trip_count(values: range) -> int:
     """`len`, which fails beyond 63 bits."""
-    return max(0, -((values.start - values.stop) // values.step))
+    return max(0, ceil_divide(values.stop - values.start, values.step))
 
 
 def _affine_operands(value: SSAValue) -> Sequence[SSAValue]:

@@ -3,26 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import prod
 from typing import TypeAlias
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
-    DenseArrayBase,
-    IntegerType,
     MemRefType,
     StridedLayoutAttr,
 )
-from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineDimExpr
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.polynomials import ONE, ZERO, Measure, Polynomial, value_name
-from tilewright.analysis.views import kept_dimensions
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.memref import TransposeOp
+from tilewright.dialects.upstream.subviews import kept_dimensions
+from tilewright.dialects.upstream.views import (
+    dimension_groups,
+    mixed_list,
+    plain_dimensions,
+    slice_parameters,
+)
 
 IndexOf: TypeAlias = Callable[[SSAValue], Polynomial]
 
@@ -140,7 +144,7 @@ def _row_major(sizes: Sequence[Polynomial], last: Polynomial = ONE) -> tuple[Pol
 def _mapped(plain: Layout, layout: AffineMapAttr) -> Layout:
     """A permutation of the dimensions, or older MLIR's strided layout: a map to one result."""
     found, rank = layout.data, len(plain.sizes)
-    order = [result.position for result in found.results if isinstance(result, AffineDimExpr)]
+    order = plain_dimensions(found)
     if len(found.results) == rank and sorted(order) == list(range(rank)):
         steps = _row_major([plain.sizes[dimension] for dimension in order])
         return replace(plain, strides=tuple(steps[order.index(d)] for d in range(rank)))
@@ -168,42 +172,34 @@ def _mapped(plain: Layout, layout: AffineMapAttr) -> Layout:
     return replace(plain, offset=offset, strides=tuple(strides))
 
 
-def mixed_list(
-    static: DenseArrayBase[IntegerType], given: Sequence[SSAValue], index_of: IndexOf
-) -> list[Polynomial]:
-    """A list such as `[4, %n]`, which an op holds as its constants and a run of operands."""
-    items = get_dynamic_index_list(static.get_values(), given, DYNAMIC_INDEX)
+def polynomials_of(items: Sequence[SSAValue | int], index_of: IndexOf) -> list[Polynomial]:
     return [Polynomial.of(item) if isinstance(item, int) else index_of(item) for item in items]
 
 
 def view_layout(value: SSAValue, source: Layout, index_of: IndexOf) -> Layout:
     """The layout of a view, given that of the memref that it is `viewed_by`."""
-    mixed = partial(mixed_list, index_of=index_of)
+    read = partial(polynomials_of, index_of=index_of)
     match op := value.owner:
         case memref.SubviewOp():
-            starts, sizes = mixed(op.static_offsets, op.offsets), mixed(op.static_sizes, op.sizes)
-            steps = mixed(op.static_strides, op.strides)
+            starts, sizes, steps = map(read, slice_parameters(op))
             return _sliced(source, starts, [(d, sizes[d], steps[d]) for d in kept_dimensions(op)])
         case TransposeOp():
-            order = [
-                r.position for r in op.permutation.data.results if isinstance(r, AffineDimExpr)
-            ]
+            order = plain_dimensions(op.permutation.data)
             return _sliced(source, [ZERO] * len(order), [(d, source.sizes[d], ONE) for d in order])
         case memref.ReinterpretCastOp():
-            (offset,) = mixed(op.static_offsets, op.offsets)
-            sizes, steps = mixed(op.static_sizes, op.sizes), mixed(op.static_strides, op.strides)
+            (offset,), sizes, steps = map(read, slice_parameters(op))
             return Layout(source.array, offset, tuple(sizes), tuple(steps))
         case memref.ExpandShapeOp():
-            sizes = mixed(op.static_output_shape, op.output_shape)
+            sizes = read(mixed_list(op.static_output_shape, op.output_shape))
             steps = [
                 step
-                for group, stride in zip(op.reassociation, source.strides, strict=True)
-                for step in _row_major([sizes[d.value.data] for d in group], stride)
+                for group, stride in zip(dimension_groups(op), source.strides, strict=True)
+                for step in _row_major([sizes[d] for d in group], stride)
             ]
             strides = tuple(steps) or (ONE,) * len(sizes)
             return replace(source, sizes=tuple(sizes), strides=strides, window=None)
         case memref.CollapseShapeOp():
-            return _collapsed(source, [[d.value.data for d in group] for group in op.reassociation])
+            return _collapsed(source, dimension_groups(op))
         case memref.ExtractStridedMetaDataOp():
             return Layout(source.array, ZERO, (), ())
         case _:
@@ -232,7 +228,7 @@ def _sliced(
 def _collapsed(source: Layout, groups: Sequence[Sequence[int]]) -> Layout:
     sizes, strides = list[Polynomial](), list[Polynomial]()
     for group in groups:
-        sizes.append(_row_major([ONE, *(source.sizes[d] for d in group)])[0])
+        sizes.append(prod((source.sizes[d] for d in group), start=ONE))
         # The stride of a dimension of size 1 means nothing.
         last = next((d for d in group[::-1] if source.sizes[d] != ONE), group[-1])
         strides.append(source.strides[last])

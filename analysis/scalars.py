@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, IntegerType
@@ -21,6 +21,8 @@ from xdsl.ir.affine import (
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
+from tilewright.hardware.tiling import ceil_divide
+
 Binary: TypeAlias = Callable[[int, int], int]
 Compiled: TypeAlias = Callable[[Any], int]
 """Takes a list or a mapping that holds the operands, under the keys given at compile time."""
@@ -30,17 +32,11 @@ WIDEST_LANE_BITS = 64
 
 _INDEX_BITS = 64
 
-
-def _floor_divide(a: int, b: int) -> int:
-    return a // b
-
-
-def _ceil_divide(a: int, b: int) -> int:
-    return -(-a // b)
+_Value = TypeVar("_Value")
 
 
 def _truncating_divide(a: int, b: int) -> int:
-    return a // b if (a < 0) == (b < 0) else _ceil_divide(a, b)
+    return a // b if (a < 0) == (b < 0) else ceil_divide(a, b)
 
 
 def _power(base: int, exponent: int) -> int:
@@ -53,8 +49,8 @@ _AFFINE: dict[AffineBinaryOpKind, Binary] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
     AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: _floor_divide,
-    AffineBinaryOpKind.CeilDiv: _ceil_divide,
+    AffineBinaryOpKind.FloorDiv: operator.floordiv,
+    AffineBinaryOpKind.CeilDiv: ceil_divide,
 }
 _RELATIONS: dict[AffineConstraintKind, Binary] = {
     AffineConstraintKind.eq: operator.eq,
@@ -73,7 +69,7 @@ _SIGNED: dict[str, Binary] = {
     "arith.divsi": _truncating_divide,
     "arith.remsi": lambda a, b: a - b * _truncating_divide(a, b),
     "arith.floordivsi": int.__floordiv__,
-    "arith.ceildivsi": _ceil_divide,
+    "arith.ceildivsi": ceil_divide,
     "arith.minsi": min,
     "arith.maxsi": max,
     "arith.andi": int.__and__,
@@ -86,7 +82,7 @@ _SIGNED: dict[str, Binary] = {
 _UNSIGNED: dict[str, Binary] = {
     "arith.divui": int.__floordiv__,
     "arith.remui": operator.mod,
-    "arith.ceildivui": _ceil_divide,
+    "arith.ceildivui": ceil_divide,
     "arith.minui": min,
     "arith.maxui": max,
     "arith.shrui": lambda a, b: a >> b % _INDEX_BITS,
@@ -107,17 +103,37 @@ _TWINS = {
 }
 
 
+def fold_expression(
+    expr: AffineExpr,
+    dims: Sequence[_Value],
+    symbols: Sequence[_Value],
+    constant: Callable[[int], _Value],
+    combine: Callable[[AffineBinaryOpKind, _Value, _Value], _Value],
+) -> _Value:
+    """Evaluates `expr` over any kind of value: closures, normal forms or emitted ops."""
+    if isinstance(expr, AffineDimExpr):
+        return dims[expr.position]
+    if isinstance(expr, AffineSymExpr):
+        return symbols[expr.position]
+    if not isinstance(expr, AffineBinaryOpExpr):
+        return constant(expr.eval((), ()))
+    lhs = fold_expression(expr.lhs, dims, symbols, constant, combine)
+    return combine(expr.kind, lhs, fold_expression(expr.rhs, dims, symbols, constant, combine))
+
+
 def compile_expression(expr: AffineExpr, keys: Sequence[Any], dim_count: int = 0) -> Compiled:
     """Compiles `expr`. `keys` says where its dimensions, then its symbols, are found."""
-    if isinstance(expr, AffineDimExpr):
-        return operator.itemgetter(keys[expr.position])
-    if isinstance(expr, AffineSymExpr):
-        return operator.itemgetter(keys[dim_count + expr.position])
-    if not isinstance(expr, AffineBinaryOpExpr):
-        value = expr.eval((), ())
-        return lambda _: value
-    combine = _AFFINE[expr.kind]
-    lhs, rhs = (compile_expression(side, keys, dim_count) for side in (expr.lhs, expr.rhs))
+    operands: list[Compiled] = list(map(operator.itemgetter, keys))
+    dims, symbols = operands[:dim_count], operands[dim_count:]
+    return fold_expression(expr, dims, symbols, _compile_constant, _compile_binary)
+
+
+def _compile_constant(value: int) -> Compiled:
+    return lambda _: value
+
+
+def _compile_binary(kind: AffineBinaryOpKind, lhs: Compiled, rhs: Compiled) -> Compiled:
+    combine = _AFFINE[kind]
     return lambda values: combine(lhs(values), rhs(values))
 
 

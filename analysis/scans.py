@@ -4,15 +4,11 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from xdsl.dialects import affine, memref
 from xdsl.dialects.builtin import f32, f64
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.control import Bound, Loop
-from tilewright.analysis.indices import Index, NotAffineError, index_of, indices_of, symbols_of
-
-LoadOp = affine.LoadOp | memref.LoadOp
-StoreOp = affine.StoreOp | memref.StoreOp
+from tilewright.analysis.control import Bound, LoadOp, Loop, StoreOp
+from tilewright.analysis.indices import Index, NotAffineError, indices_of, symbols_of
 
 ASSOCIATIVE = frozenset(
     f"arith.{name}"
@@ -90,7 +86,8 @@ def _carrier(load: LoadOp, store: StoreOp, loop: Loop) -> Carrier | None:
     if load.memref is not store.memref or loop.op.is_ancestor(store.memref.owner):
         return None
     try:
-        (step,), loaded, stored = indices_of(loop.step), _subscripts(load), _subscripts(store)
+        (step,) = indices_of(loop.step)
+        loaded, stored = (indices_of(Bound.of_subscripts(op)) for op in (load, store))
     except NotAffineError:
         return None
     paces = [index.terms.get(loop.variable, 0) for index in stored]
@@ -100,9 +97,3 @@ def _carrier(load: LoadOp, store: StoreOp, loop: Loop) -> Carrier | None:
     if stored != [old + step * pace for old, pace in zip(loaded, paces, strict=True)]:
         return None
     return Carrier.NEXT_ELEMENT if any(paces) else Carrier.ONE_ELEMENT
-
-
-def _subscripts(op: LoadOp | StoreOp) -> list[Index]:
-    if isinstance(op, affine.LoadOp | affine.StoreOp):
-        return indices_of(Bound(op.map.data, op.indices))
-    return list(map(index_of, op.indices))

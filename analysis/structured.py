@@ -3,10 +3,11 @@
 from xdsl.dialects.linalg import ops
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.ir.affine import AffineMap
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.linalg import Contraction, TypeFunctionAttr
+from tilewright.dialects.upstream.views import plain_dimensions
 
 StructuredOp = LinalgStructuredOperation | ops.BroadcastOp | ops.ReduceOp
 
@@ -29,10 +30,7 @@ def outputs_of(op: StructuredOp) -> list[SSAValue]:
 
 def loops_of_operands(op: StructuredOp) -> list[list[int]]:
     """For each operand, the loop of each subscript that is a loop's variable and no more."""
-    return [
-        [result.position for result in found.results if isinstance(result, AffineDimExpr)]
-        for found in indexing_maps(op)
-    ]
+    return list(map(plain_dimensions, indexing_maps(op)))
 
 
 def has_plain_subscripts(op: StructuredOp) -> bool:

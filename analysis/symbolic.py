@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import accumulate
 from operator import mul
 
-from xdsl.dialects import affine, arith, gpu, memref, scf
+from xdsl.dialects import affine, gpu, memref, scf
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     DenseArrayBase,
@@ -20,22 +20,27 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
     AffineBinaryOpKind,
     AffineConstraintKind,
-    AffineDimExpr,
-    AffineExpr,
-    AffineSymExpr,
 )
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Bound, Loop, ancestors, counters_of
+from tilewright.analysis.control import (
+    FUNCTIONS,
+    Bound,
+    BranchOp,
+    LoadOp,
+    Loop,
+    StoreOp,
+    ancestors,
+    counters_of,
+)
 from tilewright.analysis.idioms import apply_function, at_least_zero, negation
 from tilewright.analysis.layouts import (
     Array,
     Layout,
     array_layout,
-    mixed_list,
+    polynomials_of,
     view_layout,
     viewed_by,
 )
@@ -52,8 +57,9 @@ from tilewright.analysis.polynomials import (
     minimum,
     value_name,
 )
-from tilewright.analysis.scalars import bit_width
+from tilewright.analysis.scalars import arith_name, bit_width, fold_expression, integer_predicate
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
+from tilewright.dialects.upstream.views import mixed_list
 
 LOADS = (affine.LoadOp, memref.LoadOp)
 STORES = (affine.StoreOp, memref.StoreOp)
@@ -133,18 +139,14 @@ class IndexAnalysis:
         return found
 
     def element(self, op: Operation) -> Element:
-        """What one of `LOADS` or `STORES` reaches."""
+        """What a load or a store reaches."""
         if op not in self._elements:
             self._elements[op] = self._element(op)
         return self._elements[op]
 
     def _element(self, op: Operation) -> Element:
-        reference, *operands = op.operands[isinstance(op, STORES) :]
-        layout, subscript_map = self.layout(reference), op.properties.get("map")
-        if isinstance(subscript_map, AffineMapAttr):
-            indices = self.results(Bound(subscript_map.data, operands))
-        else:
-            indices = [self.index(operand) for operand in operands]
+        assert isinstance(op, LoadOp | StoreOp)
+        layout, indices = self.layout(op.memref), self.results(Bound.of_subscripts(op))
         address = layout.address(indices)
         if not layout.is_strided:
             address = Polynomial.of(Application("layout", (address,)))
@@ -152,7 +154,10 @@ class IndexAnalysis:
 
     def results(self, bound: Bound) -> list[Polynomial]:
         operands = [self.index(operand) for operand in bound.operands]
-        return [_evaluate(result, operands, bound.map.num_dims) for result in bound.map.results]
+        dims, symbols = operands[: bound.map.num_dims], operands[bound.map.num_dims :]
+        return [
+            fold_expression(r, dims, symbols, Polynomial.of, _combine) for r in bound.map.results
+        ]
 
     def variables(self, op: Operation) -> Sequence[Variable]:
         """Those of a counted loop, outermost first. Any other op has none."""
@@ -183,7 +188,7 @@ class IndexAnalysis:
             ]
         return self._threads[kernel]
 
-    def condition(self, op: affine.IfOp | scf.IfOp, taken: Block | None = None) -> Polynomial:
+    def condition(self, op: BranchOp, taken: Block | None = None) -> Polynomial:
         """What must hold for a branch to take this block, by default its first."""
         if taken is not None and taken.parent is not op.regions[0]:
             return negation(self.condition(op))
@@ -225,14 +230,14 @@ class IndexAnalysis:
             return combine(self.results(Bound(found.data, op.operands)))
         operands = [self.index(operand) for operand in op.operands]
         if isinstance(op, DelinearizeIndexOp | LinearizeIndexOp):
-            basis = mixed_list(op.static_basis, op.dynamic_basis, self.index)
+            basis = polynomials_of(mixed_list(op.static_basis, op.dynamic_basis), self.index)
             count = len(op.multi_index)
             weights = list(accumulate(basis[::-1][: count - 1], mul, initial=ONE))[::-1]
             if isinstance(op, LinearizeIndexOp):
                 return sum(map(mul, operands[:count], weights), ZERO)
             digit = operands[0] // weights[value.index]
             return digit % basis[value.index - count] if value.index else digit
-        return _apply(op, operands)
+        return _apply(op, operands) if len(op.results) == 1 else Polynomial.of(value)
 
     def _argument(self, value: BlockArgument) -> Polynomial:
         op = value.block.parent_op()
@@ -255,7 +260,9 @@ class IndexAnalysis:
 
     def _gpu_op(self, op: Operation) -> Polynomial:
         kernel = next(filter(is_kernel, ancestors(op)), op)
-        dimension = "xyz".index(str(op.properties["dimension"]).rstrip(">")[-1])
+        named = op.properties["dimension"]
+        assert isinstance(named, gpu.DimensionAttr)
+        dimension = "xyz".index(named.data)
         if op.name != "gpu.global_id":
             return self._gpu_index(kernel, _GPU_INDICES.index(op.name), dimension)
         block, thread, _, size = (self._gpu_index(kernel, kind, dimension) for kind in range(4))
@@ -279,22 +286,14 @@ class IndexAnalysis:
 
 def is_kernel(op: Operation) -> bool:
     """Whether GPU thread ids inside `op` are its own."""
-    return op.name in ("gpu.launch", "gpu.func", "func.func")
+    return op.name in ("gpu.launch", *FUNCTIONS)
 
 
-def _evaluate(expr: AffineExpr, operands: Sequence[Polynomial], dim_count: int) -> Polynomial:
-    if isinstance(expr, AffineDimExpr):
-        return operands[expr.position]
-    if isinstance(expr, AffineSymExpr):
-        return operands[dim_count + expr.position]
-    if not isinstance(expr, AffineBinaryOpExpr):
-        return Polynomial.of(expr.eval((), ()))
-    lhs, rhs = (_evaluate(side, operands, dim_count) for side in (expr.lhs, expr.rhs))
-    if expr.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul) and (
-        rhs.constant is not None and rhs.constant <= 0
-    ):
-        return Polynomial.of(Application(expr.kind.name, (lhs, rhs)))
-    return _AFFINE[expr.kind](lhs, rhs)
+def _combine(kind: AffineBinaryOpKind, lhs: Polynomial, rhs: Polynomial) -> Polynomial:
+    is_division = kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
+    if is_division and rhs.constant is not None and rhs.constant <= 0:
+        return Polynomial.of(Application(kind.name, (lhs, rhs)))
+    return _AFFINE[kind](lhs, rhs)
 
 
 def _is_arithmetic(op: Operation) -> bool:
@@ -312,18 +311,17 @@ def _is_unwieldy(value: Polynomial) -> bool:
 
 
 def _apply(op: Operation, operands: Sequence[Polynomial]) -> Polynomial:
-    function = op.name.partition(".")[2]
-    widths = {bit_width(t) for t in (*op.operand_types, *op.result_types)}
-    is_logic = function in ("andi", "ori", "xori") and widths == {1}
-    if isinstance(op, arith.CmpiOp):
-        function = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
-    elif op.name == "index.cmp":
-        function = str(op.properties["pred"]).rstrip(">").split()[-1]
-    is_test = op.name in ("arith.cmpi", "index.cmp", "arith.select")
-    exact = {bit_width(op.operands[-1].type)} if is_test else widths
-    if len(op.results) != 1 or not (is_logic or min(exact) >= 32):
-        return Polynomial.of(op.results[0]) if len(op.results) != 1 else _opaque(op, operands)
-    if function in ("andi", "ori", "xori") and not is_logic:
+    function = arith_name(op).partition(".")[2]
+    # The `i1` that a comparison gives, or that a select takes, is no number.
+    is_test = function in ("cmpi", "select")
+    types = op.operand_types[-1:] if is_test else (*op.operand_types, *op.result_types)
+    widths, is_bitwise = set(map(bit_width, types)), function in ("andi", "ori", "xori")
+    is_logic = is_bitwise and widths == {1}
+    if min(widths) < 32 and not is_logic:
+        return _opaque(op, operands)
+    if function == "cmpi":
+        function = integer_predicate(op)
+    elif is_bitwise and not is_logic:
         function = f"bit_{function}"
     found = apply_function(function, operands)
     if isinstance(atom := found.atom, Application) and atom.function == function:

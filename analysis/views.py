@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import TypeAlias, TypeGuard
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.dialects.utils import get_dynamic_index_list
 from xdsl.ir import SSAValue
 
 from tilewright.analysis.accesses import (
@@ -20,6 +18,8 @@ from tilewright.analysis.accesses import (
 from tilewright.analysis.indices import Index, index_of
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import element_type_of, fold, is_on_chip, memref_type, name_of
+from tilewright.dialects.upstream.subviews import kept_dimensions
+from tilewright.dialects.upstream.views import slice_parameters
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.strides import Pair, is_contiguous
 from tilewright.support.diagnostics import TilewrightError
@@ -57,25 +57,7 @@ def view_access(name: str, value: SSAValue) -> tuple[Access, list[Span]]:
     return access, spans
 
 
-def subview_parameters(op: memref.SubviewOp) -> tuple[list[SSAValue | int], ...]:
-    """The offsets, sizes and strides."""
-    return tuple(
-        get_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)
-        for static, dynamic in (
-            (op.static_offsets, op.offsets),
-            (op.static_sizes, op.sizes),
-            (op.static_strides, op.strides),
-        )
-    )
-
-
-def kept_dimensions(op: memref.SubviewOp) -> list[int]:
-    """The source's dimensions that the result has; a subview may drop those of size 1."""
-    shape, kept = memref_type(op.result).get_shape(), list[int]()
-    for dim, size in enumerate(op.static_sizes.get_values()):
-        if len(kept) < len(shape) and shape[len(kept)] == size:
-            kept.append(dim)
-    return kept
+subview_parameters = slice_parameters
 
 
 def check_pattern_source(steps: Sequence[int], shape: Sequence[int]) -> None:
@@ -96,7 +78,7 @@ def reinterpreted_offset(offset: int, stored: ElementType, viewed: ElementType) 
 def _subview(op: memref.SubviewOp, source: Access, spans: list[Span]) -> Access:
     offsets, sizes, strides = (
         [Index(item) if isinstance(item, int) else index_of(item) for item in items]
-        for items in subview_parameters(op)
+        for items in slice_parameters(op)
     )
     if any(index.terms for index in (*sizes, *strides)):
         raise TilewrightError("has a size or stride that varies, expected constants")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from math import prod
 
-from tilewright.hardware.element_types import BF16, F8E4M3, F8E4M3FN, F32, FP8_TYPES, ElementType
+from tilewright.hardware.element_types import BF16, F8E4M3FN, F32, FP8_TYPES, ElementType
 from tilewright.hardware.mx.formats import MX_BLOCK, MX_LANES
 from tilewright.hardware.neuron.generations import TRN3, Generation
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
-from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.hardware.xdna import core as xdna
 
-_BANK_COLUMNS = PSUM_BANK_BYTES // F32.size
 _F32_PASSES = 4
 
 
@@ -29,7 +29,7 @@ class MatrixUnit:
     """An element's error is at most `2 ** -block_bits` of its block's largest."""
 
     def tile_counts(self, sizes: tuple[int, int, int]) -> tuple[int, ...]:
-        return tuple(-(-size // tile) for size, tile in zip(sizes, self.tile, strict=True))
+        return tuple(map(ceil_divide, sizes, self.tile))
 
     def padding(self, sizes: tuple[int, int, int]) -> float:
         """The share of whole tiles' multiplications that the product does not need."""
@@ -40,19 +40,15 @@ class MatrixUnit:
 def trainium_dense(generation: Generation, operands: ElementType) -> MatrixUnit:
     rows = 2 if operands in FP8_TYPES and generation.has_double_row else 1
     rate = 1 / _F32_PASSES if operands is F32 else rows
-    tile = (PE_COLUMNS, _BANK_COLUMNS, PE_ROWS * rows)
+    tile = (PE_COLUMNS, BANK_COLUMNS, PE_ROWS * rows)
     kind = "fp8" if operands in FP8_TYPES else "dense"
     return MatrixUnit(f"Trainium {kind}", generation.name, tile, operands, rate)
-
-
-def trainium_fp8(generation: Generation) -> MatrixUnit:
-    return trainium_dense(generation, F8E4M3)
 
 
 TRAINIUM_MXFP8 = MatrixUnit(
     "Trainium MXFP8",
     TRN3.name,
-    (PE_COLUMNS, _BANK_COLUMNS, PE_ROWS * MX_LANES),
+    (PE_COLUMNS, BANK_COLUMNS, PE_ROWS * MX_LANES),
     F8E4M3FN,
     rate=MX_LANES,
     block=MX_BLOCK,
@@ -70,5 +66,5 @@ XDNA = MatrixUnit(
 
 def summation_bound(k: int) -> float | None:
     """How far a float32 sum of k products, in any order, is from exact, over the sum of |a * b|."""
-    scaled = k * 2.0 ** -(F32.mantissa_bits + 1)
+    scaled = k * F32.unit_roundoff
     return scaled / (1 - scaled) if scaled < 1 else None

@@ -11,16 +11,16 @@ from tilewright.analysis.accesses import check_whole_tensor, range_name
 from tilewright.analysis.scalars import compile_expression
 from tilewright.analysis.views import (
     check_pattern_source,
-    kept_dimensions,
     reinterpreted_offset,
     split_pairs,
-    subview_parameters,
     view_chain,
 )
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import element_type_of, fold, memory_of, memref_type, name_of
 from tilewright.dialects.neuron.properties import expression
 from tilewright.dialects.placement import places_of
+from tilewright.dialects.upstream.subviews import kept_dimensions
+from tilewright.dialects.upstream.views import slice_parameters
 from tilewright.hardware.strides import Pair, check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.host.views import allocate_with_layout, bounds_fault
@@ -98,7 +98,7 @@ def has_shape(shape: Sequence[int], declared: Sequence[int]) -> bool:
 @semantics(memref.SubviewOp)
 def compile_subview(op: memref.SubviewOp, compiler: Compiler) -> Step:
     source, result = compiler.slots([op.source, op.result])
-    dims = list(zip(*(compiler.getters(items) for items in subview_parameters(op)), strict=True))
+    dims = list(zip(*(compiler.getters(items) for items in slice_parameters(op)), strict=True))
     names = [f"dimension {dim} of {name_of(op.source)}" for dim in range(len(dims))]
     kept = kept_dimensions(op)
 

@@ -2,27 +2,33 @@
 
 import operator
 from collections.abc import Callable, Generator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeAlias, TypeVar
 
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
     AffineBinaryOpKind,
-    AffineDimExpr,
     AffineExpr,
-    AffineSymExpr,
 )
 from xdsl.rewriter import InsertPoint, Rewriter
+
+from tilewright.analysis.scalars import fold_expression
+from tilewright.hardware.tiling import ceil_divide
 
 Int: TypeAlias = SSAValue | int
 """An `index`."""
 Bool: TypeAlias = SSAValue | bool
 
 _Op = TypeVar("_Op", bound=Operation)
-_PREDICATES = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sge": operator.ge}
+_PREDICATES = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "slt": operator.lt,
+    "sle": operator.le,
+    "sge": operator.ge,
+}
 
 
 def named(value: SSAValue, name: str) -> SSAValue:
@@ -53,9 +59,9 @@ class Arithmetic:
         """What now stands before the op that did not before."""
         found, op = list[Operation](), self.origin.prev_op
         while op is not None and op is not self._before:
-            found.insert(0, op)
+            found.append(op)
             op = op.prev_op
-        return found
+        return found[::-1]
 
     def insert(self, op: _Op) -> _Op:
         op.location = self.location
@@ -99,7 +105,9 @@ class Arithmetic:
         b: Int,
     ) -> Int:
         if isinstance(a, int) and isinstance(b, int):
-            return fold(a, b)
+            # A division by zero is a fault only if the program reaches it.
+            with suppress(ZeroDivisionError):
+                return fold(a, b)
         return self.emit(kind(self.value(a), self.value(b)))
 
     def add(self, a: Int, b: Int) -> Int:
@@ -119,7 +127,7 @@ class Arithmetic:
         return self._binary(arith.FloorDivSIOp, int.__floordiv__, a, b)
 
     def ceildiv(self, a: Int, b: Int) -> Int:
-        return a if b == 1 else self._binary(arith.CeilDivSIOp, lambda a, b: -(-a // b), a, b)
+        return a if b == 1 else self._binary(arith.CeilDivSIOp, ceil_divide, a, b)
 
     def rem(self, a: Int, b: Int) -> Int:
         """For operands that are not negative."""
@@ -132,12 +140,10 @@ class Arithmetic:
         return self._binary(arith.MaxSIOp, max, a, b)
 
     def affine(self, expr: AffineExpr, dims: Sequence[Int], symbols: Sequence[Int]) -> Int:
-        if isinstance(expr, AffineDimExpr | AffineSymExpr):
-            return (dims if isinstance(expr, AffineDimExpr) else symbols)[expr.position]
-        if not isinstance(expr, AffineBinaryOpExpr):
-            return expr.eval((), ())
-        a, b = (self.affine(side, dims, symbols) for side in (expr.lhs, expr.rhs))
-        match expr.kind:
+        return fold_expression(expr, dims, symbols, int, self._affine_step)
+
+    def _affine_step(self, kind: AffineBinaryOpKind, a: Int, b: Int) -> Int:
+        match kind:
             case AffineBinaryOpKind.Add:
                 return self.add(a, b)
             case AffineBinaryOpKind.Mul:
@@ -147,6 +153,7 @@ class Arithmetic:
             case AffineBinaryOpKind.CeilDiv:
                 return self.ceildiv(a, b)
             case AffineBinaryOpKind.Mod:
+                # An affine mod is never negative, unlike remsi.
                 return self.sub(a, self.mul(self.floordiv(a, b), b))
 
     def compare(self, predicate: str, a: Int, b: Int) -> Bool:

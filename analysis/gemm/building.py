@@ -7,7 +7,8 @@ from functools import reduce
 from xdsl.dialects import arith
 from xdsl.ir import Attribute, Operation
 
-from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Value
+from tilewright.analysis.control import BranchOp, LoadOp, StoreOp
+from tilewright.analysis.gemm.dataflow import Carried, Value
 from tilewright.analysis.gemm.expressions import (
     Apply,
     Expression,
@@ -26,7 +27,6 @@ from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, 
 from tilewright.analysis.gemm.sums import Product, Sum, Term
 from tilewright.analysis.gemm.sweeps import Sweep
 from tilewright.analysis.polynomials import Variable
-from tilewright.analysis.symbolic import LOADS, STORES
 
 _MAX_EXPRESSION_DEPTH = 64
 
@@ -55,7 +55,7 @@ class Builder:
         while isinstance(op := value.owner, casts):
             (value,) = function.flow.operands(op)
         is_fresh = not self._loops or self._loops[0].is_ancestor(op)
-        return isinstance(op, LOADS) and self._is_output(op) and is_fresh
+        return isinstance(op, LoadOp) and self._is_output(op) and is_fresh
 
     def expression(self, value: Value, depth: int = 0) -> Expression:
         if value not in self._built:
@@ -72,7 +72,7 @@ class Builder:
         if self.is_old_output(value):
             self._loads[0].append(op)
             return Read(0, value.type)
-        if isinstance(op, LOADS):
+        if isinstance(op, LoadOp):
             self._elements.append(self._function.indices.element(op))
             self._loads.append([op])
             return Read(len(self._elements) - 1, value.type)
@@ -186,7 +186,7 @@ class Builder:
         """Whether `op` stores to the output's element, only for the last store to overwrite it."""
         block = self._anchor.parent
         is_moot = (
-            isinstance(op, STORES)
+            isinstance(op, StoreOp)
             and block is not None
             and block.is_ancestor(op)
             and self._effects.position(op) < self._effects.position(self._store)
@@ -200,7 +200,7 @@ class Builder:
         return self._function.indices.element(op).is_at(self._elements[0])
 
     def _explain_use(self, user: Operation, is_finished: bool, product: Product) -> Rejection:
-        guards = [op for op in self._function.around(self._store) if isinstance(op, BRANCHES)]
+        guards = [op for op in self._function.around(self._store) if isinstance(op, BranchOp)]
         if is_finished and any(op.operands and op.operands[0].owner is user for op in guards):
             detail = "the sum decides whether it is stored"
             return Rejection(Reason.NO_OUTPUT_STORE, detail, user)
@@ -215,7 +215,7 @@ class Builder:
         start = min(first, *map(effects.position, self._moot), last)
         for effect in effects.on(self._elements[0].array.value, range(start, last)):
             is_harmless = effect.op in self._moot and effect.position > latest
-            if isinstance(effect.op, STORES) and not is_harmless and self._is_output(effect.op):
+            if isinstance(effect.op, StoreOp) and not is_harmless and self._is_output(effect.op):
                 detail = f"{self._elements[0]} is written between its load and its update"
                 return Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, effect.op)
         return None
@@ -224,7 +224,7 @@ class Builder:
 def explain_escape(
     function: Function, user: Operation, is_finished: bool, loops: Iterable[Carried]
 ) -> Rejection:
-    if isinstance(user, STORES) and not is_finished:
+    if isinstance(user, StoreOp) and not is_finished:
         element = function.indices.element(user)
         variables: Iterator[Variable] = (v for c in loops for v in function.indices.variables(c.op))
         if moving := next((v for v in variables if v in element.address.atoms), None):

@@ -9,16 +9,15 @@ from typing import TypeAlias
 from xdsl.dialects import affine, arith, memref, scf
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from tilewright.analysis.control import Loop, ancestors
-from tilewright.analysis.effects import ALLOCATIONS, is_pure
+from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import BranchOp, LoadOp, Loop, StoreOp, ancestors
+from tilewright.analysis.effects import is_pure
 from tilewright.analysis.polynomials import value_name
-from tilewright.analysis.symbolic import LOADS, STORES
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.affine.control import ParallelOp
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS
 
-BRANCHES = (affine.IfOp, scf.IfOp)
-_SEQUENTIAL = (affine.ForOp, scf.ForOp, *BRANCHES)
+_SEQUENTIAL = affine.ForOp | scf.ForOp | BranchOp
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +53,18 @@ User: TypeAlias = Operation | Carried
 
 
 def is_scalar_cell(value: SSAValue) -> bool:
-    return isinstance(value.owner, ALLOCATIONS) and set(memref_type(value).get_shape()) <= {1}
+    return is_allocation(value.owner) and set(memref_type(value).get_shape()) <= {1}
 
 
 def blocks_promotion(cell: SSAValue) -> Operation | None:
     """An op that keeps a scalar memref from being followed as a value."""
     for use in cell.uses:
         op = use.operation
-        if isinstance(op, STORES) and use.index == 1:
+        if isinstance(op, StoreOp) and use.index == 1:
             for around in _between(op, cell):
                 if not isinstance(around, _SEQUENTIAL):
                     return around
-        elif not isinstance(op, (*LOADS, memref.DeallocOp)):
+        elif not isinstance(op, LoadOp | memref.DeallocOp):
             return op
     return None
 
@@ -106,7 +105,7 @@ class Dataflow:
     def inputs(self, value: Value) -> Sequence[Value]:
         """What a value is computed from, looking into a loop or a branch that gives it."""
         if carried := self.ending_in.get(value):
-            given = self.operands(carried.op) if isinstance(carried.op, BRANCHES) else []
+            given = self.operands(carried.op) if isinstance(carried.op, BranchOp) else []
             inside, outcomes = carried.inside, carried.outcomes
             is_replaced = inside is not None and inside not in self.sources(outcomes[0])
             return [*given, *outcomes, *filter(None, [None if is_replaced else carried.initial])]
@@ -146,10 +145,10 @@ class Dataflow:
         if any(len(region.blocks) > 1 for op in ops for region in op.regions):
             return
         for op in ops:
-            if isinstance(op, ALLOCATIONS):
-                if is_scalar_cell(op.memref) and blocks_promotion(op.memref) is None:
-                    self.cells.add(op.memref)
-            elif isinstance(op, STORES) and op.memref in self.cells:
+            if is_allocation(op):
+                if is_scalar_cell(cell := op.results[0]) and blocks_promotion(cell) is None:
+                    self.cells.add(cell)
+            elif isinstance(op, StoreOp) and op.memref in self.cells:
                 for around in _between(op, op.memref):
                     self._written[around][op.memref] = None
 
@@ -160,21 +159,21 @@ class Dataflow:
 
     def _visit(self, block: Block, is_end_modelled: bool = True) -> None:
         for op in block.ops:
-            if isinstance(op, ALLOCATIONS) and op.memref in self.cells:
-                self._held[op.memref] = Held(memref_type(op.memref).element_type, op)
-            elif isinstance(op, LOADS):
+            if is_allocation(op) and (cell := op.results[0]) in self.cells:
+                self._held[cell] = Held(memref_type(cell).element_type, op)
+            elif isinstance(op, LoadOp):
                 if op.memref in self.cells:
                     self.loaded[op.results[0]] = self._held[op.memref]
-            elif isinstance(op, STORES) and op.memref in self.cells:
+            elif isinstance(op, StoreOp) and op.memref in self.cells:
                 self._held[op.memref] = self.operands(op)[0]
             elif not is_pure(op) and not (is_end_modelled and op is block.last_op):
                 self._roots.append(op)
                 self._visit_effectful(op)
 
     def _visit_effectful(self, op: Operation) -> None:
-        if isinstance(op, STORES):
+        if isinstance(op, StoreOp):
             self.stores.append(op)
-        elif isinstance(op, BRANCHES):
+        elif isinstance(op, BranchOp):
             self._visit_branch(op)
         elif loop := Loop.of(op):
             self._visit_loop(loop)
@@ -260,7 +259,7 @@ class Dataflow:
                     seen.add(carried)
                     use(carried, carried.outcomes)
                     use(carried, filter(None, [carried.initial]))
-            elif isinstance(owner, Operation) and (is_pure(owner) or isinstance(owner, LOADS)):
+            elif isinstance(owner, Operation) and (is_pure(owner) or isinstance(owner, LoadOp)):
                 use(owner, self.operands(owner))
 
 

@@ -6,7 +6,7 @@ from math import prod
 
 from xdsl.ir import Operation
 
-from tilewright.analysis.gemm.dataflow import BRANCHES
+from tilewright.analysis.control import BranchOp
 from tilewright.analysis.gemm.expressions import Expression, Read, Total, is_linear, leaves
 from tilewright.analysis.gemm.findings import (
     Accumulator,
@@ -91,7 +91,7 @@ def describe_gemm(shape: Shape, roles: Roles, company: Sequence[Caveat]) -> Gemm
         other_control_flow=tuple(
             op
             for op in around
-            if op not in loops and not isinstance(op, BRANCHES) and op.name not in TRANSPARENT
+            if op not in loops and not isinstance(op, BranchOp) and op.name not in TRANSPARENT
         ),
         producers=tuple(_producers(function, statement, nest[0], {"A": a, "B": b})),
         nest=tuple(nest),
@@ -114,7 +114,7 @@ def _guards(function: Function, statement: Statement, first: Operation) -> list[
     found = [
         Guard(op, str(function.indices.condition(op, inner.parent)), False)
         for inner, op in pairwise([first, *function.around(first)])
-        if isinstance(op, BRANCHES)
+        if isinstance(op, BranchOp)
     ]
     found += (Guard(op, str(test), True) for op, test in dict(statement.guards).items())
     return sorted(found, key=lambda guard: function.effects.position(guard.op))

@@ -3,8 +3,8 @@
 from xdsl.dialects.builtin import IntegerAttr, NoneAttr, StringAttr
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.effects import ALLOCATIONS
-from tilewright.analysis.gemm.dataflow import BRANCHES
+from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import BranchOp
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.shapes import COLUMN, FIRST, OUTPUT, ROW, SECOND, SUM, Shape, defining
 from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind
@@ -101,7 +101,7 @@ def _check_bounds(shape: Shape) -> None:
 
 def _describe_shape(shape: Shape, constraint: Constraint) -> str:
     indices, op = shape.function.indices, constraint.origin
-    if isinstance(op, BRANCHES):
+    if isinstance(op, BranchOp):
         return f"its guard is {indices.condition(op)}"
     found = [v for v in indices.variables(op) if any(p.atoms for p in (v.lower, *v.uppers))]
     if not found:
@@ -133,7 +133,7 @@ def _check_subscripts(shape: Shape) -> None:
             detail = f"{shown} is not at a fixed stride along each loop"
             raise Rejection(Reason.INDEX_NOT_AFFINE, detail, op)
         maker = element.array.value.owner
-        is_fixed = isinstance(maker, ALLOCATIONS) or isinstance(element.array.identity, str)
+        is_fixed = is_allocation(maker) or isinstance(element.array.identity, str)
         if not is_fixed and shape.varies(element.array.value):
             detail = f"the array {element.array} is itself chosen inside the nest"
             raise Rejection(Reason.INDEX_NOT_AFFINE, detail, op)

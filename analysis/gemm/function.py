@@ -6,11 +6,11 @@ from itertools import takewhile
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.control import ancestors
+from tilewright.analysis.control import BranchOp, LoadOp, ancestors
 from tilewright.analysis.effects import Effects, is_pure
-from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Dataflow, Value
+from tilewright.analysis.gemm.dataflow import Carried, Dataflow, Value
 from tilewright.analysis.gemm.sums import Sums
-from tilewright.analysis.symbolic import LOADS, IndexAnalysis
+from tilewright.analysis.symbolic import IndexAnalysis
 
 
 class Function:
@@ -33,7 +33,7 @@ class Function:
         found, pending, seen = list[Operation](), [value], {value}
         while pending:
             op = (current := pending.pop()).owner
-            if isinstance(op, LOADS):
+            if isinstance(op, LoadOp):
                 found.append(op)
             elif within is None or within.is_ancestor(op):
                 pending += (new := [v for v in self.flow.inputs(current) if v not in seen])
@@ -48,7 +48,7 @@ class Function:
             for user in self.flow.users(value):
                 if isinstance(user, Carried):
                     results = [user.result, *filter(None, [user.inside])]
-                elif is_pure(user) or isinstance(user, LOADS):
+                elif is_pure(user) or isinstance(user, LoadOp):
                     results = list[Value](user.results)
                 else:
                     yield user
@@ -60,7 +60,7 @@ class Function:
         """The loads of a store's own element that decide its value, or whether it happens."""
         element, values = self.indices.element(store), self.flow.operands(store)[:1]
         scope = store.parent_op()
-        while isinstance(scope, BRANCHES):
+        while isinstance(scope, BranchOp):
             values, scope = [*values, *self.flow.operands(scope)], scope.parent_op()
         loads = (load for value in values for load in self.loads_behind(value, scope))
         return [load for load in loads if self.indices.element(load).is_at(element)]

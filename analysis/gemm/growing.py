@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from xdsl.dialects import affine, scf
 from xdsl.ir import Block, Operation
 
-from tilewright.analysis.gemm.dataflow import BRANCHES
+from tilewright.analysis.control import BranchOp
 from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, size_of
 from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.joining import is_special_case, join, overlay
@@ -28,7 +27,7 @@ def grow(reader: Reader, op: Operation) -> Iterator[Statement]:
     """The statements inside `op`, as they look from the block that holds it."""
     blocks = [block for region in op.regions for block in region.blocks]
     grown = [_grown_in(reader, block) for block in blocks]
-    if isinstance(op, BRANCHES) and list(map(len, grown)) == [1, 1]:
+    if isinstance(op, BranchOp) and list(map(len, grown)) == [1, 1]:
         (special,), (general,) = grown
         if (both := _unbranched(reader.function, op, special, general)) is not None:
             yield both
@@ -49,7 +48,7 @@ def _grown_in(reader: Reader, block: Block) -> list[Statement]:
 
 
 def _unbranched(
-    function: Function, op: affine.IfOp | scf.IfOp, special: Statement, general: Statement
+    function: Function, op: BranchOp, special: Statement, general: Statement
 ) -> Statement | None:
     """A branch that only picks between a version for full tiles and one for any tile."""
     if not _are_copies(special, general) or special.summation != general.summation:
@@ -84,7 +83,7 @@ def _leave(function: Function, statement: Statement, block: Block, op: Operation
         used = {atom for element in sweep.elements for atom in element.address.atoms}
         threads = [variable for variable in indices.thread_variables(op) if variable in used]
         sweep, is_threaded = sweep.repeated(threads), is_threaded or bool(threads)
-    elif isinstance(op, BRANCHES):
+    elif isinstance(op, BranchOp):
         test = indices.condition(op, block)
         sweep, guards = sweep.guarded(test, op), (*guards, (op, test))
     elif variables := indices.variables(op):

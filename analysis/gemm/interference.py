@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation
 
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.reasons import Caveat, Reason, Rejection
 from tilewright.analysis.gemm.shapes import FIRST, SECOND, Shape
 from tilewright.analysis.gemm.statements import Statement
-from tilewright.analysis.symbolic import LOADS, STORES
 
 
 def interferences(shape: Shape) -> Iterator[Rejection]:
@@ -22,17 +22,17 @@ def interferences(shape: Shape) -> Iterator[Rejection]:
         for effect in effects.on(element.array.value, _window(function, statement, slot)):
             if effect.is_write and effect.op not in own:
                 role = "the factor" if slot in (FIRST, SECOND) else "the input"
-                how = "is written" if isinstance(effect.op, STORES) else "may be written"
+                how = "is written" if isinstance(effect.op, StoreOp) else "may be written"
                 detail = f"{role} {element.array} {how} by {effect.op.name} inside the nest"
                 yield Rejection(Reason.OPERAND_WRITTEN, detail, effect.op)
     others = [effect for effect in effects.on(output.value, span) if effect.op not in own]
     for effect in sorted(others, key=lambda effect: not effect.is_write):
         op = effect.op
         if effect.is_write and op.name not in ("func.call", "llvm.call"):
-            shown = function.indices.element(op) if isinstance(op, STORES) else output
+            shown = function.indices.element(op) if isinstance(op, StoreOp) else output
             detail = f"{op.name} also writes {shown} inside the nest"
             yield Rejection(Reason.OUTPUT_WRITTEN_ELSEWHERE, detail, op)
-        elif not isinstance(op, LOADS) or function.flow.users(op.results[0]):
+        elif not isinstance(op, LoadOp) or function.flow.users(op.results[0]):
             detail = f"{op.name} also reads {output} inside the nest"
             yield Rejection(Reason.ACCUMULATOR_ESCAPES, detail, op)
     if (user := _other_use(function, statement)) is not None:
@@ -83,7 +83,7 @@ def check_company(shape: Shape) -> list[Caveat]:
     has_company = False
     for loop in shape.summing_loops:
         for op in loop.walk():
-            if isinstance(op, STORES) and op not in own and op.memref not in flow.cells:
+            if isinstance(op, StoreOp) and op not in own and op.memref not in flow.cells:
                 element = function.indices.element(op)
                 if not function.old_values(op):
                     detail = f"the reduction loop also stores to {element}"

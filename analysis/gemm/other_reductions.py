@@ -6,13 +6,14 @@ from typing import NamedTuple
 from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation
 
+from tilewright.analysis.control import BranchOp, LoadOp, StoreOp
 from tilewright.analysis.gemm.building import explain_escape
-from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Value
+from tilewright.analysis.gemm.dataflow import Carried, Value
 from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.reading import Reader
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.polynomials import value_name
-from tilewright.analysis.symbolic import LOADS, STORES, Element
+from tilewright.analysis.symbolic import Element
 
 
 class Missed(NamedTuple):
@@ -71,7 +72,7 @@ def _explain_carried(function: Function, chain: list[Carried]) -> Missed:
         if isinstance(user, Operation) and user not in steps:
             return Missed(loop, first.name, explain_escape(function, user, False, product.loops))
     end = next(function.effects_of([first.result]), None)
-    if isinstance(end, STORES):
+    if isinstance(end, StoreOp):
         detail = f"{function.indices.element(end)} is given more than a function of this one sum"
         return Missed(loop, first.name, Rejection(Reason.UNSUPPORTED_EPILOGUE, detail, end))
     what = "the sum" if function.flow.sources(first.result) else "it is a dot product, whose sum"
@@ -90,7 +91,7 @@ def _explain_store(function: Function, store: Operation) -> Missed | None:
     name = str(element.array)
     repeating = flow.sources(value).difference(*map(flow.sources, place))
     owners = {source.owner.parent_op() for source in repeating if isinstance(source.owner, Block)}
-    loops = [op for op in function.around(store) if op.regions and not isinstance(op, BRANCHES)]
+    loops = [op for op in function.around(store) if op.regions and not isinstance(op, BranchOp)]
     loop = next((op for op in loops if op in owners), None)
     if loop is None:
         looked_up = [load for index in place[1:] for load in function.loads_behind(index, loops[0])]
@@ -128,7 +129,7 @@ def _explain_while(function: Function, op: scf.WhileOp) -> Iterator[Missed]:
         if (
             inside in function.flow.sources(outcome)
             and loads
-            and not isinstance(outcome.owner, LOADS)
+            and not isinstance(outcome.owner, LoadOp)
         ):
             detail = f"{value_name(inside)} is summed by {op.name}, which has no trip count"
             yield Missed(op, value_name(inside), Rejection(Reason.UNCOUNTED_LOOP, detail, op))

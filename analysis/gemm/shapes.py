@@ -6,7 +6,8 @@ from functools import cached_property
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tilewright.analysis.gemm.dataflow import BRANCHES, Value
+from tilewright.analysis.control import BranchOp
+from tilewright.analysis.gemm.dataflow import Value
 from tilewright.analysis.gemm.findings import Dimension
 from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.overlaps import check_overlap
@@ -133,7 +134,7 @@ class Shape:
 
     @staticmethod
     def is_uncounted(constraint: Constraint) -> bool:
-        return constraint.kind is Kind.TEST and not isinstance(constraint.origin, BRANCHES)
+        return constraint.kind is Kind.TEST and not isinstance(constraint.origin, BranchOp)
 
     def repeating(self) -> Operation | None:
         """A loop that is not in the output's address, around a statement that overwrites it."""
@@ -167,7 +168,7 @@ class Shape:
         summing = {*self.summing_loops}
         carrying = [carried.op for carried in self.statement.product.loops]
         around = [*carrying, *(self.function.around(start) if isinstance(start, Operation) else ())]
-        loops = [op for op in around if op.regions and not isinstance(op, BRANCHES)]
+        loops = [op for op in around if op.regions and not isinstance(op, BranchOp)]
         return next((op for op in loops if op in summing), loops[0] if loops else self.op(OUTPUT))
 
     def is_tile_loop(self, loop: Operation) -> bool:

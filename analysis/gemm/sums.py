@@ -9,15 +9,17 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
+from tilewright.analysis.control import BranchOp, LoadOp
 from tilewright.analysis.effects import Effects
-from tilewright.analysis.gemm.dataflow import BRANCHES, Carried, Dataflow, Value
+from tilewright.analysis.gemm.dataflow import Carried, Dataflow, Value
 from tilewright.analysis.gemm.expressions import CASTS, FLOAT_CASTS
 from tilewright.analysis.gemm.joining import join
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.sweeps import Sweep
 from tilewright.analysis.idioms import negation
 from tilewright.analysis.polynomials import Polynomial, value_name
-from tilewright.analysis.symbolic import LOADS, IndexAnalysis
+from tilewright.analysis.symbolic import IndexAnalysis
+from tilewright.support.diagnostics import counted
 from tilewright.support.value_names import written_name
 
 _ADDS = (arith.AddfOp, arith.AddiOp)
@@ -194,7 +196,7 @@ class Sums:
 
     def _read_body(self, carried: Carried) -> tuple[Product, list[Value], Value | None]:
         op, outcomes = carried.op, carried.outcomes
-        if not isinstance(op, BRANCHES):
+        if not isinstance(op, BranchOp):
             if carried.inside is None and carried.combiner not in ("addf", "addi"):
                 detail = f"the loop combines its values with {carried.combiner}, not with a sum"
                 raise Rejection(Reason.NOT_A_PRODUCT, detail, op)
@@ -234,7 +236,7 @@ class Sums:
         products, extra = found.products, [t for t in found.terms if t not in olds]
         for factor in (term.factors[0] for term in extra if len(term.factors) == 1):
             carried = self._flow.ending_in.get(factor)
-            if carried and not isinstance(carried.op, BRANCHES):
+            if carried and not isinstance(carried.op, BranchOp):
                 if isinstance(rejection := self.body(carried), Rejection):
                     raise rejection
             elif carried or (
@@ -270,7 +272,7 @@ class Sums:
             detail = f"the factor {_named(odd)} is computed, not read from an array"
         else:
             count = sum(self.load_of(factor) is not None for factor in term.factors)
-            detail = f"{shown} has {count} array element{'s' * (count != 1)}, not two"
+            detail = f"{shown} has {counted(count, 'array element')}, not two"
         return Rejection(Reason.OPERAND_NOT_AN_ELEMENT, detail, blamed)
 
     def _shown(self, value: Value) -> str:
@@ -348,7 +350,7 @@ class Sums:
         while isinstance(op := value.owner, CASTS):
             casts.append(Cast(op.name, value.type))
             (value,) = self._flow.operands(op)
-        return (op, tuple(casts[::-1])) if isinstance(op, LOADS) else None
+        return (op, tuple(casts[::-1])) if isinstance(op, LoadOp) else None
 
     def _is_zero(self, value: Value) -> bool:
         """Also where loops carry a zero round, as when a sum is cleared after it is stored."""

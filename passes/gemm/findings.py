@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xdsl.ir import Operation
 
 from tilewright.analysis.gemm import Finding, analyze
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import warn
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.locations import location_of
 
@@ -15,4 +15,4 @@ def findings_of(function: Operation) -> Iterator[Finding]:
         yield from analyze(function)
     except Exception as error:
         message = f"this function could not be analysed for GEMMs: {describe_exception(error)}"
-        emit(Diagnostic(Severity.WARNING, message, location_of(function)))
+        warn(message, location_of(function))

@@ -9,17 +9,18 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 from xdsl.traits import IsTerminator
 
-from tilewright.analysis.control import counters_of
-from tilewright.analysis.effects import ALLOCATIONS, is_pure
+from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import BranchOp, LoadOp, StoreOp, counters_of
+from tilewright.analysis.effects import is_pure
 from tilewright.analysis.gemm import Gemm, functions_in
-from tilewright.analysis.gemm.dataflow import BRANCHES, Dataflow
+from tilewright.analysis.gemm.dataflow import Dataflow
 from tilewright.analysis.gemm.growing import TRANSPARENT
-from tilewright.analysis.symbolic import LOADS, STORES, IndexAnalysis
+from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.upstream.extending import adopt
 from tilewright.passes.gemm.emitting import Emitter
 from tilewright.passes.gemm.findings import findings_of
 from tilewright.passes.gemm.linalg_form import emit_gemm
-from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, emit
+from tilewright.support.diagnostics import TilewrightError, remark
 
 
 def replace_gemms(context: Context, module: ModuleOp) -> None:
@@ -46,8 +47,7 @@ def _raise(gemm: Gemm, indices: IndexAnalysis) -> bool:
     except TilewrightError as error:
         for op in reversed(emitter.emitted()):
             Rewriter.erase_op(op, safe_erase=False)
-        message = f"this GEMM stays a loop nest: it {error.diagnostic.message}"
-        emit(Diagnostic(Severity.REMARK, message, gemm.location))
+        remark(f"this GEMM stays a loop nest: it {error.diagnostic.message}", gemm.location)
         return False
     return True
 
@@ -75,14 +75,15 @@ class _Cleaner:
         if is_used or op.has_trait(IsTerminator):
             return False
         if not op.regions:
-            return is_pure(op) or isinstance(op, LOADS)
+            return is_pure(op) or isinstance(op, LoadOp)
         return all(map(self._leaves_no_trace, op.walk()))
 
     def _leaves_no_trace(self, op: Operation) -> bool:
-        if isinstance(op, (*STORES, memref.DeallocOp)):
+        if isinstance(op, StoreOp | memref.DeallocOp):
             return op.memref in self._flow.cells
         return (
-            isinstance(op, (*LOADS, *ALLOCATIONS, *BRANCHES))
+            isinstance(op, LoadOp | BranchOp)
+            or is_allocation(op)
             or is_pure(op)
             or op.name in TRANSPARENT
             or op.has_trait(IsTerminator)

@@ -9,16 +9,25 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.gemm import Gemm, Matrix, MatrixLayout
 from tilewright.analysis.scalars import bit_width
-from tilewright.hardware.element_types import BF16, ELEMENT_TYPES, F32, F64, FP8_TYPES, ElementType
+from tilewright.hardware.element_types import (
+    BF16,
+    ELEMENT_TYPES,
+    F8E4M3,
+    F32,
+    F64,
+    FP8_TYPES,
+    ElementType,
+)
 from tilewright.hardware.matrix_units import (
     TRAINIUM_MXFP8,
     XDNA,
     MatrixUnit,
     summation_bound,
     trainium_dense,
-    trainium_fp8,
 )
 from tilewright.hardware.neuron.generations import GENERATIONS, TRN2, Generation
+from tilewright.hardware.tiling import ceil_divide
+from tilewright.support.diagnostics import counted
 
 
 def fit(gemm: Gemm, architecture: str) -> str:
@@ -40,12 +49,12 @@ def comparisons(gemm: Gemm, architecture: str) -> Iterator[str]:
         return
     generation = GENERATIONS.get(architecture, TRN2)
     dense = _dense(generation, F32 if operands is F64 else operands)
-    units = [dense, trainium_fp8(generation), TRAINIUM_MXFP8, XDNA]
+    units = [dense, trainium_dense(generation, F8E4M3), TRAINIUM_MXFP8, XDNA]
     if dense.operand_type.size != BF16.size:
         units.insert(1, trainium_dense(generation, BF16))
-    chosen = None if operands is F64 else {generation.name: dense, XDNA.architecture: XDNA}
+    chosen = {generation.name: dense, XDNA.architecture: XDNA}.get(architecture)
     for unit in dict.fromkeys(units):
-        if unit != (chosen or {}).get(architecture):
+        if operands is F64 or unit != chosen:
             yield f"{_tiling(gemm, unit)}; {_rounding(unit, operands) or 'sum reordered'}"
 
 
@@ -64,15 +73,15 @@ def _float_type(gemm: Gemm) -> ElementType | None:
     """A type that holds both operands, or f64 if the sum needs it."""
     if not isa(total := gemm.accumulator.type, AnyFloat):
         return None
-    a, b = (ELEMENT_TYPES.get(str(_multiplied_type(m)), BF16) for m in (gemm.a, gemm.b))
     if total.bitwidth > 32:
         return F64
+    a, b = (ELEMENT_TYPES.get(str(_multiplied_type(m)), BF16) for m in (gemm.a, gemm.b))
     return a if a is b else max(a, b, BF16, key=lambda t: (t.size, t.mantissa_bits))
 
 
 def _dense(generation: Generation, operands: ElementType) -> MatrixUnit:
     is_taken = operands in generation.matmul_input_types
-    return trainium_dense(generation, operands if is_taken else F32 if operands is F64 else BF16)
+    return trainium_dense(generation, operands if is_taken else BF16)
 
 
 def _sizes(gemm: Gemm, unit: MatrixUnit) -> tuple[tuple[int, int, int] | None, bool]:
@@ -95,8 +104,8 @@ def _tiling(gemm: Gemm, unit: MatrixUnit) -> str:
     count = prod(unit.tile_counts(sizes))
     each = " for each product" if gemm.batch else ""
     lost = unit.padding(sizes)
-    share = f"{lost:.0%}" if lost == 0 or 0.01 <= lost <= 0.99 else "<1%" if lost < 0.01 else ">99%"
-    return f"{head}: {count:,} tile{'s' * (count != 1)} of {tile}{each}, {share} lost to padding"
+    share = "<1%" if 0 < lost < 0.01 else ">99%" if lost > 0.99 else f"{lost:.0%}"
+    return f"{head}: {counted(count, 'tile')} of {tile}{each}, {share} lost to padding"
 
 
 def _roles(gemm: Gemm, unit: MatrixUnit) -> str:
@@ -148,7 +157,7 @@ def _integer_fit(gemm: Gemm, generation: Generation | None) -> str:
     if generation is None or not isa(gemm.accumulator.type, IntegerType):
         return f"it is a GEMM, but {head}"
     a, b, total = (
-        -(-_bits(t) // 8)
+        ceil_divide(_bits(t), 8)
         for t in (_multiplied_type(gemm.a), _multiplied_type(gemm.b), gemm.accumulator.type)
     )
     # bf16 holds a byte, and f32 the sum of one tile's products of bytes.

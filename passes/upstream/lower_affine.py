@@ -1,37 +1,22 @@
 """`lower-affine`. The stock pass truncates `mod`, and fails on a bound that is a value."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate, pairwise
 
-from xdsl.builder import Builder
 from xdsl.context import Context
 from xdsl.dialects import affine, arith, memref, scf, vector
-from xdsl.dialects.builtin import AffineMapAttr, IndexType, IntegerAttr, ModuleOp, i1
-from xdsl.ir import Operation, Region, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpExpr,
-    AffineBinaryOpKind,
-    AffineDimExpr,
-    AffineExpr,
-    AffineMap,
-    AffineSymExpr,
-)
+from xdsl.dialects.builtin import AffineMapAttr, IntegerAttr, ModuleOp
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
-from tilewright.analysis.control import Bound
+from tilewright.analysis.control import Bound, Counter, counters_of
 from tilewright.dialects.cores import is_launch
 from tilewright.dialects.upstream.affine.arithmetic import MaxOp
+from tilewright.passes.arithmetic import Arithmetic, Int
 from tilewright.support.locations import op_error
 
-_ARITHMETIC = {
-    AffineBinaryOpKind.Add: arith.AddiOp,
-    AffineBinaryOpKind.Mul: arith.MuliOp,
-    AffineBinaryOpKind.FloorDiv: arith.FloorDivSIOp,
-    AffineBinaryOpKind.CeilDiv: arith.CeilDivSIOp,
-}
 _ACCESSES: dict[str, type[Operation]] = {
     affine.LoadOp.name: memref.LoadOp,
     affine.StoreOp.name: memref.StoreOp,
@@ -68,25 +53,17 @@ class LowerAffine(ModulePass):
                 Rewriter.replace_op(old, [], results)
 
 
-class _Lowering:
-    """Builds the replacement of one op, just before it and with its location."""
-
-    def __init__(self, op: Operation) -> None:
-        self._op = op
-        self._builder = Builder(InsertPoint.before(op))
+class _Lowering(Arithmetic):
+    """Builds the replacement of one op."""
 
     def lower(self) -> Sequence[SSAValue] | None:
-        op = self._op
-        match op:
+        match op := self.origin:
             case affine.ApplyOp() | affine.MinOp() | MaxOp():
-                combine = arith.MaxSIOp if isinstance(op, MaxOp) else arith.MinSIOp
-                return [self._fold(combine, self._results(op.map.data, op.operands))]
+                combine = self.max if isinstance(op, MaxOp) else self.min
+                return [self._reduced(Bound(op.map.data, op.operands), combine)]
             case affine.ForOp():
-                lower = self._results(op.lowerBoundMap.data, op.lowerBoundOperands)
-                upper = self._results(op.upperBoundMap.data, op.upperBoundOperands)
-                first, end = self._fold(arith.MaxSIOp, lower), self._fold(arith.MinSIOp, upper)
-                step = self._constant(op.step.value.data)
-                return self._replace(scf.ForOp, [first, end, step, *op.inits])
+                (counter,) = counters_of(op)
+                return self._replace(scf.ForOp, [*self._range(counter), *op.inits])
             case affine.IfOp():
                 return self._replace(scf.IfOp, [self._condition(op)])
             case affine.ParallelOp():
@@ -97,76 +74,45 @@ class _Lowering:
             case _ if op.name in _ACCESSES:
                 subscripts, count = op.properties["map"], 1 if op.results else 2
                 assert isinstance(subscripts, AffineMapAttr)
-                indices = self._results(subscripts.data, op.operands[count:])
+                indices = self.values(self._results(Bound(subscripts.data, op.operands[count:])))
                 return self._replace(_ACCESSES[op.name], [*op.operands[:count], *indices])
             case _:
                 return None
 
     def _condition(self, op: affine.IfOp) -> SSAValue:
-        values = self._results(*Bound.of_condition(op))
-        tests = [
-            self._emit(arith.CmpiOp(value, self._constant(0), _PREDICATES[constraint.kind.value]))
-            for constraint, value in zip(op.condition.data.constraints, values, strict=True)
-        ]
-        return self._fold(arith.AndIOp, tests or [self._emit(arith.ConstantOp(IntegerAttr(1, i1)))])
+        sides = zip(
+            op.condition.data.constraints, self._results(Bound.of_condition(op)), strict=True
+        )
+        tests = (self.compare(_PREDICATES[c.kind.value], side, 0) for c, side in sides)
+        if isinstance(holds := reduce(self.both, tests, True), bool):
+            return self.emit(arith.ConstantOp(IntegerAttr.from_bool(holds)))
+        return holds
 
     def _parallel(self, op: affine.ParallelOp) -> Sequence[SSAValue]:
         if op.results:
             raise op_error(op, f"has {len(op.results)} reductions, expected none for lower-affine")
-        lower, upper = op.lowerBoundsMap.data, op.upperBoundsMap.data
-        split = lower.num_dims + lower.num_symbols
-        bounds = [
-            [
-                self._fold(combine, values[start:end])
-                for start, end in pairwise(accumulate(groups.get_values(), initial=0))
-            ]
-            for combine, values, groups in (
-                (arith.MaxSIOp, self._results(lower, op.operands[:split]), op.lowerBoundsGroups),
-                (arith.MinSIOp, self._results(upper, op.operands[split:]), op.upperBoundsGroups),
-            )
-        ]
-        steps = [self._constant(step.value.data) for step in op.steps]
-        new = scf.ParallelOp(bounds[0], bounds[1], steps, op.detach_region(0))
+        ranges = list(map(self._range, counters_of(op)))
+        lower, upper, steps = ([found[side] for found in ranges] for side in range(3))
+        new = scf.ParallelOp(lower, upper, steps, op.detach_region(0))
         new.attributes |= op.attributes
-        return self._insert(new).results
+        return self.insert(new).results
 
     def _replace(self, target: type[Operation], operands: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        op = self._op
-        regions: list[Region] = [op.detach_region(region) for region in op.regions]
+        op = self.origin
         new = target.create(
             operands=operands,
             result_types=op.result_types,
             attributes=op.attributes,
-            regions=regions,
+            regions=[op.detach_region(region) for region in op.regions],
         )
-        return self._insert(new).results
+        return self.insert(new).results
 
-    def _results(self, found: AffineMap, operands: Sequence[SSAValue]) -> list[SSAValue]:
-        return [self._value(result, operands, found.num_dims) for result in found.results]
+    def _range(self, counter: Counter) -> list[SSAValue]:
+        return list(map(self._reduced, counter.bounds, (self.max, self.min, self.min)))
 
-    def _value(self, expr: AffineExpr, operands: Sequence[SSAValue], dim_count: int) -> SSAValue:
-        if isinstance(expr, AffineDimExpr | AffineSymExpr):
-            return operands[expr.position + dim_count * isinstance(expr, AffineSymExpr)]
-        if not isinstance(expr, AffineBinaryOpExpr):
-            return self._constant(expr.eval((), ()))
-        lhs, rhs = (self._value(side, operands, dim_count) for side in (expr.lhs, expr.rhs))
-        if expr.kind is not AffineBinaryOpKind.Mod:
-            return self._emit(_ARITHMETIC[expr.kind](lhs, rhs))
-        # An affine mod is never negative, unlike remsi.
-        quotient = self._emit(arith.FloorDivSIOp(lhs, rhs))
-        return self._emit(arith.SubiOp(lhs, self._emit(arith.MuliOp(quotient, rhs))))
+    def _reduced(self, bound: Bound, combine: Callable[[Int, Int], Int]) -> SSAValue:
+        return self.value(reduce(combine, self._results(bound)))
 
-    def _fold(
-        self, combine: type[arith.SignlessIntegerBinaryOperation], values: Sequence[SSAValue]
-    ) -> SSAValue:
-        return reduce(lambda a, b: self._emit(combine(a, b)), values)
-
-    def _constant(self, value: int) -> SSAValue:
-        return self._emit(arith.ConstantOp(IntegerAttr(value, IndexType())))
-
-    def _emit(self, op: Operation) -> SSAValue:
-        return self._insert(op).results[0]
-
-    def _insert(self, op: Operation) -> Operation:
-        op.location = self._op.location
-        return self._builder.insert(op)
+    def _results(self, bound: Bound) -> list[Int]:
+        dims, symbols = bound.operands[: bound.map.num_dims], bound.operands[bound.map.num_dims :]
+        return [self.affine(result, dims, symbols) for result in bound.map.results]

@@ -1,0 +1,37 @@
+"""Reads the parameters of `memref`'s view ops."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, DenseArrayBase, IntegerType
+from xdsl.dialects.utils import get_dynamic_index_list
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
+
+
+def mixed_list(
+    static: DenseArrayBase[IntegerType], dynamic: Sequence[SSAValue]
+) -> list[SSAValue | int]:
+    """A list such as `[4, %n]`, which an op holds as its constants and a run of operands."""
+    return get_dynamic_index_list(static.get_values(), dynamic, DYNAMIC_INDEX)
+
+
+def slice_parameters(
+    op: memref.SubviewOp | memref.ReinterpretCastOp,
+) -> tuple[list[SSAValue | int], ...]:
+    """The offsets, sizes and strides."""
+    return (
+        mixed_list(op.static_offsets, op.offsets),
+        mixed_list(op.static_sizes, op.sizes),
+        mixed_list(op.static_strides, op.strides),
+    )
+
+
+def dimension_groups(op: memref.CollapseShapeOp | memref.ExpandShapeOp) -> list[list[int]]:
+    """For each dimension on the collapsed side, those that it stands for on the other."""
+    return [[dim.value.data for dim in group] for group in op.reassociation]
+
+
+def plain_dimensions(subscripts: AffineMap) -> list[int]:
+    """The results that are a dimension and no more. Those of a permutation give its order."""
+    return [result.position for result in subscripts.results if isinstance(result, AffineDimExpr)]

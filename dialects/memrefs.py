@@ -5,8 +5,10 @@ from functools import cache
 from math import prod
 from typing import cast
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr, StringAttr
 from xdsl.ir import Attribute, SSAValue
+from xdsl.parser import Parser
 
 from tilewright.hardware.element_types import ELEMENT_TYPES, ElementType
 from tilewright.hardware.neuron.tiles import Memory, elements_as
@@ -33,6 +35,11 @@ def element_type_of(attribute: Attribute) -> ElementType:
             f"has elements of {attribute}, expected {floats} or an integer of 8 to 64 bits"
         )
     return found
+
+
+@cache
+def attribute_of(element_type: ElementType) -> Attribute:
+    return Parser(Context(), element_type.name).parse_type()
 
 
 def is_on_chip(memref: MemRefType) -> bool:

@@ -119,6 +119,7 @@ class TensorTensorScanKind(TwoOperatorsKind, ABC):
 
 
 class ActivationKind(ScalarsKind, ABC):
+    OUTPUTS: ClassVar[Collection[str]] = ("dst", "reduce_res")
     COLUMNS: ClassVar[Collection[str]] = ("bias", "scale", "reduce_res")
 
     dst = operand_def(MemRefType)

@@ -24,7 +24,7 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 _ENGINE_NAMES = {engine: engine.value for engine in Engine}
 
 
-class ReadsInputsWritesDst(MemoryEffect):
+class ReadsInputsWritesOutputs(MemoryEffect):
     @classmethod
     def get_effects(cls, op: Operation) -> set[EffectInstance]:
         assert isinstance(op, TileOp)
@@ -44,10 +44,12 @@ class TileOp(CheckedOp, ABC):
     it keeps, and one for its level, which says how an operand names its elements.
     """
 
-    traits = traits_def(ReadsInputsWritesDst())
+    traits = traits_def(ReadsInputsWritesOutputs())
 
+    OUTPUTS: ClassVar[Collection[str]] = ("dst",)
+    """The operands that it writes."""
     COLUMNS: ClassVar[Collection[str]] = ()
-    """The operands that hold one value for each partition."""
+    """Those that hold one value for each partition."""
     SCALES: ClassVar[Collection[str]] = ()
     """Those that hold MX scales. Each is named after its data, with `_scale` added."""
 
@@ -106,7 +108,7 @@ class TileOp(CheckedOp, ABC):
         return tuple(name for name, size in sizes if size)
 
     def writes(self, name: str) -> bool:
-        return name in ("dst", "reduce_res", "dst_scale")
+        return name in self.OUTPUTS
 
     def operand(self, name: str) -> SSAValue:
         return self.operands[self.operand_names().index(name)]

@@ -12,6 +12,7 @@ from tilewright.hardware.neuron.mx import QuantizeMx
 
 
 class QuantizeMxKind(TileOp, ABC):
+    OUTPUTS: ClassVar[Collection[str]] = ("dst", "dst_scale")
     SCALES: ClassVar[Collection[str]] = ("dst_scale",)
 
     dst = operand_def(MemRefType)

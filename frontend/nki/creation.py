@@ -81,9 +81,8 @@ def expand_dims(x: Tensor, axis: int) -> Tensor:
 
 def broadcast_view(x: Tensor, shape: Shape) -> Tensor:
     """`x` with its unit axes repeated. Only repeating a partition needs a copy."""
-    if len(shape) != x.ndim or any(
-        old not in (1, new) for old, new in zip(x.shape, shape, strict=True)
-    ):
+    sizes = zip(x.shape, shape, strict=False)
+    if len(shape) != x.ndim or any(old not in (1, new) for old, new in sizes):
         raise TilewrightError(
             f"cannot broadcast {x.name} from {list(x.shape)} to {list(shape)}, expected as many "
             "dimensions, each equal or from 1"
@@ -101,10 +100,8 @@ def broadcast_view(x: Tensor, shape: Shape) -> Tensor:
 
 def broadcast_to(x: Tensor, shape: Shape, dtype: Any = None) -> Tensor:
     view = broadcast_view(x, shape)
-    is_new_or_same = view.storage is not x.storage or view.shape == x.shape
-    if dtype in (None, x.dtype) and (
-        x.memory is Memory.HBM or (is_new_or_same and view.shape[1:] == x.shape[1:])
-    ):
+    repeats_free_axes = x.memory.is_on_chip and view.shape[1:] != x.shape[1:]
+    if dtype in (None, x.dtype) and not repeats_free_axes:
         return view
     tile = empty_like(view, dtype, _SBUF)
     tile[...] = view

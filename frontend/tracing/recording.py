@@ -21,8 +21,7 @@ from tilewright.hardware.neuron.tiles import Memory, check_partition_count
 from tilewright.support.diagnostics import TilewrightError, located, warn
 from tilewright.support.limits import MAX_TRACED_CALLS
 
-_DMAS = (nki.DmaCopyOp, nki.DmaTransposeOp, nki.DmaGatherOp, nki.DmaScatterOp)
-_HBM, _PSUM = Memory.HBM, Memory.PSUM
+_HBM, _PSUM = Memory.HBM, Memory.PSUM  # A member is slow to look up.
 
 
 class Recording:
@@ -116,7 +115,7 @@ class Recording:
             self.uses_mx |= bool(kind.SCALES)
             step = make_step(kind, arguments, place.location, self.generation.name)
             self._steps[found] = step
-        if starts_inside and kind not in _DMAS:
+        if starts_inside and not step.is_dma:
             with located(None, f"'{kind.name}' op "):
                 for name, view in zip(step.operands, views, strict=True):
                     kind.check_start(name, view.offset // view.strides[0], view.shape[0])

@@ -21,9 +21,8 @@ from tilewright.dialects import nki
 from tilewright.dialects.architecture import set_architecture
 from tilewright.frontend.tracing.storage import Layout, Step
 from tilewright.frontend.tracing.views import StridedView, describe
+from tilewright.hardware.neuron.instructions import Engine
 from tilewright.support.diagnostics import Location, TilewrightError, located
-
-_PARTIAL_WRITERS = (nki.MatmulOpBase, nki.DmaGatherOp, nki.DmaScatterOp, nki.NcStreamShuffleOp)
 
 
 def make_step(
@@ -36,9 +35,9 @@ def make_step(
         _check_kinds(kind, arguments)
         given = {n: v for n, v in arguments.items() if n not in views and v is not None}
         properties = {name: _property(kind, name, value) for name, value in given.items()}
-        _verify(kind, layouts, properties, arch)
-    overwrites = views["dst"].covers_storage() and not issubclass(kind, _PARTIAL_WRITERS)
-    return Step(kind, layouts, properties, location, overwrites)
+        instruction = _verified(kind, layouts, properties, arch).instruction()
+    overwrites = instruction.replaces_dst and views["dst"].covers_storage()
+    return Step(kind, layouts, properties, location, overwrites, Engine.DMA in instruction.ENGINES)
 
 
 def layout_of(view: StridedView) -> Layout:
@@ -90,13 +89,14 @@ def _attribute(name: str, value: object) -> Attribute:
             raise TilewrightError(f"{name} holds {describe(value)}, expected a constant")
 
 
-def _verify(
+def _verified(
     kind: type[nki.NkiOp],
     layouts: Mapping[str, Layout],
     properties: Mapping[str, Attribute],
     arch: str,
-) -> None:
+) -> nki.NkiOp:
     types = [each.family.memref(each.shape, each.element_type) for each in layouts.values()]
     op = kind.assemble(dict(zip(layouts, Block(arg_types=types).args, strict=True)), (), properties)
     set_architecture(ModuleOp([op]), arch)
     op.check()
+    return op

@@ -2,25 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import NamedTuple
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, StringAttr
 from xdsl.ir import Attribute
-from xdsl.parser import Parser
 
+from tilewright.dialects.memrefs import attribute_of
 from tilewright.dialects.nki import NkiOp
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair, pairs_of, row_major_steps
 from tilewright.support.diagnostics import Location
-
-
-@cache
-def _attribute(element_type: ElementType) -> Attribute:
-    return Parser(Context(), element_type.name).parse_type()
 
 
 @lru_cache(maxsize=1024)
@@ -31,7 +25,7 @@ def _memref(
     layout: StridedLayoutAttr | None,
 ) -> MemRefType:
     space = StringAttr(memory.lower()) if memory.is_on_chip else NoneAttr()
-    return MemRefType(_attribute(element_type), shape, layout or NoneAttr(), space)
+    return MemRefType(attribute_of(element_type), shape, layout or NoneAttr(), space)
 
 
 @dataclass(eq=False)
@@ -111,5 +105,6 @@ class Step:
     operands: Mapping[str, Layout]
     properties: Mapping[str, Attribute]
     location: Location | None
-    overwrites_dst: bool = False
+    overwrites_dst: bool
     """Whether it leaves nothing of what dst's whole tensor held."""
+    is_dma: bool

@@ -123,10 +123,8 @@ def _with_tensors(
     def convert(leaf: object) -> object:
         if not isinstance(leaf, TensorType):
             return leaf
-        if min(leaf.shape, default=0) < 1:
-            raise TilewrightError(
-                f"{name} has shape {list(leaf.shape)}, expected sizes of at least 1"
-            )
+        if min(shape := list(leaf.shape), default=0) < 1:
+            raise TilewrightError(f"{name} has shape {shape}, expected sizes of at least 1")
         if leaf not in tensors:
             tensors[leaf] = Tensor.of(recording.argument(name, leaf.element_type, leaf.shape))
         return tensors[leaf]

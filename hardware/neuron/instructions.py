@@ -47,6 +47,11 @@ class Instruction(ABC):
     def tiles(self) -> tuple[Tile, ...]:
         return (*self.outputs, *self.inputs)
 
+    @property
+    def replaces_dst(self) -> bool:
+        """Whether it is sure to leave nothing of what `dst` held."""
+        return True
+
     @abstractmethod
     def check(self, generation: Generation) -> None:
         """Raises an error that names the first rule which this breaks."""

@@ -92,6 +92,10 @@ class Matmul(Instruction):
         return (self.stationary, self.moving)
 
     @property
+    def replaces_dst(self) -> bool:
+        return False
+
+    @property
     def stationary_contraction_rank(self) -> int:
         """How many leading axes of the stationary tile are summed over."""
         return 2 if self.mode.double_row else 1

@@ -81,6 +81,10 @@ class StreamShuffle(Instruction):
         return (self.src,)
 
     @property
+    def replaces_dst(self) -> bool:
+        return len(self.moves) == self.dst.partitions
+
+    @property
     def moves(self) -> dict[int, int]:
         """For each partition of dst that is written, the partition of src that it gets."""
         places = (divmod(p, QUADRANT_PARTITIONS) for p in range(self.dst.partitions))
@@ -140,6 +144,10 @@ class IndirectDma(DmaCopy, ABC):
     @property
     def inputs(self) -> tuple[Tile, ...]:
         return (self.src, self.rows)
+
+    @property
+    def replaces_dst(self) -> bool:
+        return False
 
     @property
     def moved_elements(self) -> int:

@@ -142,30 +142,27 @@ class Quantised(Operand):
         for number, rows in enumerate(tiles.k_tiles):
             if is_narrow or whole_quadrants(rows.stop) > self.rows:
                 nisa.memset(tiles.data(number, part), 0)
-        for tile, stored in self._scale_parts(tiles, part):
-            nisa.dma_copy(tile, stored)
-        for tile, stored in self._data_parts(tiles, part):
+        for tile, stored in self._parts(tiles, part):
             nisa.dma_copy(tile, stored)
 
     def store(self, tiles: MxTiles, columns: range) -> None:
-        for tile, stored in self._scale_parts(tiles, padded(columns)):
-            nisa.dma_copy(stored, tile)
-        for tile, stored in self._data_parts(tiles, padded(columns)):
+        for tile, stored in self._parts(tiles, padded(columns)):
             nisa.dma_copy(stored, tile)
 
     def _stored(self, rows: range) -> range:
         """Those of a tile's rows and its padding that the tensor has."""
         return range(rows.start, min(whole_quadrants(rows.stop), self.rows))
 
-    def _data_parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
+    def _parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
+        """What each DMA moves, in SBUF and in HBM: the scales, and then the data."""
         columns = columns[: self.width - columns.start]
+        yield from self._scale_parts(tiles, columns)
         for number, rows in enumerate(map(self._stored, tiles.k_tiles)):
             tile = tiles.data(number, columns)[: len(rows)]
             yield tile, self.tensor[as_slice(rows), as_slice(columns)]
 
     def _scale_parts(self, tiles: MxTiles, columns: range) -> Iterator[tuple[Tensor, Tensor]]:
         """Runs of rows, which leave out the gaps. Packed scales have longer ones."""
-        columns = columns[: self.width - columns.start]
         runs: dict[tuple[int, int], range] = {}  # Rows in HBM, by where they end in SBUF.
         for number, rows in enumerate(map(self._stored, tiles.k_tiles)):
             slot, offset = tiles.place_of_scales(number)

@@ -127,19 +127,17 @@ def _check_count(parameter: str, given: object) -> None:
 
 
 def _tile_shape(asked: Asked) -> tuple[int, int] | None:
-    widest = _WIDEST_TILES[asked.letter]
+    widths = range(_TILE_STEP, _WIDEST_TILES[asked.letter] + 1, _TILE_STEP)
     match asked.tile_shape:
         case None:
             return None
-        case [depth, width] if depth in _TILE_DEPTHS and width in range(
-            _TILE_STEP, widest + 1, _TILE_STEP
-        ):
+        case [depth, width] if depth in _TILE_DEPTHS and width in widths:
             return int(depth), int(width)
         case _:
             raise TilewrightError(
                 f"{asked.side}_matmul_tile_shape_logical is {asked.tile_shape!r}, expected "
                 f"(K, {asked.letter}) with K {one_of(_TILE_DEPTHS)}, and {asked.letter} a multiple "
-                f"of {_TILE_STEP} up to {widest}"
+                f"of {_TILE_STEP} up to {widths[-1]}"
             )
 
 

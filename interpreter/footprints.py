@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.hardware.numerics import Array, decode, encode
 from tilewright.hardware.strides import coalesce, is_contiguous, pairs_of, reach
 from tilewright.interpreter.memory import State, View
+from tilewright.interpreter.patches import piece_to_overwrite
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -81,25 +82,29 @@ class Footprint:
         buffer.prepare_write()
         stored = encode(values, self.view.element_type) if buffer.is_raw else values
         self._stored()[... if self.rows is None else self.rows] = stored
-        if not buffer.is_fully_written:
-            self._mark_written()
-
-    def _mark_written(self) -> None:
+        if buffer.is_fully_written:
+            return
         if self.rows is None:
-            self.buffer.set_states(self.view, State.FILLED)
+            buffer.set_states(self.view, State.FILLED)
         else:
             self.view.states()[self.rows] = State.FILLED.value
 
     def copy_from(self, source: "Footprint") -> None:
         """Writes what `source` holds. If that is some rows, they must be of another buffer."""
-        is_plain = self.is_dense and source.is_dense and self.buffer.is_raw == source.buffer.is_raw
-        if source.rows is None or self.rows is not None or not is_plain:
+        buffer, view = self.buffer, self.view
+        if not self.is_dense or self.rows is not None or buffer.is_raw:
             self.write(source.load().reshape(self.shape))
             return
-        self.buffer.prepare_write()
-        # In its default mode, `take` would buffer its output.
-        source._stored().take(source.rows, 0, self._stored().reshape(source.shape), "clip")
-        self._mark_written()
+        rows = source.rows if source.is_dense and not source.buffer.is_raw else None
+        values = source.load() if rows is None else source._stored()
+        piece = piece_to_overwrite(buffer, view.offset, self.end // view.element_type.size)
+        if rows is None:
+            piece.reshape(values.shape)[...] = values
+        else:
+            # In its default mode, `take` would buffer its output.
+            values.take(rows, 0, piece.reshape(source.shape), "clip")
+        if not buffer.is_fully_written:
+            buffer.set_states(view, State.FILLED)
 
     def add(self, values: Array) -> None:
         """Adds row by row, so that a repeated row gets each of its values. For 32-bit elements."""

@@ -117,6 +117,25 @@ def test_steps_that_are_joined_give_what_they_would_one_by_one(source, target, v
         np.testing.assert_array_equal(out, expected.reshape(24, 7))
 
 
+@pytest.mark.parametrize("element", ["f32", "bf16"])
+def test_copies_into_parts_of_an_argument_keep_the_rest(element):
+    row, lines = f"memref<12x{element}>", []
+    for n, (array, start, size) in enumerate([("x", 7, 2), ("x", 1, 4), ("x", 2, 1), ("y", 0, 3)]):
+        target = start if array == "x" else 8
+        for name, ref, at in (("from", array, start), ("to", "y", target)):
+            lines.append(
+                f"%{name}{n} = memref.subview %{ref}[{at}] [{size}] [1] "
+                f": {row} to memref<{size}x{element}, strided<[1], offset: {at}>>"
+            )
+        lines.append(f"sparsecore.sync_copy %from{n} to %to{n}")
+    program = compiled(kernel(f"%x: {row}, %y: {row}", "", "\n".join(lines)))
+    x, y = np.arange(12, dtype="f4"), -np.arange(1, 13, dtype="f4")
+    program.profile(x, y)
+    assert y.tolist() == list(range(-1, -13, -1))
+    program.run(x, y)
+    assert y.tolist() == [-1, 1, 2, 3, 4, -6, -7, 7, -1, 1, 2, -12]
+
+
 def narrow_gather(element, rows, row, count, copy="sparsecore.sync_copy %table[%idx] to %rows"):
     scratch = (
         f'%idx: memref<{count}xi32, "vmem">, %rows: memref<{count}x{row}{element}, "vmem">, '

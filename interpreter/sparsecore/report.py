@@ -11,18 +11,18 @@ from xdsl.ir import Operation
 from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
 from tilewright.hardware.sparsecore.costs import CYCLE_NS
 from tilewright.hardware.sparsecore.meshes import MeshAxis, Place
-from tilewright.interpreter.profile import Event, Profile, Table, format_time
+from tilewright.interpreter.profile import Event, Profile, Table, format_bytes, format_time
 from tilewright.interpreter.sparsecore.clocks import Clock
-from tilewright.support.diagnostics import Diagnostic, Severity
+from tilewright.support.diagnostics import Diagnostic, Severity, counted
 from tilewright.support.locations import location_of
 
 SPARSECORE, TENSORCORE = "SparseCore", "TensorCore"
 
 _SHARES = {
-    "bytes_moved": "bytes moved",
-    "rows_gathered": "rows gathered",
-    "rows_scattered": "rows scattered",
-    "cycles": "compute cycles",
+    "bytes_moved": "Bytes moved",
+    "rows_gathered": "Rows gathered",
+    "rows_scattered": "Rows scattered",
+    "cycles": "Compute cycles",
 }
 
 
@@ -66,6 +66,8 @@ def profile_of(tasks: Sequence[Task]) -> Profile:
     overlap_ns = max(0.0, round(sum(busy.values()) - time_ns, 6))
     work = list(map(_figures, by_op.values()))
     figures = {
+        # Every target gives "arch".
+        "arch": generation.name,
         "architecture": generation.name,
         "is_estimate": True,
         "sparsecore_ns": busy[SPARSECORE],
@@ -74,15 +76,12 @@ def profile_of(tasks: Sequence[Task]) -> Profile:
         "timeline": work,
     }
     summary = [
-        [
-            "modelled time",
-            f"{format_time(time_ns)} on {generation} (an estimate, without dispatch)",
-        ],
-        ["HBM traffic", f"{hbm_bytes:,} bytes"],
-        ["bottleneck", bottleneck],
+        ("Modelled time", f"{format_time(time_ns)} on {generation}; an estimate, without dispatch"),
+        ("Bottleneck", bottleneck),
+        ("HBM", format_bytes(hbm_bytes)),
     ]
     if all(busy.values()):
-        summary.append(["overlap", f"{format_time(overlap_ns)} of TensorCore and SparseCore work"])
+        summary.append(("Overlap", f"{format_time(overlap_ns)} of TensorCore and SparseCore work"))
     tables = [Table((), summary), _timeline(work), *(_balance(w) for w in work if "subcores" in w)]
     advice = list(dict.fromkeys(remark for task in tasks for remark in _repetitions(task)))
     return Profile(time_ns, hbm_bytes, bottleneck, figures, tables, advice, partial(_events, tasks))
@@ -130,18 +129,18 @@ def _timeline(work: Sequence[Mapping[str, Any]]) -> Table:
         ]
         for item in work
     ]
-    return Table(["unit", "work", "start", "end", "HBM bytes", "waits for"], rows)
+    return Table(["Unit", "Work", "Start", "End", "HBM bytes", "Waits for"], rows)
 
 
 def _balance(kernel: Mapping[str, Any]) -> Table:
     subcores: Sequence[Mapping[str, Any]] = kernel["subcores"]
     rows: list[list[str]] = []
-    for name, title in {**_SHARES, "time_ns": "time"}.items():
+    for name, title in {**_SHARES, "time_ns": "Time"}.items():
         if any(shares := [subcore[name] for subcore in subcores]):
             show = format_time if name == "time_ns" else "{:,.0f}".format
             rows.append([title, *map(show, (min(shares), sum(shares) / len(shares), max(shares)))])
-    title = f"each of {len(subcores)} subcores, line {kernel['line']}"
-    return Table([title, "least", "equal share", "most"], rows)
+    title = f"Each of {counted(len(subcores), 'subcore')}, line {kernel['line']}"
+    return Table([title, "Least", "Equal share", "Most"], rows)
 
 
 def _repetitions(task: Task) -> Iterator[Diagnostic]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tilewright.hardware.xdna.core import CLOCK_GHZ, PEAK_FLOP_PER_CYCLE
+from tilewright.hardware.xdna.core import ARCHITECTURE, CLOCK_GHZ, PEAK_FLOP_PER_CYCLE
 from tilewright.hardware.xdna.opcodes import Slot
 from tilewright.interpreter.profile import Event, Profile, Profiler, Table, format_time
 from tilewright.interpreter.xdna.memory import L1
@@ -36,11 +36,11 @@ class XdnaProfiler(Profiler):
         busiest, rate = max(used, key=used.__getitem__), self._flop / cycles
         share, time_ns = rate / PEAK_FLOP_PER_CYCLE, cycles / CLOCK_GHZ
         summary = [
-            ("cycles", f"{cycles:,}"),
-            ("modelled time", f"{format_time(time_ns)} at {CLOCK_GHZ} GHz"),
+            ("Modelled time", f"{format_time(time_ns)} on {ARCHITECTURE}, at {CLOCK_GHZ} GHz"),
+            ("Bottleneck", f"slot {busiest}"),
+            ("Cycles", f"{cycles:,}"),
             ("FLOP per cycle", f"{rate:,.1f} ({rate * CLOCK_GHZ:,.0f} GFLOPS)"),
-            ("share of peak", f"{share:.1%}"),
-            ("busiest slot", busiest),
+            ("Share of peak", f"{share:.1%}"),
         ]
         slots = [
             (
@@ -56,13 +56,14 @@ class XdnaProfiler(Profiler):
             self._bytes,
             f"slot {busiest}",
             {
+                "arch": ARCHITECTURE,
                 "cycles": cycles,
                 "flop": self._flop,
                 "flop_per_cycle": rate,
                 "share_of_peak": share,
                 "slots": {s: {"cycles": n, "share": n / cycles} for s, n in used.items()},
             },
-            [Table((), summary), Table(("slot", "cycles", "use", "operations"), slots)],
+            [Table((), summary), Table(("Slot", "Cycles", "Use", "Operations"), slots)],
             events=self._events,
         )
 

@@ -124,7 +124,7 @@ def test_an_unnamed_axis_is_remarked_on(command, flags):
 
 def test_the_table_calls_its_time_an_estimate(command):
     assert (
-        "on tpu-v4 (an estimate"
+        "on tpu-v4; an estimate"
         in command("run", FOLDER / "cumsum.mlir", "--profile", "--arch=tpu-v4")[1]
     )
 

@@ -84,7 +84,7 @@ class SparseCoreOp(CheckedOp, ABC):
                 separator = f" {_KEYWORDS[name]} " if name in _KEYWORDS else ", "
                 printer.print_string(separator if position else " ")
                 printer.print_ssa_value(values[0])
-        self.print_dictionary(printer, ["operandSegmentSizes"])
+        self.print_dictionary(printer)
         for mark, types in ((" : ", _shaped_types(self.operands)), (" -> ", self.result_types)):
             if types:
                 printer.print_string(mark)
@@ -93,10 +93,10 @@ class SparseCoreOp(CheckedOp, ABC):
     def _operand_groups(self) -> Iterator[tuple[str, Sequence[SSAValue]]]:
         for name, definition in self.get_irdl_definition().operands:
             found = getattr(self, name)
-            is_list = isinstance(definition, VariadicDef) and not isinstance(
-                definition, OptionalDef
-            )
-            yield name, found if is_list else [] if found is None else [found]
+            if isinstance(definition, OptionalDef):
+                yield name, [] if found is None else [found]
+            else:
+                yield name, found if isinstance(definition, VariadicDef) else [found]
 
 
 def _parse_types(parser: Parser) -> list[Attribute]:

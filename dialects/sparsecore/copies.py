@@ -41,7 +41,7 @@ from tilewright.dialects.sparsecore.types import (
 from tilewright.hardware.sparsecore.memories import TABLE_SPACES, Space, check_space
 from tilewright.support.diagnostics import TilewrightError
 
-I32_RANGE = range(-(2**31), 2**31)
+_I32_RANGE = range(-(2**31), 2**31)
 
 
 def check_same_shape(src: Sequence[int], dst: Sequence[int]) -> None:
@@ -124,7 +124,7 @@ class CopyOp(SparseCoreOp, ABC):
         check_same_shape(
             *((picked, shape_of(rows)) if self.is_gather else (shape_of(rows), picked))
         )
-        if self.ignored is not None and self.ignored not in I32_RANGE:
+        if self.ignored is not None and self.ignored not in _I32_RANGE:
             raise TilewrightError(f"ignores {self.ignored}, expected a value that i32 holds")
 
 

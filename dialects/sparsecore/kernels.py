@@ -38,11 +38,7 @@ from tilewright.hardware.sparsecore.generations import (
     Generation,
     generation_named,
 )
-from tilewright.hardware.sparsecore.memories import (
-    Space,
-    check_space,
-    check_vmem_capacity,
-)
+from tilewright.hardware.sparsecore.memories import Space, check_space, check_vmem_capacity
 from tilewright.hardware.sparsecore.meshes import Mesh, MeshAxis
 from tilewright.support.diagnostics import TilewrightError, one_of
 from tilewright.support.locations import blaming

@@ -10,8 +10,8 @@ from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.hardware.sparsecore.memories import Space, check_direct_access, check_space
 from tilewright.support.diagnostics import TilewrightError
 
-SCALAR_ACCESSES = ("memref.load", "memref.store", "affine.load", "affine.store")
-VECTOR_ACCESSES = (
+_SCALAR_ACCESSES = ("memref.load", "memref.store", "affine.load", "affine.store")
+_VECTOR_ACCESSES = (
     *("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore"),
     *("affine.vector_load", "affine.vector_store"),
 )
@@ -39,16 +39,18 @@ def check_placement(op: Operation, kernel: Operation, is_vector: bool) -> None:
     for ref in refs:
         if not kernel.is_ancestor(ref.owner):
             check_space(name_of(ref), space_of(ref), Space.HBM, reason="it is no scratch")
-    if op.name in (*SCALAR_ACCESSES, *VECTOR_ACCESSES):
-        check_direct_access(name_of(refs[0]), space_of(refs[0]), op.name in VECTOR_ACCESSES)
-        if op.name in VECTOR_ACCESSES:
+    if op.name in (*_SCALAR_ACCESSES, *_VECTOR_ACCESSES):
+        check_direct_access(name_of(refs[0]), space_of(refs[0]), op.name in _VECTOR_ACCESSES)
+        if op.name in _VECTOR_ACCESSES:
             check_unit_stride(refs[0])
-    elif (
-        refs and op.name not in _ONLY_NAME_MEMORY and op.dialect_name() not in ("sparsecore", "scf")
-    ):
+    elif refs and not _may_take_memory(op):
         raise TilewrightError(
             f"cannot touch {name_of(refs[0])} on a SparseCore, expected a load, a store or a copy"
         )
+
+
+def _may_take_memory(op: Operation) -> bool:
+    return op.name in _ONLY_NAME_MEMORY or op.dialect_name() in ("sparsecore", "scf")
 
 
 def _check_vector(vector: VectorType, is_vector: bool) -> None:

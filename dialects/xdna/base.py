@@ -7,12 +7,7 @@ from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import I64, IntegerAttr, i64
 from xdsl.ir import Attribute, Data, SSAValue, TypeAttribute
-from xdsl.irdl import (
-    irdl_attr_definition,
-    opt_prop_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, var_operand_def, var_result_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 

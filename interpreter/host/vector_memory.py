@@ -120,11 +120,8 @@ def _compile_loaded(value: SSAValue) -> Callable[[Array], Array]:
 
 @semantics(vector.LoadOp, affine.VectorLoadOp)
 def compile_load(op: vector.LoadOp | affine.VectorLoadOp, compiler: Compiler) -> Step:
-    find, result, held = (
-        compile_whole(op, compiler),
-        compiler.slot(op.result),
-        _compile_loaded(op.result),
-    )
+    find, held = compile_whole(op, compiler), _compile_loaded(op.result)
+    result = compiler.slot(op.result)
 
     def step(frame: Frame) -> None:
         frame[result] = held(find(frame).read())
@@ -142,11 +139,8 @@ def compile_store(op: vector.StoreOp | affine.VectorStoreOp, compiler: Compiler)
 def compile_masked_load(
     op: vector.MaskedLoadOp | vector.TransferReadOp, compiler: Compiler
 ) -> Step:
-    find, result, held = (
-        compile_masked(op, compiler),
-        compiler.slot(op.result),
-        _compile_loaded(op.result),
-    )
+    find, held = compile_masked(op, compiler), _compile_loaded(op.result)
+    result = compiler.slot(op.result)
     rest = op.pass_thru if isinstance(op, vector.MaskedLoadOp) else op.padding
     if isa(rest.type, VectorType) and rest.type != op.result.type:
         raise TilewrightError(f"fills its other lanes from {rest.type}, expected {op.result.type}")

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
-from xdsl.dialects import func
+from xdsl.dialects import arith, func
 from xdsl.dialects.builtin import FixedBitwidthType, MemRefType, VectorType
 from xdsl.ir import Attribute, Operation
 from xdsl.traits import IsTerminator
@@ -36,6 +37,11 @@ from tilewright.interpreter.sparsecore.tensorcore import timing_host_work
 
 
 class TpuCompiler(Compiler):
+    def __init__(self) -> None:
+        super().__init__()
+        # Each op asks it of its parent.
+        self._is_divided = cache(_is_divided)
+
     def may_vectorise(self, loop: Operation) -> bool:
         return kernel_around(loop) is None and super().may_vectorise(loop)
 
@@ -43,7 +49,7 @@ class TpuCompiler(Compiler):
         step = super().step(op)
         if kernel_around(op) is not None:
             return self._charging(op, self._guarding(op, step))
-        if _is_divided(op.parent_op()) and not _is_divided(op):
+        if self._is_divided(op.parent_op()) and not self._is_divided(op):
             return timing_host_work(op, step, self)
         return step
 
@@ -106,7 +112,7 @@ def _ends_run(op: Operation) -> bool:
 
 
 def _cycles(op: Operation) -> int:
-    if op.name == "arith.constant":
+    if isinstance(op, arith.ConstantOp):
         return 0
     vectors = [t for t in (*op.operand_types, *op.result_types) if isa(t, VectorType)]
     generation = generation_of(op)

@@ -43,10 +43,8 @@ def _compile_elements(
 
 @semantics(ops.IndexedLoad)
 def compile_load(op: ops.IndexedLoad, compiler: Compiler) -> Step:
-    find, mask = (
-        _compile_elements(op, Access.READ, compiler),
-        compile_mask(op.mask, op.result, compiler),
-    )
+    find = _compile_elements(op, Access.READ, compiler)
+    mask = compile_mask(op.mask, op.result, compiler)
     result, dtype = compiler.slot(op.result), value_dtype(op.result.type)
 
     def step(frame: Frame) -> None:
@@ -59,11 +57,8 @@ def compile_load(op: ops.IndexedLoad, compiler: Compiler) -> Step:
 
 @semantics(ops.IndexedStore)
 def compile_store(op: ops.IndexedStore, compiler: Compiler) -> Step:
-    find, mask = (
-        _compile_elements(op, Access.WRITE, compiler),
-        compile_mask(op.mask, op.value, compiler),
-    )
-    value = compile_lanes(op.value, compiler)
+    find = _compile_elements(op, Access.WRITE, compiler)
+    value, mask = compile_lanes(op.value, compiler), compile_mask(op.mask, op.value, compiler)
     adds = not isinstance(op, ops.StoreScatterOp | ops.StoreCompressedOp)
 
     def step(frame: Frame) -> None:

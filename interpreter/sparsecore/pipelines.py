@@ -74,11 +74,8 @@ class _Run:
 @semantics(PipelineOp)
 def compile_pipeline(op: PipelineOp, compiler: Compiler) -> Step:
     mesh, axes, parallel = kernel_of(op).mesh, op.axes, op.parallel_dimensions
-    here, sizes, symbols = (
-        compiler.slot(Subcore),
-        compiler.getters(op.sizes),
-        compiler.slots(op.symbols),
-    )
+    here, symbols = compiler.slot(Subcore), compiler.slots(op.symbols)
+    sizes = compiler.getters(op.sizes)
     operands = [Blocks(op, stream, compiler) for stream in op.streams]
     variables, body = compiler.slots(op.variables), compiler.block(op.body.block)
     joined = compile_joined(op, operands, compiler)

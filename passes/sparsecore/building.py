@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     MemRefType,
-    StridedLayoutAttr,
     StringAttr,
     VectorType,
     i1,
@@ -35,6 +34,7 @@ from tilewright.dialects.upstream.comparisons import OPS, SelectOp, booleans_lik
 from tilewright.hardware.sparsecore.memories import Space
 from tilewright.hardware.sparsecore.meshes import MeshAxis
 from tilewright.passes.arithmetic import Arithmetic, Int, named, static_size
+from tilewright.passes.polynomials import strided_type
 
 SKIPPED = -(2**31)
 """The index that the passes' gathers and scatters ignore. Halving an index never gives it."""
@@ -76,11 +76,8 @@ class KernelBuilder(Arithmetic):
         whole = memref.SubviewOp.infer_result_type(source, starts, lengths, steps)
         strides, kept = whole.get_strides(), [d for d, size in enumerate(given) if size is not None]
         assert strides is not None
-        result = MemRefType(
-            source.element_type,
-            [whole.get_shape()[dim] for dim in kept],
-            StridedLayoutAttr([strides[dim] for dim in kept], whole.get_offset()),
-            source.memory_space,
+        result = strided_type(
+            ref, [lengths[dim] for dim in kept], [strides[dim] for dim in kept], whole.get_offset()
         )
         return self.emit(memref.SubviewOp.get(ref, starts, lengths, steps, result))
 
@@ -211,10 +208,8 @@ class KernelBuilder(Arithmetic):
         else:
             assert isa(element, AnyFloat)
             one = FloatAttr(1.0, element)
-        mask, rest = (
-            self.first_lanes(used, count),
-            self.broadcast(self.emit(arith.ConstantOp(one)), count),
-        )
+        mask = self.first_lanes(used, count)
+        rest = self.broadcast(self.emit(arith.ConstantOp(one)), count)
         return self.emit(vector.MaskedLoadOp(ref, self.values(start), mask, rest))
 
     def rest_of(self, total: Int, start: Int, size: int) -> Int:

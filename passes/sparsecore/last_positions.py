@@ -45,9 +45,8 @@ def last_positions(
 
 def _allocate(b: KernelBuilder, name: str, *shape: Int) -> SSAValue:
     dynamic = [size for size in shape if not isinstance(size, int)]
-    return named(
-        b.emit(memref.AllocOp(dynamic, [], MemRefType(i32, map(static_size, shape)))), name
-    )
+    array = b.emit(memref.AllocOp(dynamic, [], MemRefType(i32, map(static_size, shape))))
+    return named(array, name)
 
 
 def _search(
@@ -65,10 +64,8 @@ def _search(
         ("ids", buffer_type(i32, [_CHUNK], Space.VMEM)),
     ]
     with b.kernel(scratch) as (last, ids), b.pipeline(grid) as (task,):
-        part, first_row = (
-            b.rem(task, parts),
-            0 if groups == 1 else b.mul(b.floordiv(task, parts), held),
-        )
+        part = b.rem(task, parts)
+        first_row = 0 if groups == 1 else b.mul(b.floordiv(task, parts), held)
         own_rows, first = b.rest_of(rows, first_row, held), b.mul(part, share)
         end = b.min(b.add(first, share), count)
         base, limit = b.splat(first_row, lanes), b.splat(own_rows, lanes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from typing import NamedTuple
 
 from xdsl.dialects import arith
@@ -73,17 +74,14 @@ class Windows:
         if isinstance(self.count, int) and self.count % self.window == 0:
             row = AffineExpr.dimension(0)
         subscripts = (row, AffineExpr.dimension(1))
-        streams = [
-            Operand(name, array, shape[:rank], subscripts[:rank])
-            for name, array in (*inputs, *outputs)
-            for rank in [len(shape_of(array))]
-        ]
+
+        def operand(name: str, array: SSAValue) -> Operand:
+            rank = len(shape_of(array))
+            return Operand(name, array, shape[:rank], subscripts[:rank])
+
+        ins, outs = (list(starmap(operand, arrays)) for arrays in (inputs, outputs))
         grid = {"window": Dimension(windows, PARALLEL), "block": Dimension(blocks, ARBITRARY)}
-        with b.pipeline(grid, streams[: len(inputs)], streams[len(inputs) :], symbols) as (
-            i,
-            j,
-            *found,
-        ):
+        with b.pipeline(grid, ins, outs, symbols) as (i, j, *found):
             first_row = b.mul(b.affine(row, [i], symbols), shape[0])
             first_column = 0 if blocks == 1 else b.mul(j, shape[1])
             rows = b.rest_of(self.count, first_row, shape[0])

@@ -94,10 +94,8 @@ class _Lowering:
             if spare != 0:
                 first = b.add(first, b.min(worker, spare))
                 count = b.select(b.compare("slt", worker, spare), b.add(share, 1), share)
-            firsts[dim], counts[dim] = (
-                b.select(is_cut, first, 0),
-                b.select(is_cut, count, sizes[dim]),
-            )
+            firsts[dim] = b.select(is_cut, first, 0)
+            counts[dim] = b.select(is_cut, count, sizes[dim])
         return firsts, counts
 
     def _worker(self) -> tuple[Int, int]:

@@ -2,18 +2,11 @@
 
 from math import prod
 
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    NoneAttr,
-    i32,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr, i32
 from xdsl.ir import SSAValue
 
 from tilewright.analysis.lookups.findings import Lookup, Strided
-from tilewright.analysis.polynomials import (
-    ONE,
-    Polynomial,
-)
+from tilewright.analysis.polynomials import ONE, Polynomial
 from tilewright.dialects.memrefs import memref_type, name_of
 from tilewright.dialects.sparsecore.types import elements_of
 from tilewright.hardware.sparsecore.generations import WORD_BYTES

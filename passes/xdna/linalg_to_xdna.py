@@ -4,21 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xdsl.builder import Builder
 from xdsl.context import Context
-from xdsl.dialects import arith, memref, scf
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     AffineMapAttr,
-    IndexType,
-    IntegerAttr,
     MemRefType,
     ModuleOp,
-    NoneAttr,
-    StridedLayoutAttr,
 )
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from tilewright.analysis.structured import StructuredOp, loops_of_operands
 from tilewright.dialects.architecture import set_architecture
@@ -26,8 +20,10 @@ from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.memref import TransposeOp
 from tilewright.dialects.xdna.kernels import KernelOp, LaunchOp
 from tilewright.hardware.xdna.core import ARCHITECTURE
+from tilewright.passes.arithmetic import Arithmetic, Int
 from tilewright.passes.linalg.kernels import erase_kernel
 from tilewright.passes.linalg.specialisation import NeedsSizes
+from tilewright.passes.polynomials import strided_type
 from tilewright.passes.rounding import Rounding, RoundingPass
 from tilewright.passes.xdna.gemm import gemm_body
 from tilewright.passes.xdna.products import Product, find_products
@@ -84,36 +80,36 @@ def _round(values: Any) -> Any:
 
 
 def _replace(product: Product) -> None:
-    block, batches = Block(), dict[int, SSAValue]()
-    builder = Builder(InsertPoint.at_end(block))
-    for loop, extent in product.extents.items():
-        if loop not in (product.m, product.n, product.k):
-            start, end, step = (
-                builder.insert(arith.ConstantOp(IntegerAttr(bound, IndexType())))
-                for bound in (0, extent, 1)
-            )
-            body = Block([terminator := scf.YieldOp()], arg_types=[IndexType()])
-            builder.insert(scf.ForOp(start, end, step, [], body))
-            builder, batches[loop] = Builder(InsertPoint.before(terminator)), body.args[0]
+    b = Arithmetic(product.kernel.ops[-1])
+    b.location = product.op.location
     roles = ((product.m, product.k), (product.k, product.n), (product.m, product.n))
-    matrices = [
-        _matrix(builder, *operand, batches, product.extents)
-        for operand in zip(product.operands, loops_of_operands(product.op), roles, strict=True)
+    operands = list(zip(product.operands, loops_of_operands(product.op), roles, strict=True))
+    batch_loops = [
+        loop for loop in product.extents if loop not in (product.m, product.n, product.k)
     ]
-    body = gemm_body(product.lay_out(), product.starts_at_zero)
-    builder.insert(KernelOp.of(matrices, [], body, product.starts_at_zero))
-    for op in block.walk():
-        op.location = product.op.location
-    Rewriter.inline_block(block, InsertPoint.after(product.kernel.ops[-1]))
+
+    def launch(batch: Mapping[int, Int]) -> None:
+        """`batch` has the variables of the loops around it so far."""
+        if len(batch) < len(batch_loops):
+            loop = batch_loops[len(batch)]
+            b.loop((0, product.extents[loop], 1), lambda at: launch({**batch, loop: at}))
+            return
+        matrices = [_matrix(b, *operand, batch, product.extents) for operand in operands]
+        body = gemm_body(product.lay_out(), product.starts_at_zero)
+        for op in body.ops:
+            op.location = b.location
+        b.insert(KernelOp.of(matrices, [], body, product.starts_at_zero))
+
+    launch({})
     erase_kernel(product.kernel)
 
 
 def _matrix(
-    builder: Builder,
+    b: Arithmetic,
     operand: SSAValue,
     loops: Sequence[int],
     roles: tuple[int, int],
-    batches: Mapping[int, SSAValue],
+    batch: Mapping[int, Int],
     extents: Mapping[int, int],
 ) -> SSAValue:
     """A view of one batch of an operand, of static shape and with its loops in the given order."""
@@ -123,22 +119,19 @@ def _matrix(
     offset = declared.get_offset() if len(loops) == len(kept) else None
 
     def view_type(order: Sequence[int]) -> MemRefType:
-        layout = StridedLayoutAttr(
-            [strides[loop] for loop in order], NoneAttr() if offset is None else offset
-        )
-        shape = [extents[loop] for loop in order]
-        return MemRefType(declared.element_type, shape, layout, declared.memory_space)
+        sizes, steps = [extents[loop] for loop in order], [strides[loop] for loop in order]
+        return strided_type(operand, sizes, steps, offset)
 
     if len(loops) > len(kept) or not declared.has_static_shape():
-        starts = [batches.get(loop, 0) for loop in loops]
-        sizes = [1 if loop in batches else extents[loop] for loop in loops]
+        starts = [b.value(batch[loop]) if loop in batch else 0 for loop in loops]
+        sizes = [1 if loop in batch else extents[loop] for loop in loops]
         view = memref.SubviewOp.get(operand, starts, sizes, [1] * len(loops), view_type(kept))
-        operand = builder.insert(view).result
+        operand = b.emit(view)
     if kept != roles:
         transpose = TransposeOp.create(
             operands=[operand],
             result_types=[view_type(roles)],
             properties={"permutation": AffineMapAttr(AffineMap.transpose_map())},
         )
-        operand = builder.insert(transpose).result
+        operand = b.emit(transpose)
     return operand

@@ -68,10 +68,9 @@ def _schedule(kernel: KernelOp) -> Block:
         registers |= {web: seat.register for web, seat in choice.seats.items()}
     # By cycles before the end, as the scheduler counts.
     rows = [dict[Slot, IssueOp]() for _ in range(best.cycles)]
-    ret = rows[RET.latency - 1][RET.slots[0]] = IssueOp.of(
-        Instruction(RET, None, (Register(LR, 0),))
-    )
+    ret = IssueOp.of(Instruction(RET, None, (Register(LR, 0),)))
     ret.location = kernel.location
+    rows[RET.latency - 1][RET.slots[0]] = ret
     for choice in best.choices():
         rows[choice.time][choice.opcode.slots[0]] = _issue(choice, homes, registers)
     bundles = [BundleOp.of(row[slot] for slot in Slot if slot in row) for row in reversed(rows)]

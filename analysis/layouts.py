@@ -51,8 +51,12 @@ class Array:
         is_global = isinstance(op := value.owner, memref.GetGlobalOp)
         return Array(value, str(op.name_) if is_global else value)
 
+    @property
+    def is_global(self) -> bool:
+        return isinstance(self.identity, str)
+
     def __str__(self) -> str:
-        return self.identity if isinstance(self.identity, str) else value_name(self.value)
+        return str(self.identity) if self.is_global else value_name(self.value)
 
 
 @dataclass(frozen=True)

@@ -239,9 +239,9 @@ class Polynomial:
 
     def _as_written(self) -> "Polynomial":
         """For display: `a - (a floordiv b) * b` as `a mod b`, and `-min` as `max`."""
+        if len(cases := alternatives(-self)) > 1:
+            return Polynomial.of(Application("max", tuple(-case for case in cases)))
         for atom in self.outer_atoms():
-            if isinstance(atom, Application) and atom.function == "min" and -self == self.of(atom):
-                return Polynomial.of(Application("max", tuple(-a for a in atom.arguments)))
             if isinstance(atom, Application) and atom.function == "floordiv":
                 dividend, divisor = atom.arguments
                 times = (-self.coefficient(atom)).over(divisor)

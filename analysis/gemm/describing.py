@@ -1,7 +1,7 @@
 """Writes the finding for a statement that has passed every check."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import prod
 
 from xdsl.ir import Operation
@@ -123,11 +123,9 @@ def _guards(function: Function, statement: Statement, first: Operation) -> list[
 def _producers(
     function: Function, statement: Statement, first: Operation, factors: dict[str, Matrix]
 ) -> Iterator[Producer]:
+    assert statement.product is not None
+    start = min(map(function.effects.position, chain(*statement.product.loads)))
     for name, matrix in factors.items():
-        assert statement.product is not None
-        start = min(
-            function.effects.position(load) for loads in statement.product.loads for load in loads
-        )
         if (write := function.effects.last_write(matrix.array.value, start)) is None:
             continue
         loops = [

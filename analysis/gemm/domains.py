@@ -8,11 +8,7 @@ from tilewright.analysis.control import BranchOp
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.shapes import COLUMN, FIRST, OUTPUT, ROW, SECOND, SUM, Shape, defining
 from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind
-from tilewright.analysis.polynomials import (
-    describe_inequality,
-    minimum,
-    value_name,
-)
+from tilewright.analysis.polynomials import minimum, value_name
 from tilewright.dialects.memrefs import memref_type
 
 _GLOBAL_SPACES = ("#gpu.address_space<global>", "#spirv.storage_class<StorageBuffer>")
@@ -29,24 +25,28 @@ def check_domain(shape: Shape) -> None:
 
 
 def _check_control(shape: Shape) -> None:
-    sweep, edges = shape.sweep, shape.sweep.other_constraints
-    for constraint in sweep.constraints:
-        op, axes = constraint.origin, sweep.axes_in(constraint.slack)
-        if shape.is_uncounted(constraint):
+    for constraint in shape.sweep.constraints:
+        op = constraint.origin
+        if constraint.is_uncounted:
             raise Rejection(Reason.UNCOUNTED_LOOP, f"the update is inside {op.name}", op)
-        if constraint.kind in (Kind.BOUND, Kind.LAUNCH):
-            continue
-        is_summed = any(axis in shape.summed for axis in axes)
-        is_tile_edge = constraint not in edges and len(axes[0].variables) > 1
-        is_range = constraint.kind is Kind.GUARD and len(axes) == 1
-        in_reduction = any(loop.is_ancestor(op) for loop in shape.summing_loops)
-        if is_summed and len(axes) > 1 and constraint.kind is Kind.GUARD:
-            continue  # A triangle, which the bounds check names.
-        if any(shape.varying_in(constraint.slack)) or (
-            not is_tile_edge if is_summed else in_reduction and not is_range and len(axes) < 2
-        ):
-            detail = f"the update happens only if {describe_condition(constraint)}"
+        if not constraint.is_bound and _skips_terms(shape, constraint):
+            detail = f"the update happens only if {constraint}"
             raise Rejection(Reason.NESTED_ACCUMULATION, detail, op)
+
+
+def _skips_terms(shape: Shape, guard: Constraint) -> bool:
+    """Whether a guard picks among the terms of a sum, rather than trimming the nest's shape."""
+    axes, is_inequality = shape.sweep.axes_in(guard.slack), guard.kind is Kind.GUARD
+    is_on_sum = any(axis in shape.summed for axis in axes)
+    if is_on_sum and is_inequality and len(axes) > 1:
+        return False  # A triangle, which the bounds check names.
+    if any(shape.varying_in(guard.slack)):
+        return True
+    if is_on_sum:
+        is_tile_edge = guard not in shape.sweep.other_constraints and len(axes[0].variables) > 1
+        return not is_tile_edge
+    picks_outputs = len(axes) > 1 or (is_inequality and len(axes) == 1)
+    return not picks_outputs and any(loop.is_ancestor(guard.origin) for loop in shape.summing_loops)
 
 
 def _check_spaces(shape: Shape) -> None:
@@ -77,7 +77,7 @@ def _check_bounds(shape: Shape) -> None:
         constraint
         for constraint in sweep.other_constraints
         if (axes := sweep.axes_in(constraint.slack)) and not sweep.holds_everywhere(constraint)
-        if len(axes) > 1 or constraint.kind in (Kind.BOUND, Kind.LAUNCH)
+        if len(axes) > 1 or constraint.is_bound
     ]
     for constraint in shapes:
         axes, op = sweep.axes_in(constraint.slack), constraint.origin
@@ -105,7 +105,7 @@ def _describe_shape(shape: Shape, constraint: Constraint) -> str:
         return f"its guard is {indices.condition(op)}"
     found = [v for v in indices.variables(op) if any(p.atoms for p in (v.lower, *v.uppers))]
     if not found:
-        return describe_condition(constraint)
+        return str(constraint)
     return f"{found[0]} runs from {found[0].lower} to {minimum(found[0].uppers)}"
 
 
@@ -122,7 +122,7 @@ def _check_aliases(shape: Shape) -> None:
 def _check_subscripts(shape: Shape) -> None:
     for slot in (FIRST, SECOND, OUTPUT):
         element, op = shape.sweep.elements[slot], shape.op(slot)
-        shown = shape.function.indices.element(op)
+        shown = shape.shown(slot)
         for value in shape.varying_in(element.address):
             loaded = (load.results[0] for load in shape.function.loads_behind(value))
             is_gather = any(map(shape.function.flow.sources, loaded))
@@ -133,7 +133,7 @@ def _check_subscripts(shape: Shape) -> None:
             detail = f"{shown} is not at a fixed stride along each loop"
             raise Rejection(Reason.INDEX_NOT_AFFINE, detail, op)
         maker = element.array.value.owner
-        is_fixed = is_allocation(maker) or isinstance(element.array.identity, str)
+        is_fixed = is_allocation(maker) or element.array.is_global
         if not is_fixed and shape.varies(element.array.value):
             detail = f"the array {element.array} is itself chosen inside the nest"
             raise Rejection(Reason.INDEX_NOT_AFFINE, detail, op)
@@ -151,17 +151,18 @@ def _check_subscripts(shape: Shape) -> None:
 
 
 def bad_division(shape: Shape, axis: Axis) -> Rejection:
-    name = axis.name.partition(".high")[0].partition(".low")[0]
-    digits = [other for other in shape.sweep.axes if other.variables == axis.variables]
-    shown = [shape.function.indices.element(shape.op(slot)) for slot in range(3)]
-    if all(digit in shape.summed for digit in digits):
-        slot = next((s for s in (FIRST, SECOND) if "floordiv" in str(shown[s].address)), FIRST)
-        detail = f"{shown[slot]} divides the reduction variable {name}"
+    """Why the parts into which `floordiv` and `mod` split an axis make no product."""
+    variable = axis.variables[-1]
+    if all(a in shape.summed for a in shape.sweep.axes if a.variables == axis.variables):
+        slot = next((s for s in (FIRST, SECOND) if _divides(shape, s, axis)), FIRST)
+        detail = f"{shape.shown(slot)} divides the reduction variable {variable}"
         return Rejection(Reason.INDEX_NOT_AFFINE, detail, shape.op(slot))
-    detail = f"{shown[FIRST]} and {shown[SECOND]} do not split {name} into whole rows and columns"
+    factors = f"{shape.shown(FIRST)} and {shape.shown(SECOND)}"
+    detail = f"{factors} do not split {variable} into whole rows and columns"
     return Rejection(Reason.DEPENDENT_INDICES, detail, shape.op(FIRST))
 
 
-def describe_condition(constraint: Constraint) -> str:
-    is_test = constraint.kind is Kind.TEST
-    return str(constraint.slack) if is_test else describe_inequality(constraint.slack)
+def _divides(shape: Shape, slot: int, axis: Axis) -> bool:
+    """Whether an access, as it is written, has one of an axis's loops under a division."""
+    address = shape.function.indices.element(shape.op(slot)).address
+    return not address.is_linear_in(axis.variables)

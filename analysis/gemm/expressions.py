@@ -1,6 +1,6 @@
 """Scalar expressions, compared by structure, so that unrolled copies of one are equal."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -88,6 +88,14 @@ def rewrite(expression: Expression, new: Mapping[Expression, Expression]) -> Exp
     if not isinstance(expression, Apply):
         return new.get(expression, expression)
     return replace(expression, operands=tuple(rewrite(e, new) for e in expression.operands))
+
+
+def renumbering(
+    expressions: Iterable[Expression], new_slot: Callable[[int], int]
+) -> dict[Expression, Expression]:
+    """For `rewrite`: moves each read but the output's to another slot."""
+    reads = (leaf for e in expressions for leaf in leaves(e) if isinstance(leaf, Read))
+    return {read: replace(read, slot=new_slot(read.slot)) for read in reads if read.slot}
 
 
 def without_casts(expression: Expression) -> Expression:

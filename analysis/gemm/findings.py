@@ -13,7 +13,7 @@ from tilewright.analysis.gemm.reasons import Caveat, Reason
 from tilewright.analysis.gemm.sums import Cast
 from tilewright.analysis.gemm.sweeps import Axis
 from tilewright.analysis.layouts import Array
-from tilewright.analysis.polynomials import ONE, Polynomial
+from tilewright.analysis.polynomials import ONE, ZERO, Polynomial
 from tilewright.analysis.symbolic import Element
 from tilewright.support.diagnostics import Location
 from tilewright.support.locations import location_of
@@ -38,7 +38,7 @@ class Dimension:
     def size(self) -> int | None:
         """None if it is dynamic."""
         size = self.extent.constant
-        return size and max(size, 0)
+        return None if size is None else max(size, 0)
 
 
 @dataclass(frozen=True)
@@ -166,16 +166,17 @@ class Gemm(_Located):
     @property
     def batch_count(self) -> int | None:
         sizes = [dimension.size for dimension in self.batch]
-        return None if None in sizes else prod(filter(None, sizes)) * all(sizes)
+        return None if None in sizes else prod(size or 0 for size in sizes)
 
     @property
     def bounds(self) -> tuple[Polynomial, Polynomial]:
         """Of the reduction variable. The upper one is exclusive."""
         axis, extent = self.reduction.axis, self.reduction.extent
         if not axis.variables:
-            return extent * 0, extent
-        lower, step = axis.variables[0].lower, axis.variables[-1].step
-        return lower, lower + extent * (step if axis.copies == 1 else ONE)
+            return ZERO, extent
+        step = axis.variables[-1].step if axis.copies == 1 else ONE
+        lower = axis.variables[0].lower - step * axis.peeled
+        return lower, lower + extent * step
 
     @property
     def starts_at_zero(self) -> bool:

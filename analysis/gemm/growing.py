@@ -7,12 +7,19 @@ from functools import partial
 from xdsl.ir import Block, Operation
 
 from tilewright.analysis.control import BranchOp
-from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, size_of
+from tilewright.analysis.gemm.expressions import (
+    Expression,
+    Read,
+    number,
+    renumbering,
+    rewrite,
+    size_of,
+)
 from tilewright.analysis.gemm.function import Function
-from tilewright.analysis.gemm.joining import is_special_case, join, overlay
+from tilewright.analysis.gemm.joining import is_special_case, join, join_neighbours, overlay
 from tilewright.analysis.gemm.reading import Reader
 from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, loops_of
-from tilewright.analysis.gemm.sums import join_neighbours, joined_product
+from tilewright.analysis.gemm.sums import joined_product
 from tilewright.analysis.gemm.sweeps import Constraint, Kind, Sweep
 from tilewright.analysis.polynomials import ONE
 from tilewright.analysis.symbolic import is_kernel
@@ -41,6 +48,7 @@ def _grown_in(reader: Reader, block: Block) -> list[Statement]:
     attempts = (
         partial(_join, may_add_axis=False),
         partial(_join, may_add_axis=True),
+        partial(_absorb_peeled, reader),
         _absorb_earlier,
         _absorb_later,
     )
@@ -150,15 +158,42 @@ def _swapped(statement: Statement) -> Statement:
     )
 
 
+def _absorb_peeled(reader: Reader, first: Statement, second: Statement) -> Statement | None:
+    """The first iteration of a sum, written as `C = rest + a * b`, and then the others."""
+    if first.summation or not second.summation or not second.only_adds_to_output:
+        return None
+    if (term := reader.single_term(first)) is None:
+        return None
+    summation, slots = term
+    if replace(summation, start=None, casts=()) != replace(second.summation, start=None, casts=()):
+        return None
+    sweep = second.sweep
+    if (elements := overlay(first.sweep, sweep)) is None:
+        return None
+    summed = {axis for axis in sweep.axes if axis not in second.output.address.atoms}
+    axes = tuple(axis for axis in sweep.axes if axis not in summed)
+    constraints = tuple(c for c in sweep.constraints if summed.isdisjoint(c.slack.atoms))
+    fill = replace(first, value=summation.start or number(0, summation.type))
+    for order in (1, -1):
+        factors = (elements[slot] for slot in slots[::order])
+        head = Sweep((second.output, *factors, *sweep.elements[3:]), axes, constraints)
+        if summation.casts[::order] == second.summation.casts and (
+            found := join(head, sweep, None)
+        ):
+            both = _absorb_earlier(fill, replace(second, sweep=found[0].merged()))
+            # If the whole is no GEMM, what is tried next must be the parts as they are written.
+            return both and replace(both, parts=(second, first))
+    return None
+
+
 def _absorb_earlier(first: Statement, second: Statement) -> Statement | None:
     """A fill or a scaling, and then the product."""
     if first.summation or not second.summation or (found := _take_in(second, first)) is None:
         return None
     both, earlier = found
     old: dict[Expression, Expression] = {Read(0, earlier.type): earlier}
-    start, scale = (e and rewrite(e, old) for e in (second.summation.start, second.summation.scale))
-    summation = replace(second.summation, start=start, scale=scale)
-    both = replace(both, skips_empty_sums=both.skips_empty_sums and start != earlier)
+    summation = second.summation.rewritten(old)
+    both = replace(both, skips_empty_sums=both.skips_empty_sums and summation.start != earlier)
     return _if_small(replace(both, value=rewrite(second.value, old), summation=summation))
 
 
@@ -184,11 +219,7 @@ def _take_in(product: Statement, other: Statement) -> tuple[Statement, Expressio
     if (elements := overlay(other.sweep, product.sweep)) is None:
         return None
     sweep, shift = product.sweep, len(product.sweep.elements) - 1
-    moved: dict[Expression, Expression] = {
-        leaf: replace(leaf, slot=leaf.slot + shift)
-        for leaf in leaves(other.value)
-        if isinstance(leaf, Read) and leaf.slot
-    }
+    moved = renumbering([other.value], lambda slot: slot + shift)
     both = replace(
         _side_by_side(product, other),
         sweep=Sweep((*sweep.elements, *elements[1:]), sweep.axes, sweep.constraints),

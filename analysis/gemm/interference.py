@@ -16,9 +16,7 @@ def interferences(shape: Shape) -> Iterator[Rejection]:
     function, statement = shape.function, shape.statement
     effects, span, output = function.effects, statement.span, statement.output.array
     own = {*statement.stores, *(load for loads in statement.loads for load in loads)}
-    for slot, element in enumerate(statement.sweep.elements):
-        if slot == 0:
-            continue
+    for slot, element in enumerate(statement.sweep.elements[FIRST:], FIRST):
         for effect in effects.on(element.array.value, _window(function, statement, slot)):
             if effect.is_write and effect.op not in own:
                 role = "the factor" if slot in (FIRST, SECOND) else "the input"
@@ -39,11 +37,10 @@ def interferences(shape: Shape) -> Iterator[Rejection]:
         detail = f"{user.name} also uses what the nest reads of {output}"
         yield Rejection(Reason.ACCUMULATOR_ESCAPES, detail, user)
     for slot, element in enumerate(statement.sweep.elements):
-        maker = element.array.value.owner
-        is_global = isinstance(element.array.identity, str)
-        if isinstance(maker, Operation) and not is_global and shape.varies(element.array.value):
+        array, maker = element.array, element.array.value.owner
+        if isinstance(maker, Operation) and not array.is_global and shape.varies(array.value):
             reason = Reason.OPERAND_WRITTEN if slot else Reason.NO_OUTPUT_STORE
-            yield Rejection(reason, f"{element.array} lives only inside the nest", maker)
+            yield Rejection(reason, f"{array} lives only inside the nest", maker)
     for effect in effects.unknown(span):
         detail = f"{effect.op.name}, inside the nest, may do anything"
         yield Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, effect.op)

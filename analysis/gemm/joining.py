@@ -1,8 +1,9 @@
 """Puts two sweeps together: unrolled copies and remainders end to end, or one over another."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import prod
+from typing import TypeVar
 
 from xdsl.ir import Operation
 
@@ -15,9 +16,37 @@ from tilewright.analysis.polynomials import (
     Polynomial,
     Variable,
     is_nonnegative,
+    maximum,
     minimum,
 )
 from tilewright.analysis.symbolic import Element
+
+_Item = TypeVar("_Item")
+
+
+def join_neighbours(
+    items: Sequence[_Item],
+    key: Callable[[_Item], object],
+    attempts: Sequence[Callable[[_Item, _Item], _Item | None]],
+) -> list[_Item]:
+    """Combines each item with the last that has its key, until no attempt changes anything.
+
+    An attempt is made only when those before it have nothing left to do.
+    """
+    found, number = list(items), 0
+    while number < len(attempts) and len(found) > 1:
+        kept: list[_Item] = []
+        last: dict[object, int] = {}
+        for item in found:
+            place = last.get(key(item))
+            if place is not None and (both := attempts[number](kept[place], item)) is not None:
+                kept[place] = both
+            else:
+                last[key(item)] = len(kept)
+                kept.append(item)
+        number = 0 if len(kept) < len(found) else number + 1
+        found = kept
+    return found
 
 
 def _aligned(first: Sweep, second: Sweep) -> tuple[Sweep, Sweep] | None:
@@ -115,7 +144,9 @@ def _coordinates(element: Element) -> tuple[Polynomial, ...]:
 def _continue(first: Sweep, second: Sweep) -> tuple[Sweep, Axis] | None:
     differing = _differing_axes(first, second)
     distances = [end - begin for begin, end in zip(first.starts, second.starts, strict=True)]
-    for axis in first.axes if not differing else differing if len(differing) == 1 else ():
+    if len(differing) > 1:
+        return None
+    for axis in differing or first.axes:
         whole = first if axis in first.axes else second
         strides = whole.strides(axis)
         shift = next((d.over(s) for d, s in zip(distances, strides, strict=True) if s), None)
@@ -130,12 +161,19 @@ def _continue(first: Sweep, second: Sweep) -> tuple[Sweep, Axis] | None:
         stop = shift if is_nonnegative(tail, of_sizes=True) else minimum([shift, shift + tail])
         if are_equal(head, stop):
             return _concatenate(first, second, axis, shift)
+        if head == shift and head.constant is not None:
+            # Peeled iterations run even where the loop after them has a negative extent.
+            return _concatenate(first, second.with_extent(axis, maximum([tail, ZERO])), axis, shift)
     return None
 
 
 def _concatenate(first: Sweep, second: Sweep, axis: Axis, shift: Polynomial) -> tuple[Sweep, Axis]:
     whole = first if axis in first.axes else second
-    longer = replace(axis, copies=axis.copies + (not axis.all_variables))
+    longer = replace(
+        axis,
+        copies=axis.copies + (not axis.all_variables),
+        peeled=axis.peeled + (whole is second),
+    )
     tail = second.limits.get(axis) or {next(iter(whole.limits[axis])): ONE}
     bounds = (replace(c, slack=shift + limit - 1 - longer.value) for c, limit in tail.items())
     kept = (c for c in whole.constraints if c not in whole.limits[axis])

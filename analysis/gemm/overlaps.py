@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise, permutations
+from math import prod
 
 from xdsl.ir import Operation
 
@@ -22,7 +23,7 @@ def check_overlap(
     shown: str,
     op: Operation,
 ) -> list[Caveat]:
-    """Rejects an access whose rows overlap. Symbolic strides are trusted."""
+    """Rejects an access whose rows overlap. Symbolic strides are trusted, if the array has room."""
     strides = {d: _magnitude(element.address.coefficient(d.axis)) for d in dimensions}
     moving = [dimension for dimension in dimensions if dimension.size not in (0, 1)]
     for inner, outer in permutations(moving, 2):
@@ -35,6 +36,9 @@ def check_overlap(
             raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
         if wide.constant is None and _overruns(narrow, inner.extent, wide):
             raise _too_close(shown, outer, wide, inner, op)
+    if _is_crowded(element, sizes, moving):
+        detail = f"{shown} is a sliding window: the array is too small to hold its rows apart"
+        raise Rejection(Reason.OVERLAPPING_OPERAND, detail, op)
     # Strides that are multiples of one product of symbols can be put in order.
     families = defaultdict[object, list[Dimension]](list)
     for dimension in moving:
@@ -71,6 +75,19 @@ def _share_a_window(element: Element, inner: Dimension, outer: Dimension) -> boo
             a, b = (_magnitude(subscript.coefficient(axis)) for axis in axes)
             gaps = (b - a * (inner.extent - 1), a - b * (outer.extent - 1))
             if not (subscript.is_linear_in(axes) and any(is_nonnegative(g - 1) for g in gaps)):
+                return True
+    return False
+
+
+def _is_crowded(element: Element, sizes: Sequence[Polynomial], moving: Sequence[Dimension]) -> bool:
+    """Whether a subscript with a symbolic stride has more points than its dimension has room."""
+    for subscript, size in zip(element.subscripts or (), sizes, strict=False):
+        along = [dimension for dimension in moving if dimension.axis in subscript.atoms]
+        axes = [dimension.axis for dimension in along]
+        is_symbolic = any(subscript.coefficient(axis).constant is None for axis in axes)
+        if len(along) > 1 and is_symbolic and subscript.is_linear_in(axes):
+            points = prod((dimension.extent for dimension in along), start=ONE)
+            if is_nonnegative(points - size - 1):
                 return True
     return False
 

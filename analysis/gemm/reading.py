@@ -8,11 +8,9 @@ from tilewright.analysis.control import Loop
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.gemm.building import Builder
 from tilewright.analysis.gemm.dataflow import Carried, Value
-from tilewright.analysis.gemm.expressions import (
-    FLOAT_CASTS,
-)
+from tilewright.analysis.gemm.expressions import FLOAT_CASTS, renumbering
 from tilewright.analysis.gemm.function import Function
-from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement
+from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, Summation
 from tilewright.analysis.gemm.sums import Sum, Term
 
 
@@ -40,6 +38,23 @@ class Reader:
     def at(self, op: Operation) -> Sequence[Statement]:
         """The statements that end with `op`: a store, or a loop that stores its running sum."""
         return self._statements.get(op, [])[::-1]
+
+    def single_term(self, plain: Statement) -> tuple[Summation, list[int]] | None:
+        """A plain statement as a sum with one product, in its own slots, and its factors' slots."""
+        store = plain.stores[0]
+        builder, value = Builder(self.function, store, store), self.function.flow.operands(store)[0]
+        found = self.function.sums.expand(value, builder.is_outside)
+        if len(found.products) != 1 or found.products[0].sweep.axes:
+            return None
+        term = builder.summing(value, value, found, found.products[0], is_in_place=False)
+        slot_of = {load: slot for slot, loads in enumerate(plain.loads) for load in loads}
+        if not all(loads[0] in slot_of for loads in term.loads[1:]):
+            return None
+        slots = [0, *(slot_of[loads[0]] for loads in term.loads[1:])]
+        assert term.summation is not None
+        return term.summation.rewritten(renumbering(term.expressions, slots.__getitem__)), slots[
+            1:3
+        ]
 
     def _read_summing(self, store: Operation) -> bool:
         function = self.function

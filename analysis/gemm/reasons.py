@@ -150,7 +150,7 @@ EXPLANATIONS: Mapping[Reason, Explanation] = {
         "give the output a dimension for that loop",
     ),
     Reason.OVERLAPPING_OPERAND: Explanation(
-        "Two indices have the same stride, as in a Toeplitz matrix or a convolution",
+        "Rows share elements, as in a Toeplitz matrix or a convolution",
         None,
         "copy the windows into a dense matrix first (im2col)",
     ),

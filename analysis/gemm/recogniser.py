@@ -17,8 +17,10 @@ from tilewright.analysis.gemm.roles import assign_roles
 from tilewright.analysis.gemm.shapes import Shape
 from tilewright.analysis.gemm.statements import Statement
 from tilewright.analysis.symbolic import is_kernel
+from tilewright.support.collector import collector_paused
 
 
+@collector_paused()
 def analyze_function(op: Operation) -> list[Finding]:
     function = Function(op)
     reader = Reader(function)
@@ -49,37 +51,36 @@ def _findings(function: Function, statement: Statement) -> Sequence[Gemm | Misse
     """Takes the largest nest that is a GEMM, if the rest only repeats or surrounds it."""
     if statement.summation is None:
         return []
-    op = statement.around and statement.around.parent_op()
-    inner: Sequence[Gemm | Missed] | None = None
+    op, inner = statement.holder, None
     if op is not None and not _indexes(function, statement, op):
         inner = [found for part in statement.parts for found in _findings(function, part)]
-        is_counted = function.indices.variables(op) or is_kernel(op)
-        if inner and (is_counted or all(isinstance(finding, Gemm) for finding in inner)):
-            return inner
-        if is_kernel(op):
+        is_settled = function.indices.variables(op) or _are_gemms(inner)
+        if is_kernel(op) or (inner and is_settled):
             return inner
     if (shape := Shape(function, statement)).never_runs:
         return []
     try:
         roles = assign_roles(shape)
-        for rejection in interferences(shape):
+        if rejection := next(interferences(shape), None):
             raise rejection
-        company = check_company(shape)
-        return [describe_gemm(shape, roles, company)]
+        return [describe_gemm(shape, roles, check_company(shape))]
     except Rejection as rejection:
         if inner and rejection.reason is not Reason.UNCOUNTED_LOOP:
             return inner
         if inner is None and _may_leave_out(shape):
             parts = [_findings(function, part) for part in statement.parts if part.summation]
-            if all(part and all(isinstance(f, Gemm) for f in part) for part in parts):
+            if all(map(_are_gemms, parts)):
                 return [finding for part in parts for finding in part]
         if not shape.is_reduction:
             return inner or []
         accumulator = accumulator_of(statement)
-        place = (
-            function.indices.element(statement.stores[0]) if accumulator.form == "memory" else None
-        )
+        is_in_memory = accumulator.form == "memory"
+        place = function.indices.element(statement.stores[0]) if is_in_memory else None
         return [Missed(shape.reduction_loop, accumulator.name, rejection, place)]
+
+
+def _are_gemms(findings: Sequence[Gemm | Missed]) -> bool:
+    return bool(findings) and all(isinstance(finding, Gemm) for finding in findings)
 
 
 def _indexes(function: Function, statement: Statement, op: Operation) -> bool:
@@ -93,8 +94,7 @@ def _indexes(function: Function, statement: Statement, op: Operation) -> bool:
 def _may_leave_out(shape: Shape) -> bool:
     """Whether a nest that fails as a whole may count as a sequence of smaller products."""
     statement = shape.statement
-    op = statement.around and statement.around.parent_op()
-    if op is None:
+    if (op := statement.holder) is None:
         return bool(statement.parts)
     if is_kernel(op):
         return False

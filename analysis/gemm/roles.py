@@ -12,11 +12,7 @@ from tilewright.analysis.gemm.findings import Dimension
 from tilewright.analysis.gemm.reasons import Caveat, Reason, Rejection
 from tilewright.analysis.gemm.shapes import COLUMN, FIRST, OUTPUT, ROW, SECOND, SUM, Shape, defining
 from tilewright.analysis.gemm.sweeps import Axis
-from tilewright.analysis.polynomials import (
-    ONE,
-    is_nonnegative,
-    value_name,
-)
+from tilewright.analysis.polynomials import ONE, is_nonnegative, value_name
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ def _check_accumulator(shape: Shape) -> None:
 
 
 def _check_repetition(shape: Shape) -> None:
-    statement, output = shape.statement, shape.function.indices.element(shape.op(OUTPUT))
+    statement, output = shape.statement, shape.shown(OUTPUT)
     if (loop := shape.repeating()) is None:
         return
     name = next(v for axis in shape.summed for v in axis.all_variables if v.loop is loop)
@@ -100,8 +96,7 @@ def _check_reduction(shape: Shape) -> None:
     product = shape.statement.product
     reducing = {carried.op for carried in product.loops} if product else set[Operation]()
     for variable in sums[0].all_variables:
-        is_shared = variable.is_parallel and variable.loop not in reducing
-        if is_shared:
+        if variable.is_parallel and variable.loop not in reducing:
             detail = f"{variable} is parallel, yet all of it adds to {shape.shown(OUTPUT)}"
             raise Rejection(Reason.RACING_UPDATE, detail, shape.op(OUTPUT))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -13,11 +14,12 @@ from tilewright.analysis.gemm.function import Function
 from tilewright.analysis.gemm.overlaps import check_overlap
 from tilewright.analysis.gemm.reasons import Caveat, Rejection
 from tilewright.analysis.gemm.statements import Statement
-from tilewright.analysis.gemm.sweeps import Axis, Constraint, Kind, Sweep
+from tilewright.analysis.gemm.sweeps import Axis, Kind, Sweep
 from tilewright.analysis.polynomials import (
     ONE,
     Measure,
     Polynomial,
+    Variable,
     is_nonnegative,
     minimum,
 )
@@ -32,17 +34,26 @@ def _signature(sweep: Sweep, axis: Axis) -> tuple[bool, ...]:
     return tuple(axis in element.address.atoms for element in sweep.elements[:3])
 
 
+def _is_alone_in_role(sweep: Sweep, axis: Axis) -> bool:
+    """Whether it is the only row, the only column or the only sum."""
+    signature = _signature(sweep, axis)
+    others = (_signature(sweep, other) for other in sweep.axes if other is not axis)
+    return signature in (ROW, COLUMN, SUM) and signature not in others
+
+
 def _simplified(sweep: Sweep) -> Sweep:
     """With coalesced loops split, needless axes dropped and backward ones turned round."""
     while True:
-        signatures = [_signature(sweep, axis) for axis in sweep.axes]
-        for axis, signature in zip(sweep.axes, signatures, strict=True):
-            is_needed = signature in (ROW, COLUMN, SUM) and signatures.count(signature) == 1
+        for axis in sweep.axes:
             extent, strides = sweep.extent(axis), [s for s in sweep.strides(axis)[:3] if s]
-            if extent == ONE and not is_needed:
+            if extent == ONE and not _is_alone_in_role(sweep, axis):
                 sweep = sweep.without(axis)
                 break
-            if extent is not None and strides and all(is_nonnegative(-s, True) for s in strides):
+            if (
+                extent is not None
+                and strides
+                and all(is_nonnegative(-s, of_sizes=True) for s in strides)
+            ):
                 sweep = sweep.reversed(axis)
                 break
         else:
@@ -85,7 +96,7 @@ class Shape:
     def is_reduction(self) -> bool:
         """Whether more than one term goes to an element, or was evidently meant to."""
         output = self.sweep.elements[OUTPUT].address
-        if self.summing_loops or (self.summed == [] and self._has_uncounted_sum()):
+        if self.summing_loops or (not self.summed and self._has_uncounted_sum()):
             return True
         if self.statement.sealed is not None or self.summed:
             return False
@@ -112,7 +123,7 @@ class Shape:
 
     def _has_uncounted_sum(self) -> bool:
         factors = self.sweep.elements[FIRST : SECOND + 1]
-        return any(self.is_uncounted(c) for c in self.sweep.constraints) and any(
+        return any(c.is_uncounted for c in self.sweep.constraints) and any(
             any(self.varying_in(factor.address)) for factor in factors
         )
 
@@ -132,18 +143,11 @@ class Shape:
     def shown(self, slot: int) -> str:
         return str(self.function.indices.element(self.op(slot)))
 
-    @staticmethod
-    def is_uncounted(constraint: Constraint) -> bool:
-        return constraint.kind is Kind.TEST and not isinstance(constraint.origin, BranchOp)
-
     def repeating(self) -> Operation | None:
         """A loop that is not in the output's address, around a statement that overwrites it."""
-        sealed = self.statement.sealed
-        return (
-            None
-            if sealed is None
-            else next((o for o in self.summing_loops if o not in sealed), None)
-        )
+        if (sealed := self.statement.sealed) is None:
+            return None
+        return next((loop for loop in self.summing_loops if loop not in sealed), None)
 
     def moving_reduction(self) -> Axis | None:
         """An axis in all three arrays, where nothing is left to sum over."""
@@ -175,15 +179,14 @@ class Shape:
         """Whether a loop steps through the tiles of a row, a column or a sum, and not a batch."""
         inner = self.statement.parts[0].sweep.elements[:3]
         whole = {subscript.atom for element in inner for subscript in element.subscripts or ()}
-        return any(
-            variable not in whole
-            if len(axis.variables) > 1 or axis.copies > 1
-            else self.signature(axis) in (ROW, COLUMN, SUM)
-            and len(self.by_role[self.signature(axis)]) == 1
-            for axis in self.sweep.axes
-            for variable in axis.variables
-            if variable.loop is loop
-        )
+
+        def steps_through(axis: Axis, variable: Variable) -> bool:
+            if len(axis.variables) > 1 or axis.copies > 1:
+                return variable not in whole
+            return _is_alone_in_role(self.sweep, axis)
+
+        own = ((a, v) for a in self.sweep.axes for v in a.variables if v.loop is loop)
+        return any(starmap(steps_through, own))
 
     def is_further_sum(self, loop: Operation) -> bool:
         """Whether a sequential loop adds one whole product after another to the same output."""
@@ -197,7 +200,7 @@ class Shape:
         pending, found = [self.statement], list[Operation]()
         while pending:
             part = pending.pop()
-            if (op := part.around and part.around.parent_op()) and not is_kernel(op):
+            if (op := part.holder) and not is_kernel(op):
                 found.append(op)
             elif part.parts:
                 pending += part.parts

@@ -1,15 +1,12 @@
 """What a store computes: an elementwise expression, perhaps of one sum of products."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from xdsl.ir import Attribute, Block, Operation
 
-from tilewright.analysis.gemm.expressions import (
-    Expression,
-    Read,
-    leaves,
-)
+from tilewright.analysis.gemm.expressions import Expression, Read, leaves, rewrite, without_casts
 from tilewright.analysis.gemm.reasons import Rejection
 from tilewright.analysis.gemm.sums import Cast, Product
 from tilewright.analysis.gemm.sweeps import Sweep
@@ -29,6 +26,10 @@ class Summation:
     is_negated: bool
     casts: tuple[tuple[Cast, ...], ...]
     type: Attribute
+
+    def rewritten(self, new: Mapping[Expression, Expression]) -> "Summation":
+        start, scale = (e and rewrite(e, new) for e in (self.start, self.scale))
+        return replace(self, start=start, scale=scale)
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,31 @@ class Statement:
         return self.sweep.elements[0]
 
     @property
+    def holder(self) -> Operation | None:
+        """The loop, branch or kernel that it has just grown out of."""
+        return self.around and self.around.parent_op()
+
+    @property
     def expressions(self) -> list[Expression]:
         inner = (self.summation.start, self.summation.scale) if self.summation else ()
         return [self.value, *filter(None, inner)]
 
     @cached_property
     def reads_output(self) -> bool:
-        found = (leaf for expression in self.expressions for leaf in leaves(expression))
-        return any(isinstance(leaf, Read) and leaf.slot == 0 for leaf in found)
+        return any(map(_reads_output, self.expressions))
+
+    @property
+    def only_adds_to_output(self) -> bool:
+        """Whether its sum starts from the output's old value, which nothing else in it reads."""
+        if self.summation is None or (start := self.summation.start) is None:
+            return False
+        others = (self.value, self.summation.scale)
+        is_old = isinstance(old := without_casts(start), Read) and old.slot == 0
+        return is_old and not any(map(_reads_output, others))
+
+
+def _reads_output(expression: Expression | None) -> bool:
+    return any(isinstance(leaf, Read) and leaf.slot == 0 for leaf in leaves(expression))
 
 
 def loops_of(sweep: Sweep) -> frozenset[Operation]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
@@ -13,7 +13,7 @@ from tilewright.analysis.control import BranchOp, LoadOp
 from tilewright.analysis.effects import Effects
 from tilewright.analysis.gemm.dataflow import Carried, Dataflow, Value
 from tilewright.analysis.gemm.expressions import CASTS, FLOAT_CASTS
-from tilewright.analysis.gemm.joining import join
+from tilewright.analysis.gemm.joining import join, join_neighbours
 from tilewright.analysis.gemm.reasons import Reason, Rejection
 from tilewright.analysis.gemm.sweeps import Sweep
 from tilewright.analysis.idioms import negation
@@ -27,8 +27,6 @@ _SUBTRACTS = (arith.SubfOp, arith.SubiOp)
 _MULTIPLIES = (arith.MulfOp, arith.MuliOp)
 _LINKS = (*_ADDS, *_SUBTRACTS, *_MULTIPLIES, arith.NegfOp, math.FmaOp, *FLOAT_CASTS)
 _MAX_FACTORS = 16
-
-_Item = TypeVar("_Item")
 
 
 class Cast(NamedTuple):
@@ -77,35 +75,19 @@ class Sum:
     """The partial sums inside its loops and branches."""
 
 
-def join_neighbours(
-    items: Sequence[_Item],
-    key: Callable[[_Item], object],
-    attempts: Sequence[Callable[[_Item, _Item], _Item | None]],
-) -> list[_Item]:
-    """Combines each item with the last that has its key, until no attempt changes anything.
+class Body(NamedTuple):
+    """What a loop or a branch does to a sum."""
 
-    An attempt is made only when those before it have nothing left to do.
-    """
-    found, number = list(items), 0
-    while number < len(attempts) and len(found) > 1:
-        kept: list[_Item] = []
-        last: dict[object, int] = {}
-        for item in found:
-            place = last.get(key(item))
-            if place is not None and (both := attempts[number](kept[place], item)) is not None:
-                kept[place] = both
-            else:
-                last[key(item)] = len(kept)
-                kept.append(item)
-        number = 0 if len(kept) < len(found) else number + 1
-        found = kept
-    return found
+    product: Product
+    partial_sums: list[Value]
+    start: Value | None
+    """What it adds to."""
 
 
 class Sums:
     def __init__(self, flow: Dataflow, indices: IndexAnalysis, effects: Effects) -> None:
         self._flow, self._indices, self._effects = flow, indices, effects
-        self._bodies: dict[Carried, tuple[Product, list[Value], Value | None] | Rejection] = {}
+        self._bodies: dict[Carried, Body | Rejection] = {}
 
     def is_link(self, value: Value) -> bool:
         """Whether a sum may end in `value`."""
@@ -185,8 +167,7 @@ class Sums:
             (term,),
         )
 
-    def body(self, carried: Carried) -> tuple[Product, list[Value], Value | None] | Rejection:
-        """What a loop or branch adds, the partial sums on the way, and what it adds to."""
+    def body(self, carried: Carried) -> Body | Rejection:
         if carried not in self._bodies:
             try:
                 self._bodies[carried] = self._read_body(carried)
@@ -194,7 +175,7 @@ class Sums:
                 self._bodies[carried] = rejection
         return self._bodies[carried]
 
-    def _read_body(self, carried: Carried) -> tuple[Product, list[Value], Value | None]:
+    def _read_body(self, carried: Carried) -> Body:
         op, outcomes = carried.op, carried.outcomes
         if not isinstance(op, BranchOp):
             if carried.inside is None and carried.combiner not in ("addf", "addi"):
@@ -203,7 +184,7 @@ class Sums:
             product, inner = self._update(outcomes[0], carried.inside, op)
             sweep = product.sweep.repeated(self._indices.variables(op))
             product = replace(product, sweep=sweep, loops=(*product.loops, carried))
-            return product, inner, carried.initial
+            return Body(product, inner, carried.initial)
         test = self._indices.condition(op)
         new, start = outcomes
         try:
@@ -212,7 +193,8 @@ class Sums:
             start, new, test = new, start, negation(test)
             product, inner = self._update(new, start, op)
         sweep = product.sweep.guarded(test, op)
-        return replace(product, sweep=sweep, guards=(*product.guards, (op, test))), inner, start
+        product = replace(product, sweep=sweep, guards=(*product.guards, (op, test)))
+        return Body(product, inner, start)
 
     def _update(self, new: Value, old: Value | None, op: Operation) -> tuple[Product, list[Value]]:
         """The one product by which `new` exceeds `old`."""

@@ -12,6 +12,7 @@ from itertools import permutations
 
 from xdsl.ir import Operation
 
+from tilewright.analysis.control import BranchOp
 from tilewright.analysis.idioms import conjuncts, slack_of
 from tilewright.analysis.polynomials import (
     ONE,
@@ -21,6 +22,7 @@ from tilewright.analysis.polynomials import (
     Polynomial,
     Replacements,
     Variable,
+    describe_inequality,
     is_nonnegative,
     minimum,
 )
@@ -37,6 +39,8 @@ class Axis(Variable):
     """The loops that carry on where those stop."""
     copies: int = 1
     """How many times the body is written out along it."""
+    peeled: int = 0
+    """How many iterations are written out before its loops."""
     digit: int | None = None
     """Its place among the parts of a coalesced loop; 0 is the most significant."""
     is_reversed: bool = False
@@ -66,6 +70,19 @@ class Constraint:
     slack: Polynomial
     kind: Kind
     origin: Operation
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether it comes from a loop or a launch, and not from a branch."""
+        return self.kind in (Kind.BOUND, Kind.LAUNCH)
+
+    @property
+    def is_uncounted(self) -> bool:
+        """Whether it stands for a `while` loop, or other control flow that is not understood."""
+        return self.kind is Kind.TEST and not isinstance(self.origin, BranchOp)
+
+    def __str__(self) -> str:
+        return str(self.slack) if self.kind is Kind.TEST else describe_inequality(self.slack)
 
 
 def are_equal(a: Polynomial, b: Polynomial) -> bool:
@@ -129,6 +146,11 @@ class Sweep:
         kept = tuple(c for c in self.constraints if c not in self.limits[axis])
         others = tuple(other for other in self.axes if other is not axis)
         return Sweep(self.elements, others, kept).substitute({axis: ZERO})
+
+    def with_extent(self, axis: Axis, extent: Polynomial) -> "Sweep":
+        kept = (c for c in self.constraints if c not in self.limits[axis])
+        bound = Constraint(extent - 1 - axis.value, Kind.BOUND, axis.loop)
+        return replace(self, constraints=(*kept, bound))
 
     def guarded(self, test: Polynomial, branch: Operation) -> "Sweep":
         added = [
@@ -204,6 +226,7 @@ class Sweep:
             variables=(*outer.variables, *inner.variables),
             remainders=(*outer.remainders, *inner.remainders),
             copies=outer.copies * inner.copies,
+            peeled=0 if outer.variables else inner.peeled,
             digit=inner.digit if outer.digit is None else outer.digit,
             **({} if inner.variables else {"name": outer.name, "loop": outer.loop}),
         )

@@ -71,14 +71,10 @@ class GemmAdvice(ModulePass):
 
 def _on_gemm(gemm: Gemm, architecture: str) -> Diagnostic:
     at = gemm.location
-    sizes = "x".join(d.extent.as_factor() for d in (gemm.row, gemm.column, gemm.reduction))
     if None in (gemm.m, gemm.n, gemm.k):
-        sizes = ", ".join(
-            f"{name} = {d.extent}"
-            for name, d in zip("MNK", (gemm.row, gemm.column, gemm.reduction), strict=True)
-        )
+        sizes = f"M = {gemm.row.extent}, N = {gemm.column.extent}, K = {gemm.reduction.extent}"
     else:
-        sizes += " (MxNxK)"
+        sizes = f"{gemm.m}x{gemm.n}x{gemm.k} (MxNxK)"
     batch = " x ".join(dimension.extent.as_factor() for dimension in gemm.batch)
     matrices = ", ".join(map(_matrix, "ABC", (gemm.a, gemm.b, gemm.c)))
     message = f"GEMM {sizes}{batch and f', batch {batch}'}: {matrices}; {fit(gemm, architecture)}"

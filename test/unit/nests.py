@@ -10,15 +10,8 @@ import numpy as np
 STORAGES = ("plain", "transposed", "padded", "linear", "symbolic", "subview", "stepped")
 FAULTS = (
     *("triangular_sum", "triangular_output", "toeplitz", "gather", "aliased"),
-    *(
-        "operand_written",
-        "extra_addend",
-        "conditional",
-        "vector",
-        "folded_sum",
-        "folded_rows",
-        "decay",
-    ),
+    *("operand_written", "extra_addend", "conditional", "vector"),
+    *("folded_sum", "folded_rows", "decay"),
 )
 
 
@@ -35,6 +28,7 @@ class Nest:
     is_parallel: bool = False
     is_coalesced: bool = False
     is_reversed: bool = False
+    is_peeled: bool = False
     broadcasts_b: bool = False
     element: str = "f32"
     narrow: str | None = None
@@ -76,6 +70,7 @@ class Nest:
         nest.init = rng.choice(["keep", "zero", "beta", "bias"])
         nest.is_init_apart = rng.random() < 0.3
         nest.epilogue = rng.choice(["none", "none", "scale", "bias_relu"])
+        nest.is_peeled = not fault and "k" not in nest.tiles | nest.unrolled and rng.random() < 0.5
         return nest
 
     def indices(self, name):
@@ -266,7 +261,7 @@ class _Writer:
                 return self.descend(order[2:], point | parts, starts)
         return self.over(order[0], point, starts, lambda p: self.descend(order[1:], p, starts))
 
-    def over(self, index, point, starts, body, carried=None):
+    def over(self, index, point, starts, body, carried=None, first="0"):
         nest = self.nest
         size = f"symbol(%n{index})" if nest.is_dynamic else nest.sizes[index]
 
@@ -297,17 +292,23 @@ class _Writer:
             run(x)
             self.lines.append("}")
         else:
-            with self.loop("0", self.bound(index), 1, carried) as x:
+            with self.loop(first, self.bound(index), 1, carried) as x:
                 run(x)
 
     def reduce(self, point, starts):
         form, cell = self.nest.accumulator, f"%cell[] : memref<{self.type}>"
         first = self.load("C", point) if self.is_apart else self.start(point)
+        lower = str(int(self.nest.is_peeled))
+        if self.nest.is_peeled:
+            last = "symbol(%nk) - 1" if self.nest.is_dynamic else self.nest.sizes["k"] - 1
+            first = self.add(first, point | {"k": last if self.nest.is_reversed else 0})
         if form == "iter_args":
             carried = [first]
-            self.over(
-                "k", point, starts, lambda p: carried.__setitem__(0, self.add(*carried, p)), carried
-            )
+
+            def carry(p):
+                carried[0] = self.add(carried[0], p)
+
+            self.over("k", point, starts, carry, carried, lower)
             total = carried[0]
         else:
             place = cell if form == "scalar" else self.arrays["C"].at(point)
@@ -317,7 +318,7 @@ class _Writer:
                 self.lines.append(f"affine.store {new}, {place}")
 
             self.lines.append(f"affine.store {first}, {place}")
-            self.over("k", point, starts, update)
+            self.over("k", point, starts, update, None, lower)
             total = self.value(f"affine.load {place}")
         self.store(total if self.is_apart else self.finish(total, point), point)
 

@@ -266,3 +266,53 @@ def test_layouts_hold_for_arguments_and_allocations(layout, pipeline):
     assert "affine.parallel" not in str(program)
     program.run(a, b, c)
     np.testing.assert_array_equal(c, expected)
+
+
+PEELED = """\
+func.func @f(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>, %n: index) {{
+  %two = arith.constant 2.0 : f32
+  affine.parallel (%i, %j) = (0, 0) to (4, 5) {{
+    %a0 = affine.load %A[%i, {first}] : memref<4x6xf32>
+    %b0 = affine.load %B[{first}, %j] : memref<6x5xf32>
+    %old = affine.load %C[%i, %j] : memref<4x5xf32>
+    %ab = arith.mulf %b0, %a0 : f32
+    %twice_ab = arith.mulf %two, %ab : f32
+    %with_beta = math.fma %two, %old, %ab : f32
+    affine.store %{stored}, %C[%i, %j] : memref<4x5xf32>
+    {between}
+    affine.for %k = 1 to {end} {{
+      %a = affine.load %A[%i, %k] : memref<4x6xf32>
+      %b = affine.load %B[%k, %j] : memref<6x5xf32>
+      %c = affine.load %C[%i, %j] : memref<4x5xf32>
+      %sum = math.fma %a, %b, %c : f32
+      affine.store %sum, %C[%i, %j] : memref<4x5xf32>
+    }}
+  }}
+  return
+}}"""
+
+
+@pytest.mark.parametrize("between", ["", "}\naffine.parallel (%j, %i) = (0, 0) to (5, 4) {"])
+@pytest.mark.parametrize(
+    ("stored", "first", "end", "expected"),
+    [
+        ("ab", 0, "6", ("6", "0", "6")),
+        ("with_beta", 0, "6", ("6", "0", "6")),
+        ("ab", 0, "%n", ("max(%n, 1)", "0", "max(%n, 1)")),
+        ("twice_ab", 0, "6", ("5", "1", "6")),
+        ("ab", 2, "6", ("5", "1", "6")),
+    ],
+)
+def test_a_peeled_first_term_counts_if_it_is_one(stored, first, end, expected, between):
+    text = PEELED.format(stored=stored, first=first, end=end, between=between)
+    (found,) = analyze(compiled(text).module)
+    assert tuple(map(str, (found.reduction.extent, *found.bounds))) == expected
+
+    raised, rng = compiled(text, "raise-gemm"), np.random.default_rng(0)
+    assert "affine." not in str(raised)
+    for n in (0, 4):
+        a, b, c = (rng.integers(-9, 9, s).astype(np.float32) for s in ((4, 6), (6, 5), (4, 5)))
+        term, rest = np.outer(a[:, first], b[first]), slice(1, n if end == "%n" else 6)
+        start = {"ab": term, "with_beta": 2 * c + term, "twice_ab": 2 * term}[stored]
+        raised.run(a, b, c, n)
+        np.testing.assert_array_equal(c, start + a[:, rest] @ b[rest])

@@ -1197,3 +1197,41 @@ func.func @two_sums_into_numbered_arrays(%A: memref<20x30xf32>, %y: memref<2x20x
   }
   return
 }
+
+// -----
+
+// 20 rows of 30 that did not overlap would need 600 elements.
+func.func @window_with_run_time_stride(%A: memref<599xf32>, %B: memref<30x40xf32>,
+    %C: memref<20x40xf32>, %stride: index) {
+  affine.parallel (%i, %j) = (0, 0) to (20, 40) {
+    // expected-remark @below {{(overlapping_operand): %A[%i * %stride + %k] is a sliding window}}
+    // expected-note @below {{hint: }}
+    affine.for %k = 0 to 30 {
+      // expected-note @below {{the op at fault}}
+      %a = affine.load %A[%i * symbol(%stride) + %k] : memref<599xf32>
+      %b = affine.load %B[%k, %j] : memref<30x40xf32>
+      %c = affine.load %C[%i, %j] : memref<20x40xf32>
+      %s = math.fma %a, %b, %c : f32
+      affine.store %s, %C[%i, %j] : memref<20x40xf32>
+    }
+  }
+  return
+}
+
+// -----
+
+func.func @second_factor_wraps(%A: memref<20x30xf32>, %B: memref<7x40xf32>, %C: memref<20x40xf32>) {
+  affine.parallel (%i, %j) = (0, 0) to (20, 40) {
+    // expected-remark @below {{(index_not_affine): %B[%k mod 7, %j] divides the reduction variable %k}}
+    // expected-note @below {{hint: }}
+    affine.for %k = 0 to 30 {
+      %a = affine.load %A[%i, %k] : memref<20x30xf32>
+      // expected-note @below {{the op at fault}}
+      %b = affine.load %B[%k mod 7, %j] : memref<7x40xf32>
+      %c = affine.load %C[%i, %j] : memref<20x40xf32>
+      %s = math.fma %a, %b, %c : f32
+      affine.store %s, %C[%i, %j] : memref<20x40xf32>
+    }
+  }
+  return
+}

@@ -1,6 +1,5 @@
-// RUN: %opt %s | %opt | filecheck %s
-// RUN: %generic %s | %opt | filecheck %s
-// RUN: %generic %s | filecheck %s --check-prefix=GENERIC
+// RUN: %opt %s | %generic | tee %t | %opt | filecheck %s
+// RUN: filecheck %s --check-prefix=GENERIC < %t
 
 // CHECK-LABEL: @copies
 func.func @copies(%x: memref<128x64xf32>, %tile: memref<128x64xbf16, "sbuf">,

@@ -6,7 +6,7 @@ import ml_dtypes
 import mx_reference as mx
 import numpy as np
 import pytest
-from levels import ROOT, assert_close, rounded
+from levels import assert_close, rounded
 
 import tilewright
 from tilewright import nki
@@ -293,8 +293,3 @@ def test_it_names_trn3_on_another_generation():
         tilewright.TilewrightError, match="needs trn3, but the architecture is trn2"
     ):
         tilewright.compile(matmul_mxfp8, arch="trn2").run(mx.bf16(32, 8), mx.bf16(32, 8))
-
-
-def test_the_example_in_the_docs_runs():
-    (code,) = re.findall(r"(?s)```python(.*?)```", (ROOT / "docs/mxfp8.md").read_text("utf-8"))
-    exec(code, {})

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from levels import PIPELINES, compile_text, every_level
+from levels import PIPELINES, compile_text
 
 from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import Layout, pack
@@ -44,10 +44,12 @@ def dense_row(layout, ratio, group, position):
     return 4 * ratio * group + position
 
 
-def multiply(packed, x, pipeline):
-    y = np.zeros((packed.values.shape[1], x.shape[1]), np.float32)
-    compile_text(sparse_layer(packed, x.shape[1]), pipeline).run(x, packed.values, packed.tags, y)
-    return y
+def products_at_every_level(packed, x):
+    text = sparse_layer(packed, x.shape[1])
+    for pipeline in (*PIPELINES[:2], "lower-to-bir"):
+        y = np.zeros((packed.values.shape[1], x.shape[1]), np.float32)
+        compile_text(text, pipeline).run(x, packed.values, packed.tags, y)
+        yield y
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -64,16 +66,13 @@ def test_worked_example(ratio, layout):
     assert packed.values[1::32].T.tolist() == [[1, 2, 3, 4]] * 3 + [[1, 2, 0, 0]]
 
     x = np.arange(128 * ratio, dtype=np.float32)[:, None]
-    for pipeline in PIPELINES[:2]:
-        assert multiply(packed, x, pipeline)[:, 0].tolist() == products[layout]
-    # BIR needs an even number of columns.
-    assert multiply(packed, np.hstack([x, x]), "lower-to-bir")[:, 1].tolist() == products[layout]
+    for y in products_at_every_level(packed, x):
+        assert y[:, 0].tolist() == products[layout]
 
 
-@every_level
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("ratio", FULL_SIZE)
-def test_full_size_vectors(ratio, layout, pipeline):
+def test_full_size_vectors(ratio, layout):
     first_word, last_word, crc, summaries = FULL_SIZE[ratio]
     group, m, distance = np.meshgrid(np.arange(32), np.arange(128), [0, 1, 3, 6])
     k = dense_row(layout, ratio, group, (group + 3 * m + distance) % (4 * ratio))
@@ -84,7 +83,7 @@ def test_full_size_vectors(ratio, layout, pipeline):
     packed = pack(weights, ratio, Layout(layout))
     assert (packed.tags[0, 0], packed.tags[127, 31]) == (first_word, last_word)
     assert zlib.crc32(packed.tags.astype("<u2").tobytes()) == crc
-    y = multiply(packed, x, pipeline)
-    summary = (y[0, 0], y[127, 511], np.abs(y).sum(dtype=np.float64))
-    assert summary == summaries[LAYOUTS.index(layout)]
-    np.testing.assert_array_equal(y, weights.T @ x)
+    for y in products_at_every_level(packed, x):
+        summary = (y[0, 0], y[127, 511], np.abs(y).sum(dtype=np.float64))
+        assert summary == summaries[LAYOUTS.index(layout)]
+        np.testing.assert_array_equal(y, weights.T @ x)

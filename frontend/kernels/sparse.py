@@ -7,17 +7,22 @@ from tilewright.frontend.kernels.spans import as_slice
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
 from tilewright.frontend.nki.constants import element_type_named
-from tilewright.frontend.nki.tensor import Tensor
+from tilewright.frontend.nki.tensor import Tensor, in_full
 from tilewright.hardware.neuron.matmul import (
     PE_COLUMNS,
     PE_ROWS,
     TAGS_PER_WORD,
     check_compress_ratio,
 )
-from tilewright.hardware.neuron.packing import Layout, check_tile_columns, padded_shape
+from tilewright.hardware.neuron.packing import (
+    Layout,
+    check_layout,
+    check_tile_columns,
+    padded_shape,
+)
 from tilewright.hardware.neuron.sparsity import GROUPS, QUADRANTS
 from tilewright.hardware.tiling import round_up, split
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError
 
 _TILE_N = nl.tile_size.gemm_moving_fmax
 _MOVING_BYTES = 64 * 1024
@@ -44,7 +49,10 @@ def matmul_sparse(
     packer padded it. Both operands are rounded to `dtype`: by default their own type if they share
     one of 8 or 16 bits, and otherwise tfloat32.
     """
-    m = values.shape[-1] if m is None else m
+    for name, given in {"x": x, "values": values, "tags": tags}.items():
+        if getattr(given, "ndim", None) != 2:
+            raise TilewrightError(f"{name} is {in_full(given)}, expected a matrix")
+    m = values.shape[1] if m is None else m
     _check(x, values, tags, ratio, layout, m, tile_columns)
     is_narrow = x.dtype == values.dtype and x.element_type.size < 4
     dtype = dtype or (x.dtype if is_narrow else nl.tfloat32)
@@ -94,10 +102,7 @@ def _check(
 ) -> None:
     check_compress_ratio(ratio)
     check_tile_columns(tile_columns)
-    if layout not in list(Layout):
-        raise TilewrightError(f"layout is {layout!r}, expected {one_of(Layout)}")
-    if x.ndim != 2:
-        raise TilewrightError(f"x has shape {list(x.shape)}, expected [K, N]")
+    check_layout(layout)
     k, columns = padded_shape((x.shape[0], m), ratio)
     for tensor, width in ((values, columns), (tags, columns // TAGS_PER_WORD)):
         if tensor.shape != (k // ratio, width):

@@ -76,7 +76,7 @@ def in_sbuf(x: Tensor, dtype: Any = None) -> Tensor:
 
 
 def expand_dims(x: Tensor, axis: int) -> Tensor:
-    return x.expand_dim(axis + x.ndim + 1 if axis < 0 else axis)
+    return x.expand_dim(axis)
 
 
 def broadcast_view(x: Tensor, shape: Shape) -> Tensor:

@@ -1,6 +1,6 @@
 """The tensors that a kernel works on. They have a shape and a place, but no values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from operator import index as as_integer
@@ -81,7 +81,7 @@ class Tensor(StridedView):
         )
 
     __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = __neg__ = _refuse_operator
-    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = _refuse_operator
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __pow__ = _refuse_operator
     __lt__ = __le__ = __gt__ = __ge__ = _refuse_operator
 
     def _refuse_value(self, *_: object, **__: object) -> NoReturn:
@@ -106,52 +106,62 @@ class Tensor(StridedView):
     def _pairs(self) -> list[Pair]:
         return list(pairs_of(self.strides, self.shape))
 
-    def _with_axes(self, dim: int, removed: int, added: Sequence[Pair], action: str) -> Self:
-        if not self.memory.is_on_chip <= dim <= self.ndim - removed:
+    def _dimension(self, dim: int, added: int = 0) -> int:
+        """A negative `dim` counts from the end, once `added` more dimensions are there."""
+        if not -(count := self.ndim + added) <= dim < count:
             raise TilewrightError(
-                f"cannot {action} dimension {dim} of {self.name}, whose shape is "
-                f"{list(self.shape)}{', partitions first' * self.memory.is_on_chip}"
+                f"the dimension is {dim}, expected {-count} to {count - 1} for {self.name}, whose "
+                f"shape is {list(self.shape)}"
+            )
+        return dim % count
+
+    def _with_unit_axis(self, dim: int, removed: int, added: Sequence[Pair], action: str) -> Self:
+        """Inserts `added` at `dim`, in place of no axis or of one of size 1."""
+        dim = self._dimension(dim, 1 - removed)
+        if removed and self.shape[dim] != 1:
+            raise TilewrightError(
+                f"dimension {dim} of {self.name} has size {self.shape[dim]}, expected 1"
+            )
+        if dim == 0 and self.memory.is_on_chip:
+            raise TilewrightError(
+                f"cannot {action} dimension 0 of {self.name}, whose shape is {list(self.shape)}, "
+                "partitions first"
             )
         pairs = self._pairs()
         pairs[dim : dim + removed] = added
         return self.with_pairs(pairs)
 
-    def _check_unit(self, dim: int) -> None:
-        if self.shape[dim] != 1:
-            raise TilewrightError(
-                f"dimension {dim} of {self.name} has size {self.shape[dim]}, expected 1"
-            )
-
     def broadcast(self, dim: int, size: int) -> Self:
-        self._check_unit(dim)
-        return self._with_axes(dim, 1, _checked_pairs([(0, size)]), "broadcast")
+        return self._with_unit_axis(dim, 1, _checked_pairs([(0, size)]), "broadcast")
 
     def expand_dim(self, dim: int) -> Self:
-        return self._with_axes(dim, 0, [Pair(1, 1)], "insert")
+        return self._with_unit_axis(dim, 0, [Pair(1, 1)], "insert")
 
     def squeeze_dim(self, dim: int) -> Self:
-        self._check_unit(dim)
-        return self._with_axes(dim, 1, [], "remove")
+        return self._with_unit_axis(dim, 1, [], "remove")
 
     def permute(self, dims: Sequence[int]) -> Self:
+        dims = [self._dimension(dim) for dim in dims]
         if sorted(dims) != list(range(self.ndim)) or (self.memory.is_on_chip and dims[0]):
             raise TilewrightError(
-                f"dims is {list(dims)}, expected each of the {self.ndim} dimensions of "
+                f"dims is {dims}, expected each of the {self.ndim} dimensions of "
                 f"{self.name} once{', with the partitions first' * self.memory.is_on_chip}"
             )
         return self.with_pairs([self._pairs()[dim] for dim in dims])
 
     def reshape_dim(self, dim: int, shape: Shape) -> Self:
+        dim = self._dimension(dim)
         return self.reshape((*self.shape[:dim], *shape, *self.shape[dim + 1 :]))
 
     def flatten_dims(self, start_dim: int, end_dim: int) -> Self:
-        return self.reshape((*self.shape[:start_dim], -1, *self.shape[end_dim + 1 :]))
+        first, last = self._dimension(start_dim), self._dimension(end_dim)
+        return self.reshape((*self.shape[:first], -1, *self.shape[last + 1 :]))
 
     def select(self, dim: int, index: int) -> Self:
-        return self[(*[slice(None)] * dim, index)]
+        return self[(*[slice(None)] * self._dimension(dim), index)]
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> Self:
-        return self[(*[slice(None)] * dim, slice(start, end, step))]
+        return self[(*[slice(None)] * self._dimension(dim), slice(start, end, step))]
 
     def view(self, dtype: Any) -> Self:
         """The same bytes as another type. The last axis changes in length to match."""
@@ -181,7 +191,7 @@ class Tensor(StridedView):
         viewed = self.element_type if dtype is None else element_type_named(dtype)
         if scalar_offset is None and vector_offset is None:
             return self.through_pattern(pairs, shift, viewed)
-        shape = tuple(pair.length for pair in pairs)
+        shape, indirect_dim = tuple(pair.length for pair in pairs), self._dimension(indirect_dim)
         rows = _checked_rows(self, scalar_offset, vector_offset, shape[0])
         step = elements_as(self.strides[indirect_dim], self.element_type, viewed)
         within = pairs if vector_offset is None else pairs[1:]
@@ -209,6 +219,11 @@ class IndirectView:
         return self.table.buffer
 
 
+def in_full(value: object) -> str:
+    """As `describe`, for a message about a tensor's shape or memory."""
+    return repr(value) if isinstance(value, Tensor) else describe(value)
+
+
 def _checked_rows(table: Tensor, scalar: object, vector: object, count: int) -> Tensor:
     if scalar is not None and vector is not None:
         raise TilewrightError("the pattern has a scalar_offset and a vector_offset, expected one")
@@ -220,8 +235,7 @@ def _checked_rows(table: Tensor, scalar: object, vector: object, count: int) -> 
     if table.memory.is_on_chip:
         raise TilewrightError(f"a {name} into {table.memory} is not supported, expected HBM")
     if not isinstance(rows, Tensor) or rows.shape[0] < shape[0] or rows.size > rows.shape[0]:
-        found = repr(rows) if isinstance(rows, Tensor) else describe(rows)
-        raise TilewrightError(f"{name} is {found}, expected a tile of shape {list(shape)}")
+        raise TilewrightError(f"{name} is {in_full(rows)}, expected a tile of shape {list(shape)}")
     return rows[: shape[0]]
 
 
@@ -245,7 +259,7 @@ def ndarray(
         if isinstance(buffer, Missing):
             buffer.refuse()
         raise TilewrightError(f"buffer is {describe(buffer)}, expected {one_of(MEMORIES)}")
-    sizes = (shape,) if isinstance(shape, int) else tuple(map(as_integer, shape))
+    sizes = tuple(map(as_integer, shape if isinstance(shape, Iterable) else (shape,)))
     if len(sizes) == 1 and memory.is_on_chip:
         sizes += (1,)
     if address is not None and (len(address) != 2 or not memory.is_on_chip):

@@ -66,6 +66,11 @@ class PackedWeights:
     """The M of each instruction. Tags are flipped within a tile, so the kernel must match."""
 
 
+def check_layout(layout: str) -> None:
+    if layout not in list(Layout):
+        raise TilewrightError(f"layout is {layout!r}, expected {one_of(Layout)}")
+
+
 def check_tile_columns(columns: int) -> None:
     if columns not in TILE_COLUMNS:
         raise TilewrightError(
@@ -92,6 +97,7 @@ def pack(
     `progress` is told how many K tiles are done, and how many there are.
     """
     check_compress_ratio(ratio)
+    check_layout(layout)
     check_tile_columns(tile_columns)
     shape = _matrix_shape(weights)
     k, m = padded_shape(shape, ratio)

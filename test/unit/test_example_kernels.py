@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from levels import PIPELINES, assert_close, normal, pruned, rounded
+from levels import PIPELINES, assert_close, compile_text, normal, pruned, rounded
 from tracing import KERNELS, results_at_every_level
 
 import tilewright
+from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import pack
 from tilewright.kernels import matmul_sparse
 
@@ -66,6 +67,11 @@ def test_matmul_sparse(k, m, n, ratio, tile_columns, layout):
     if k == 901:
         for pipeline in (PIPELINES[1], "lower-to-bir"):
             assert_close(tilewright.compile(matmul_sparse, pipeline).run(*arguments)[0], expected)
+
+
+def test_the_sparse_layer_fits_whatever_k_is():
+    packed = pack(np.zeros((128 * 4 * 40, 4), np.float32), 4)
+    assert "tilewright.address" in str(compile_text(sparse_layer(packed, 512), "lower-to-bir"))
 
 
 def test_matmul_sparse_reads_x_once():

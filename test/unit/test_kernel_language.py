@@ -10,6 +10,7 @@ from tracing import compile_python, diagnostics_of, kernel_text, printed
 
 import tilewright
 from tilewright import nki
+from tilewright.hardware.neuron.operators import ACTIVATIONS, BINARY_OPERATORS
 from tilewright.hardware.neuron.packing import pack
 from tilewright.nki import isa as nisa
 from tilewright.nki import language as nl
@@ -74,6 +75,14 @@ FUNCTIONS = {
     "one element": (lambda t: t[:, 2, -1], X, X[:, 2, -1:]),
     "reshape": (lambda t: t[:, 2:].reshape((40, 5, -1)), X, X[:, 2:].reshape(40, 5, 8)),
     "permute": (lambda t: nl.copy(t.permute((0, 2, 1))), X, X.swapaxes(1, 2)),
+    "select": (lambda t: t.select(-1, 2), X, X[..., 2]),
+    "slice": (lambda t: t.slice(-2, 1, 5, 2), X, X[:, 1:5:2]),
+    "regroup": (lambda t: t.flatten_dims(-2, -1).reshape_dim(-1, (4, 15)), X, X.reshape(40, 4, 15)),
+    "unit axes": (
+        lambda t: nl.copy(t[:, 3:4].squeeze_dim(-2).expand_dim(-1).broadcast(-1, 2)),
+        X,
+        X[:, 3, :, None].repeat(2, -1),
+    ),
     "pattern": (lambda t: t[32:].ap([[60, 8], [-10, 6]], offset=51), X, X[32:, ::-1, 1]),
     "bytes": (lambda t: t[:, 4:].view(nl.uint16), Y, Y[:, 4:].view(np.uint16)),
     "assignment": (assigned, Y, ASSIGNED),
@@ -132,6 +141,11 @@ def test_a_call_returns_what_the_kernel_does_and_updates_its_arguments():
     )
     np.testing.assert_array_equal(found["pair"][0], X[1])
     assert found["pair"][1] is None
+
+
+def test_each_of_the_hardwares_operators_is_a_function():
+    names = [*BINARY_OPERATORS, *ACTIVATIONS]
+    assert [getattr(nl, name).__name__ for name in names] == names
 
 
 def test_the_architecture_reaches_the_kernel():

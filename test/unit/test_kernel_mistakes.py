@@ -72,6 +72,7 @@ MISTAKES = {
         "nisa.dma_copy(y[:64], wide[:64])\nreturn y  # here",
         "32768 of the 65536 elements of result 0, the first at [64, 0] in %y",
     ),
+    "no such dimension": ("wide.select(-3, 0)  # here", "the dimension is -3, expected -2 to 1"),
     "returned tile": ("return wide  # here", "returns wide, which is in SBUF"),
     "address past the end": (
         "for i in range(200):\n  nl.ndarray((128, 512), x.dtype, address=(0, i * 2048))  # here",

@@ -11,8 +11,7 @@ from tilewright.frontend.kernels.spans import as_slice
 from tilewright.frontend.nki import isa as nisa
 from tilewright.frontend.nki import language as nl
 from tilewright.frontend.nki.constants import DTYPE_NAMES, dtype_name
-from tilewright.frontend.nki.tensor import Tensor
-from tilewright.frontend.tracing.views import describe
+from tilewright.frontend.nki.tensor import Tensor, in_full
 from tilewright.hardware.mx.formats import BLOCK_PARTITIONS, MX_FORMATS, MX_LANES, MXFP8_FORMATS
 from tilewright.hardware.mx.layout import (
     DEPTH_STEP,
@@ -218,8 +217,7 @@ def operand_of(
 
 def _matrix(name: str, given: object) -> Tensor:
     if not isinstance(given, Tensor) or given.ndim != 2 or given.memory.is_on_chip:
-        found = repr(given) if isinstance(given, Tensor) else describe(given)
-        raise TilewrightError(f"{name} is {found}, expected a matrix in HBM")
+        raise TilewrightError(f"{name} is {in_full(given)}, expected a matrix in HBM")
     return given
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tilewright.hardware.xdna.opcodes import Access
 from tilewright.hardware.xdna.registers import Cell
-from tilewright.interpreter.xdna.registers import Issued, Read, Write
+from tilewright.interpreter.xdna.registers import Issued, Read, Write, reads_behind
 from tilewright.interpreter.xdna.simulator import Simulation
 from tilewright.support.diagnostics import Diagnostic, Location, Severity, counted, note
 from tilewright.support.locations import location_of
@@ -58,8 +58,9 @@ def _blank_reads(run: Simulation, explained: set[Write]) -> Iterator[Diagnostic]
     first_writes: dict[Cell, Write] = {}
     for write in sorted(run.registers.writes, key=lambda write: -write.lands):
         first_writes |= dict.fromkeys(write.register.cells, write)
+    stored = reads_behind(run.stored_blanks)
     for read, cells in run.registers.blank_reads.items():
-        severity = Severity.ERROR if read in run.stored_blanks else Severity.WARNING
+        severity = Severity.ERROR if read in stored else Severity.WARNING
         start = f"{_name(read.by)} reads {read.register} in cycle {read.cycle}"
         if unwritten := [cell for cell in cells if cell not in first_writes]:
             part = "it" if len(unwritten) == len(read.register.cells) else "a part of it"

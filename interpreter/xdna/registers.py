@@ -23,15 +23,39 @@ class Read:
     cycle: int
 
 
+@dataclass(frozen=True, eq=False)
+class Blank:
+    """Says that a value derives from a read of an empty register, or from other such values.
+
+    It only links to those, since a long sum would otherwise list its whole past at every step.
+    """
+
+    read: Read | None
+    sources: frozenset["Blank"] = frozenset()
+
+    @staticmethod
+    def of(sources: Iterable["Blank | None"]) -> "Blank | None":
+        found = frozenset(filter(None, sources))
+        return Blank(None, found) if len(found) > 1 else next(iter(found), None)
+
+
+def reads_behind(blanks: Iterable[Blank]) -> set[Read]:
+    pending = list(seen := set(blanks))
+    while pending:
+        fresh = pending.pop().sources - seen
+        seen |= fresh
+        pending += fresh
+    return {blank.read for blank in seen if blank.read is not None}
+
+
 class Value(NamedTuple):
     data: bytes = b""
     """Empty if it is unknown: made from nothing, or not computed."""
-    blanks: frozenset[Read] = frozenset()
-    """The reads of empty registers that it derives from."""
+    blank: Blank | None = None
 
     @staticmethod
     def derived(operands: Iterable["Value"]) -> "Value":
-        return Value(b"", frozenset[Read]().union(*(operand.blanks for operand in operands)))
+        return Value(b"", Blank.of(operand.blank for operand in operands))
 
 
 @dataclass(eq=False)
@@ -83,7 +107,7 @@ class RegisterFiles:
                 self._landed[cell] = writes.pop(0)
 
     def read(self, read: Read) -> Value:
-        pieces, blanks, empty = list[bytes](), frozenset[Read](), list[Cell]()
+        pieces, blanks, empty = list[bytes](), list[Blank | None](), list[Cell]()
         for cell in read.register.cells:
             if (write := self._visible(cell, read)) is None:
                 empty.append(cell)
@@ -91,13 +115,13 @@ class RegisterFiles:
             write.read_cells.add(cell)
             write.first_read = write.first_read or read
             pieces.append(write.piece(cell))
-            blanks |= write.value.blanks
+            blanks.append(write.value.blank)
         if empty:
             # A line that `.rept` repeats is one fault.
             first = self._first_blank.setdefault((read.by.location, read.register), read)
             self.blank_reads.setdefault(first, empty)
-            blanks |= {first}
-        return Value(b"".join(pieces) if all(pieces) and not empty else b"", blanks)
+            blanks.append(Blank(first))
+        return Value(b"".join(pieces) if all(pieces) and not empty else b"", Blank.of(blanks))
 
     def _visible(self, cell: Cell, read: Read) -> Write | None:
         found = self._landed.get(cell)

@@ -16,7 +16,7 @@ from tilewright.interpreter.xdna.operations import (
     compute,
     to_scalar,
 )
-from tilewright.interpreter.xdna.registers import Issued, Read, RegisterFiles, Value, Write
+from tilewright.interpreter.xdna.registers import Blank, Issued, Read, RegisterFiles, Value, Write
 from tilewright.support.diagnostics import TilewrightError, located, note
 from tilewright.support.locations import location_of
 
@@ -30,8 +30,7 @@ class Simulation:
         self.issued: list[Issued] = []
         self.ret = _find_return(program)
         self.cycles = self.ret.cycle + RET.latency
-        self.stored_blanks: set[Read] = set()
-        """The reads of empty registers that reached a store."""
+        self.stored_blanks: list[Blank] = []
         self._memory, self._computes_values = memory, computes_values
         self._pending = defaultdict[int, list[Callable[[], None]]](list)
         for register, value in (*zip(ARGUMENTS, memory.addresses, strict=True), (ROUNDING_MODE, 0)):
@@ -93,7 +92,8 @@ class Simulation:
         if known.address is None:
             return
         if opcode.access is Access.STORE:
-            self.stored_blanks |= value.blanks
+            if value.blank is not None:
+                self.stored_blanks.append(value.blank)
             if value.data:
                 store = partial(self._memory.store, accessed(known.address), value.data)
                 self._pending[issued.cycle + opcode.latency].append(store)
@@ -106,7 +106,7 @@ class Simulation:
         opcode, address = issued.instruction.opcode, issued.instruction.address
         assert address is not None
         value = Value.derived(operands[r] for r in operands if r in (address.pointer, address.step))
-        value = value if value.blanks else Value(advanced(known))
+        value = value if value.blank else Value(advanced(known))
         lands = issued.cycle + opcode.step_latency
         self.registers.start(Write(issued, address.pointer, lands, value))
 

@@ -134,6 +134,14 @@ def test_an_empty_read_that_reaches_no_store_is_only_a_warning():
     )
 
 
+def test_only_the_empty_reads_behind_a_store_are_errors():
+    sums = ["mov r0, #0", "add r0, r0, r1", "add r5, r0, r2", "add r0, r0, r3"]
+    found = failure(*sums, "vbcst.16 x0, r0", "nop", "vst x0, [p2, #0]", *END)
+    assert [line.split(": '")[0] for line in found] == [
+        *("k.s:2:1: error", "k.s:4:1: error", "k.s:3:1: warning")
+    ]
+
+
 def test_a_result_that_is_overwritten_unread():
     lines = ["vldb x0, [p1], #64", "vldb x0, [p1], #64", *nops(8), "vst x0, [p2, #0]", *END]
     assert run(*lines)[1] == [

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.dialects import affine, func, memref
+from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineSymExpr
 
+from tilewright.analysis.control import Bound, LoadOp, StoreOp
 from tilewright.analysis.layouts import viewed_by
-from tilewright.analysis.symbolic import LOADS, STORES
 from tilewright.dialects.sparsecore.copies import CopyOp
 from tilewright.dialects.sparsecore.pipeline import PipelineOp
 from tilewright.dialects.sparsecore.types import shape_of
@@ -36,17 +36,13 @@ def index_arguments(function: func.FuncOp) -> dict[SSAValue, IndexUse]:
 def _indexings(op: Operation) -> Iterator[tuple[SSAValue, int, bool]]:
     if isinstance(op, CopyOp) and op.indices is not None:
         yield op.indices, shape_of(op.src if op.is_gather else op.dst)[0], not op.is_gather
-    elif isinstance(op, memref.LoadOp | memref.StoreOp):
-        for index, rows in zip(op.indices, shape_of(op.memref), strict=True):
-            yield index, rows, isinstance(op, STORES)
-    elif isinstance(op, affine.LoadOp | affine.StoreOp):
-        found = op.map.data
+    elif isinstance(op, LoadOp | StoreOp):
+        found, operands = Bound.of_subscripts(op)
+        dims, symbols = operands[: found.num_dims], operands[found.num_dims :]
         for subscript, rows in zip(found.results, shape_of(op.memref), strict=True):
             if isinstance(subscript, AffineDimExpr | AffineSymExpr):
-                position = subscript.position + found.num_dims * isinstance(
-                    subscript, AffineSymExpr
-                )
-                yield op.indices[position], rows, isinstance(op, STORES)
+                values = dims if isinstance(subscript, AffineDimExpr) else symbols
+                yield values[subscript.position], rows, isinstance(op, StoreOp)
 
 
 def _origins(value: SSAValue) -> set[SSAValue]:
@@ -63,7 +59,7 @@ def _filled_from(value: SSAValue) -> Iterator[SSAValue]:
     if (source := viewed_by(value)) is not None:
         yield source
     elif isinstance(owner, Operation):
-        if isinstance(owner, LOADS) or owner.name in (*_CASTS, "vector.load"):
+        if isinstance(owner, LoadOp) or owner.name in (*_CASTS, "vector.load"):
             yield owner.operands[0]
     elif isinstance(pipeline := owner.parent_op(), PipelineOp):
         yield from (stream.array for stream in pipeline.streams if stream.block is value)

@@ -6,12 +6,13 @@ from functools import cached_property
 from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.lookups.findings import Refusal, Strided
 from tilewright.analysis.lookups.strided import StridedNest, is_one_to_one
 from tilewright.analysis.polynomials import Application, Atom, Polynomial, Variable
 from tilewright.analysis.scalars import bit_width
-from tilewright.analysis.symbolic import LOADS, STORES, Element
+from tilewright.analysis.symbolic import Element
 
 _UNSIGNED_CASTS = ("index_castui", "extui", "castu")
 
@@ -20,12 +21,13 @@ class LookupNest(StridedNest):
     @cached_property
     def elements(self) -> dict[Operation, Element]:
         """What each load and store reaches, in the order in which they stand."""
-        found = {op: self.element(op) for op in self.root.walk() if isinstance(op, LOADS + STORES)}
+        accesses = (op for op in self.root.walk() if isinstance(op, LoadOp | StoreOp))
+        found = {op: self.element(op) for op in accesses}
         return {op: at.substitute(self.without_casts(at.address)) for op, at in found.items()}
 
     @property
     def stores(self) -> list[Operation]:
-        return [op for op in self.elements if isinstance(op, STORES)]
+        return [op for op in self.elements if isinstance(op, StoreOp)]
 
     def without_casts(self, value: Polynomial) -> dict[Atom, Polynomial]:
         """Undoes the nest's unsigned casts: an index that is in bounds has no sign to lose."""

@@ -7,7 +7,7 @@ from math import prod
 
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.control import ancestors
+from tilewright.analysis.control import StoreOp, ancestors
 from tilewright.analysis.layouts import Layout, array_layout, view_layout, viewed_by
 from tilewright.analysis.lookups.findings import Refusal, Strided
 from tilewright.analysis.polynomials import (
@@ -23,7 +23,7 @@ from tilewright.analysis.polynomials import (
     maximum,
     minimum,
 )
-from tilewright.analysis.symbolic import STORES, Element, IndexAnalysis
+from tilewright.analysis.symbolic import Element, IndexAnalysis
 
 
 class StridedNest(IndexAnalysis):
@@ -36,7 +36,7 @@ class StridedNest(IndexAnalysis):
         self._tiles: dict[Variable, Variable] = {}
         """For a variable that stands for two loops, the outer one's."""
         # With one store, nothing can stand between a tile and the next.
-        self._may_untile = sum(isinstance(op, STORES) for op in root.walk()) == 1
+        self._may_untile = sum(isinstance(op, StoreOp) for op in root.walk()) == 1
 
     def variables(self, op: Operation) -> Sequence[Variable]:
         """That of a loop over one tile is made to run over all the tiles."""

@@ -1,9 +1,6 @@
-"""Checks the examples beside this file against NumPy, before and after lowering.
+"""Checks the examples beside this file against NumPy, before and after lowering."""
 
-python examples/sparsecore/check.py [ARCH...]
-"""
-
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +98,12 @@ def check(name, arch, source=None):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("arch", nargs="*", help=f"any of {', '.join(GENERATIONS)}; by default all")
+    chosen = parser.parse_args().arch
+    if unknown := set(chosen) - set(GENERATIONS):
+        parser.error(f"{unknown.pop()} is none of {', '.join(GENERATIONS)}")
     for name in CASES:
-        for arch in sys.argv[1:] or GENERATIONS:
+        for arch in chosen or GENERATIONS:
             check(name, arch)
             print(f"{name} on {arch}: equal to NumPy before and after lowering")

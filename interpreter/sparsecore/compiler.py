@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.host_nests import LoadOp, StoreOp
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.sparsecore.copies import CopyOp, WaitOp
 from tilewright.dialects.sparsecore.kernels import (

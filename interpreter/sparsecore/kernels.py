@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -59,7 +58,9 @@ def compile_kernel(op: KernelOp, compiler: Compiler) -> Step:
         core, common = SparseCore(), {slot: make() for slot, make in shared.items()}
         for index in [None] if mesh.subcores is None else range(mesh.subcores):
             subcore = Subcore(Place(number, index), ledger, Clock(generation))
-            private = core.frames[subcore] = copy(frame)
+            private = Frame(0, frame.core, frame.on_instruction, frame.machine)
+            private += frame
+            core.frames[subcore] = private
             private[here], private[home] = subcore, core
             for slot, scratch in (common | {slot: make() for slot, make in own.items()}).items():
                 private[slot] = scratch

@@ -167,13 +167,13 @@ class Ledger:
         cells = self._cells(part, layer)
         if cells is None or not (last := int(cells.max(initial=0))):
             return None
-        present = [last] if cells.min() == last else np.unique(cells).tolist()
-        racing = [
-            number for number in present if number and self._authors[number - 1].races(author)
-        ]
-        if not racing:
-            return None
-        return cells == racing[0] if len(racing) == 1 else np.isin(cells, racing)
+        if cells.min() == last:
+            return cells == last if self._authors[last - 1].races(author) else None
+        is_rival = np.zeros(last + 1, np.bool_)
+        is_rival[cells] = True
+        for number in np.flatnonzero(is_rival).tolist():
+            is_rival[number] = number > 0 and self._authors[number - 1].races(author)
+        return is_rival.take(cells) if is_rival.any() else None
 
     def _is_echoed(self, part: Footprint, author: Author) -> Array:
         """Where a write that `author` can rely on has the value of those that it cannot."""

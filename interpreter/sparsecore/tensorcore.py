@@ -11,9 +11,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Counter, ancestors, compile_bounds, enclosing_counters
-from tilewright.analysis.effects import ALLOCATIONS, is_pure
-from tilewright.analysis.host_nests import LoadOp, StoreOp
+from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import (
+    Counter,
+    LoadOp,
+    StoreOp,
+    ancestors,
+    compile_bounds,
+    enclosing_counters,
+)
+from tilewright.analysis.effects import is_pure
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.analysis.layouts import viewed_by
 from tilewright.analysis.structured import StructuredOp, outputs_of
@@ -78,7 +85,8 @@ def _uses(op: Operation) -> Iterator[_Use]:
         op.regions
         or is_pure(op)
         or op.has_trait(IsTerminator)
-        or isinstance(op, (*ALLOCATIONS, memref.DeallocOp))
+        or is_allocation(op)
+        or isinstance(op, memref.DeallocOp)
     ):
         yield from (_Use(array, is_write, inf) for array in arrays for is_write in (False, True))
 

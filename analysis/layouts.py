@@ -20,9 +20,9 @@ from xdsl.utils.hints import isa
 from tilewright.analysis.polynomials import ONE, ZERO, Measure, Polynomial, value_name
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.memref import TransposeOp
-from tilewright.dialects.upstream.subviews import kept_dimensions
 from tilewright.dialects.upstream.views import (
     dimension_groups,
+    kept_dimensions,
     mixed_list,
     plain_dimensions,
     slice_parameters,

@@ -49,7 +49,7 @@ _AFFINE: dict[AffineBinaryOpKind, Binary] = {
     AffineBinaryOpKind.Add: operator.add,
     AffineBinaryOpKind.Mul: operator.mul,
     AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: operator.floordiv,
+    AffineBinaryOpKind.FloorDiv: lambda a, b: a // b,
     AffineBinaryOpKind.CeilDiv: ceil_divide,
 }
 _RELATIONS: dict[AffineConstraintKind, Binary] = {
@@ -178,6 +178,10 @@ def compile_integer_op(op: Operation, keys: Sequence[Any]) -> Compiled | None:
     if (function := integer_function(op)) is None:
         return None
     bits = bit_width(op.results[0].type)
+    if len(keys) == 2:
+        # Nearly every op. `wrap` is written out, since a call costs as much as the rest.
+        (a, b), half, modulus = keys, 1 << (bits - 1), 1 << bits
+        return lambda values: (function(values[a], values[b]) + half) % modulus - half
     return lambda values: wrap(function(*[values[key] for key in keys]), bits)
 
 

@@ -18,8 +18,7 @@ from tilewright.analysis.accesses import (
 from tilewright.analysis.indices import Index, index_of
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import element_type_of, fold, is_on_chip, memref_type, name_of
-from tilewright.dialects.upstream.subviews import kept_dimensions
-from tilewright.dialects.upstream.views import slice_parameters
+from tilewright.dialects.upstream.views import kept_dimensions, slice_parameters
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.strides import Pair, is_contiguous
 from tilewright.support.diagnostics import TilewrightError

@@ -59,10 +59,14 @@ def coalesce(pairs: Iterable[Pair], max_length: int | None = None) -> tuple[Pair
     return tuple(merged) or (Pair(1, 1),)
 
 
+def out_of_bounds(what: str, first: int, span: int, extent: int) -> str:
+    return (
+        f"is out of bounds in {what}: it reaches [{first}, {first + span}), "
+        f"expected a range within [0, {extent})"
+    )
+
+
 def check_bounds(what: str, first: int, span: int, extent: int) -> None:
     """Checks that `span` consecutive positions from `first` all lie in `range(extent)`."""
-    if first < 0 or first + span > extent:
-        raise TilewrightError(
-            f"is out of bounds in {what}: it reaches [{first}, {first + span}), "
-            f"expected a range within [0, {extent})"
-        )
+    if not 0 <= first <= extent - span:
+        raise TilewrightError(out_of_bounds(what, first, span, extent))

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from tilewright.dialects.upstream.subviews import check_subview
+from tilewright.dialects.upstream.views import check_subview
 from tilewright.support.locations import op_error
 
 _YIELDS = {

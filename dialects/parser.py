@@ -1,12 +1,14 @@
 """Reads MLIR text, keeping where each op stood and saying what to do about unknown ones."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Operation, SSAValue
-from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+from xdsl.parser.core import ForwardDeclaredValue
+from xdsl.utils.exceptions import DiagnosticException, MultipleSpansParseError, ParseError
 from xdsl.utils.lexer import Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
@@ -57,7 +59,14 @@ def _describe(error: Exception) -> str:
         return error.diagnostic.message
     if isinstance(error, RecursionError):
         return "attributes, types or expressions nest too deeply"
-    return " ".join(str(error).split()) or "this is malformed"
+    text = " ".join(str(error).split())
+    if "int_max_str_digits" in text:
+        return "a number here has too many digits"
+    # The others speak of the parser's variables, not of the text.
+    is_about_text = isinstance(error, DiagnosticException | ValueError | NotImplementedError)
+    if text and is_about_text and not text.startswith("zip()"):
+        return text
+    return "this is malformed: a part is missing, repeated or out of place"
 
 
 class _LocatingParser(UpstreamParser):
@@ -104,10 +113,19 @@ class _LocatingParser(UpstreamParser):
             self.raise_error(f"regions nest deeper than the limit of {MAX_NESTING}", start)
         op = super().parse_operation()
         self._starts.pop()
+        if op.regions and any(map(self._is_defined_within, op.operands)):
+            self.raise_error("this op uses a value that only its own region defines", start)
         if isinstance(op.location, UnknownLoc):
             at = self._source.location(start)
             op.location = FileLineColLoc(self._file, IntAttr(at.line), IntAttr(at.column))
         return op
+
+    def _is_defined_within(self, operand: SSAValue) -> bool:
+        """Whether its definition came while the op was being read, too early to be linked to it."""
+        awaited = (values.values() for values in self.forward_ssa_references.values())
+        return isinstance(operand, ForwardDeclaredValue) and operand not in chain.from_iterable(
+            awaited
+        )
 
     def _register_ssa_definition(self, name: str, values: Sequence[SSAValue], span: Span) -> None:
         super()._register_ssa_definition(name, values, span)

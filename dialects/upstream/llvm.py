@@ -22,6 +22,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import AttrParser, Parser
 from xdsl.traits import SymbolTable
+from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.upstream.extending import extended
 
@@ -143,6 +144,14 @@ class GEPOp(llvm.GEPOp):
             self.properties["noWrapFlags"] = _IN_BOUNDS
         elif self.properties.get("noWrapFlags") == _IN_BOUNDS:
             self.properties["inbounds"] = UnitAttr()
+
+    def verify_(self) -> None:
+        super().verify_()
+        # The least i32 marks an index that is an operand.
+        if self.rawConstantIndices.get_values().count(llvm.GEP_USE_SSA_VAL) != len(
+            self.ssa_indices
+        ):
+            raise VerifyException("has a constant index of 32 bits or more, expected an operand")
 
     @classmethod
     def parse(cls, parser: Parser) -> llvm.GEPOp:

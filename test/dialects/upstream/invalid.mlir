@@ -342,3 +342,29 @@ func.func @unknown_dimension() {
   %t = gpu.thread_id w
   return
 }
+
+// -----
+
+func.func @condition_from_the_branch() {
+  // expected-error @+1 {{this op uses a value that only its own region defines}}
+  scf.if %true {
+    %true = arith.constant true
+  }
+  return
+}
+
+// -----
+
+func.func @index_too_wide(%p: !llvm.ptr) {
+  // expected-error @+1 {{has a constant index of 32 bits or more}}
+  %q = llvm.getelementptr %p[2147483648] : (!llvm.ptr) -> !llvm.ptr, f32
+  return
+}
+
+// -----
+
+func.func @copy_without_outs(%a: memref<8xf32>) {
+  // expected-error @+1 {{this is malformed: a part is missing, repeated or out of place}}
+  linalg.copy ins(%a : memref<8xf32>)
+  return
+}

@@ -19,9 +19,9 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstan
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Counter, Loop, counters_of
+from tilewright.analysis.control import Bound, Counter, LoadOp, Loop, StoreOp, counters_of
 from tilewright.analysis.scalars import WIDEST_LANE_BITS, bit_width
-from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp, scans_of
+from tilewright.analysis.scans import Carrier, Scan, scans_of
 
 BranchOp = affine.IfOp | scf.IfOp
 
@@ -157,9 +157,7 @@ def is_cell(value: SSAValue) -> bool:
 
 
 def _address_operands(op: LoadOp | StoreOp) -> list[SSAValue]:
-    if isinstance(op, memref.LoadOp | memref.StoreOp):
-        return [op.memref, *op.indices]
-    is_used = chain(op.map.data.used_dims_bit_vector(), repeat(True))
+    is_used = chain(Bound.of_subscripts(op).map.used_dims_bit_vector(), repeat(True))
     return [op.memref, *compress(op.indices, is_used)]
 
 

@@ -53,7 +53,9 @@ class Scan(NamedTuple):
 
 
 def scans_of(op: Operation) -> list[Scan]:
-    return list(_scans(loop)) if (loop := Loop.of(op)) else []
+    """An op of two carried values is a scan of only one. The other is a true dependence."""
+    found = _scans(loop) if (loop := Loop.of(op)) else ()
+    return list({scan.op: scan for scan in found}.values())
 
 
 def _scans(loop: Loop) -> Iterator[Scan]:
@@ -70,7 +72,6 @@ def _scans(loop: Loop) -> Iterator[Scan]:
                 continue
             if carrier := _carrier(load, store, loop):
                 yield Scan(update, carried, carrier, store)
-                break
 
 
 def _update(carried: SSAValue, result: SSAValue) -> Operation | None:

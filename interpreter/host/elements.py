@@ -8,8 +8,8 @@ import numpy as np
 from xdsl.dialects import affine, memref
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.scalars import Compiled, bit_width, compile_expression, wrap
-from tilewright.analysis.scans import LoadOp, StoreOp
 from tilewright.dialects.memrefs import element_type_of, name_of
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS, PrefetchBase
 from tilewright.hardware.element_types import I1

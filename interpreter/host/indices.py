@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import DYNAMIC_INDEX
-from xdsl.dialects.utils import get_dynamic_index_list
 
 from tilewright.analysis.scalars import Compiled, bit_width, wrap
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
+from tilewright.dialects.upstream.views import mixed_list
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 
 _ExtendedOp = arith.AddUIExtendedOp | arith.MulSIExtendedOp | arith.MulUIExtendedOp
@@ -17,7 +16,7 @@ def _inner_sizes(
     op: DelinearizeIndexOp | LinearizeIndexOp, compiler: Compiler
 ) -> Sequence[Compiled]:
     """The basis without the outermost size, which changes nothing."""
-    basis = get_dynamic_index_list(op.static_basis.get_values(), op.dynamic_basis, DYNAMIC_INDEX)
+    basis = mixed_list(op.static_basis, op.dynamic_basis)
     return compiler.getters(basis[len(basis) + 1 - len(op.multi_index) :])
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from xdsl.dialects import memref
 from xdsl.ir import Operation
 
+from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.host_nests import is_cell
-from tilewright.analysis.scans import Carrier, LoadOp, Scan, StoreOp
-from tilewright.analysis.views import subview_parameters
+from tilewright.analysis.scans import Carrier, Scan
+from tilewright.dialects.upstream.views import slice_parameters
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign
 from tilewright.interpreter.host.arithmetic import narrowing, value_dtype
 from tilewright.interpreter.host.elements import Element, compile_load, unsigned_modulus
@@ -129,7 +130,7 @@ def compile_lane_view(op: Operation, scalar: Step, compiler: Compiler) -> Step:
     source, result = compiler.slots([op.operands[0], op.results[0]])
     fixed, offsets = op.operands[1:], dict[int, int]()
     if isinstance(op, memref.SubviewOp):
-        starts = enumerate(subview_parameters(op)[0])
+        starts = enumerate(slice_parameters(op)[0])
         offsets = {dim: compiler.slot(start) for dim, start in starts if not isinstance(start, int)}
         fixed = [*op.sizes, *op.strides]
     uniform, moving, here = compiler.slots(fixed), list(offsets.values()), compiler.slot(Lanes)

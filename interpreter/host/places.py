@@ -1,9 +1,9 @@
 """The elements that one load or store reaches in all its lanes, and whether lanes meet there."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import cached_property
-from itertools import combinations
+from itertools import starmap
 from typing import TypeAlias
 
 import numpy as np
@@ -158,8 +158,7 @@ class Accesses:
 
     def cross(self, axis: int, shape: Sequence[int]) -> bool:
         """Whether an element is written at one position along `axis` and touched at another."""
-        parts = [part._touched.values() for part in (self, *self._of_scans.values())]
-        if _overlap(list(filter(None, parts))):
+        if self._of_scans and self._scans_meet_others():
             return True
         if not self._written:
             return False
@@ -167,23 +166,33 @@ class Accesses:
         if all(place.extent == first.extent for place in others) and first.is_private(shape):
             return False
         lanes = Ramp(0, len(shape), {axis: (1, shape[axis])}).dense()
-        found = {key: np.broadcast_arrays(p.positions(), lanes) for key, p in self._touched.items()}
-        # The entry after the last element takes the idle lanes.
-        owners = np.empty(max(int(at.max()) for at, _ in found.values()) + 2, np.int32)
-        for positions, _ in found.values():
-            owners[positions] = IDLE
-        for positions, lane in (found[key] for key in self._written):
-            owners[positions] = lane
-        owners[IDLE] = IDLE
-        return any(
-            (((owner := owners[positions]) != lane) & (owner != IDLE)).any()
-            for positions, lane in found.values()
-        )
+        placed = {key: (place.positions(), lanes) for key, place in self._touched.items()}
+        return _have_two_owners([placed[key] for key in self._written], placed.values())
+
+    def _scans_meet_others(self) -> bool:
+        parts = [part for part in (self, *self._of_scans.values()) if part._touched]
+        if len(parts) < 2:
+            return False
+        claims = [
+            (p.positions(), n) for n, part in enumerate(parts) for p in part._touched.values()
+        ]
+        return _have_two_owners(claims, claims)
 
 
-def _overlap(groups: Sequence[Iterable[Place]]) -> bool:
-    """Whether two of the groups share an element."""
-    if len(groups) < 2:
-        return False
-    elements = [np.concatenate([place.positions().ravel() for place in group]) for group in groups]
-    return any(np.isin(a[a != IDLE], b).any() for a, b in combinations(elements, 2))
+_Claim: TypeAlias = tuple[Array, Array | int]
+"""Positions, and who reaches each."""
+
+
+def _have_two_owners(writes: Iterable[_Claim], touches: Collection[_Claim]) -> bool:
+    """Whether one writes an element that another touches. The writes are among the touches."""
+    # The entry after the last element takes the idle lanes.
+    owners = np.empty(max(int(positions.max()) for positions, _ in touches) + 2, np.int32)
+    for positions, _ in touches:
+        owners[positions] = IDLE
+    for positions, owner in starmap(np.broadcast_arrays, writes):
+        owners[positions] = owner
+    owners[IDLE] = IDLE
+    return any(
+        (((found := owners[positions]) != owner) & (found != IDLE)).any()
+        for positions, owner in touches
+    )

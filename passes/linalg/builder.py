@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from xdsl.dialects import affine, builtin, memref
+from xdsl.dialects import affine, memref
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     AffineSetAttr,
@@ -28,25 +28,15 @@ from xdsl.ir.affine import (
 
 from tilewright.analysis.indices import Index, symbols_of, weighted_sum
 from tilewright.dialects import nki
-from tilewright.dialects.memrefs import memref_type
+from tilewright.dialects.memrefs import attribute_of, memref_type
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
 from tilewright.hardware.element_types import ElementType
-from tilewright.hardware.mx.formats import MX_LANES
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair
 
 _Op = TypeVar("_Op", bound=Operation)
 
 Argument: TypeAlias = SSAValue | float | str | bool | None
-
-_FLOATS = {
-    str(found): found
-    for found in (
-        *(builtin.f32, builtin.tf32, builtin.f16, builtin.bf16),
-        *(builtin.f8E4M3, builtin.f8E4M3FN, builtin.f8E5M2),
-        *(builtin.VectorType(builtin.f8E4M3FN, [MX_LANES]), builtin.f8E8M0FNU),
-    )
-}
 
 
 class Span(NamedTuple):
@@ -129,7 +119,7 @@ class Builder:
         memory: Memory = Memory.SBUF,
     ) -> SSAValue:
         space = StringAttr(memory.lower())
-        tile = MemRefType(_FLOATS[element_type.name], shape, memory_space=space)
+        tile = MemRefType(attribute_of(element_type), shape, memory_space=space)
         return self.add(memref.AllocOp([], [], tile), name).memref
 
     def part(

@@ -22,8 +22,6 @@ from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.cores import is_launch
 from tilewright.dialects.memrefs import is_on_chip, memref_type
 from tilewright.dialects.placement import maker_of, partition_bytes, tensors_made_by
-from tilewright.hardware.neuron.matmul import Matmul
-from tilewright.hardware.neuron.movement import DmaGather, DmaScatter
 from tilewright.hardware.strides import is_contiguous
 
 _Item = TypeVar("_Item")
@@ -180,7 +178,7 @@ def _uses_contents(op: Operation) -> bool:
 
 def _overwrites(op: Operation, tile: SSAValue) -> bool:
     """Whether `op` is sure to write every byte of the tile."""
-    if not isinstance(op, BirOp) or isinstance(op.instruction(), Matmul | DmaGather | DmaScatter):
+    if not isinstance(op, BirOp) or not op.instruction().replaces_dst:
         return False
     name = next((n for n in op.operand_names() if op.operand(n) is tile and op.writes(n)), None)
     if name is None or name in op.SCALES:

@@ -6,6 +6,7 @@ op its meaning, for the built-in dialects and for plugins alike.
 
 from tilewright.interpreter import control as control
 from tilewright.interpreter import memrefs as memrefs
+from tilewright.interpreter import views as views
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.executable import Executable, Outcome
 from tilewright.interpreter.memory import View

@@ -25,9 +25,9 @@ from tilewright.hardware.numerics import (
     storage_dtype,
 )
 from tilewright.interpreter.compiler import Frame
-from tilewright.interpreter.host.views import lay_out
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.memrefs import has_shape
+from tilewright.interpreter.memrefs import lay_out
+from tilewright.interpreter.views import has_shape
 from tilewright.support.diagnostics import TilewrightError, counted, located
 from tilewright.support.locations import location_of
 

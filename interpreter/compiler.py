@@ -49,7 +49,7 @@ _LOADED_ON_USE = {
     "func": ("host.symbols",),
     "linalg": ("host.linalg",),
     "llvm": ("host.llvm",),
-    "memref": ("host.elements", "host.symbols", "host.views"),
+    "memref": ("host.elements", "host.symbols"),
     "sparsecore": ("sparsecore",),
     "vector": ("host.vectors", "host.vector_memory"),
     "xdna": ("xdna",),

@@ -12,8 +12,9 @@ def cost(tool: str, *arguments: object) -> tuple[float, float]:
     """The seconds and the peak MiB of `tilewright-<tool>`, Python and its imports included."""
     start = harness.clock()
     call = [sys.executable, __file__, tool, *map(str, arguments)]
-    printed = subprocess.run(call, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return harness.clock() - start, int(printed.split()[-1]) / 1024
+    done = subprocess.run(call, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return harness.clock() - start, int(done.stdout.split()[-1]) / 1024
 
 
 if __name__ == "__main__":

@@ -82,8 +82,9 @@ def test_every_level_agrees_with_the_dense_product(ratio, layout, element, seed)
     packed = pack(weights, ratio, Layout(layout), int(rng.choice([128, 128, 64, 100])))
     x = np.pad(x, [(0, len(packed.values) * ratio - k), (0, 0)])
     arch = "trn3" if element == "f8E4M3FN" else "trn2"
+    text = sparse_layer(packed, n, element)
     for pipeline in PIPELINES:
-        printed = str(compile_text(sparse_layer(packed, n, element), pipeline, arch))
+        printed = str(compile_text(text, pipeline, arch))
         y = np.full((packed.values.shape[1], n), np.nan, np.float32)
         compile_text(printed).run(x, packed.values, packed.tags, y)
         assert_close(y[:m], expected)

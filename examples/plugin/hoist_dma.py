@@ -15,7 +15,7 @@ from tilewright.analysis.control import Loop
 from tilewright.analysis.indices import constant_range
 from tilewright.analysis.views import is_view, view_chain
 from tilewright.dialects import nki
-from tilewright.support.diagnostics import Diagnostic, Severity, emit
+from tilewright.support.diagnostics import counted, remark
 from tilewright.support.locations import location_of
 
 
@@ -43,8 +43,7 @@ class HoistInvariantDma(ModulePass):
             while _hoist(dma):
                 loops += 1
             if loops:
-                message = f"hoisted this DMA out of {loops} loop{'s' * (loops > 1)}"
-                emit(Diagnostic(Severity.REMARK, message, location_of(dma)))
+                remark(f"hoisted this DMA out of {counted(loops, 'loop')}", location_of(dma))
 
 
 def _hoist(dma: nki.DmaCopyOp) -> bool:

@@ -9,9 +9,10 @@ from levels import compile_text, normal
 from nests import Nest
 from products import Product
 from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import AffineMapAttr
+from xdsl.dialects.builtin import AffineMapAttr, bf16
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from tilewright import TilewrightError
 from tilewright.dialects import nki
@@ -127,6 +128,25 @@ def test_a_pass_that_declares_nothing_must_keep_the_sign_of_zero():
     check(text, DropsAdditions(), [1.0])
     with pytest.raises(TilewrightError, match=r"is -0\.0, expected 0\.0"):
         check(text, DropsAdditions(), [-0.0])
+
+
+@dataclass(frozen=True)
+class NarrowsAResult(ModulePass):
+    name = "narrows-a-result"
+
+    def apply(self, ctx, op):
+        (narrowing,) = (found for found in op.walk() if isinstance(found, arith.TruncFOp))
+        Rewriter.replace_value_with_new_type(narrowing.result, bf16)
+
+
+def test_a_pass_that_changes_only_a_type_is_not_taken_for_idle():
+    text = """func.func @f(%x: f32) -> f32 {
+      %narrow = arith.truncf %x : f32 to f16
+      %wide = arith.extf %narrow : f16 to f32
+      return %wide : f32
+    }"""
+    with pytest.raises(TilewrightError, match=r"is 1\.0, expected 1\.00097"):
+        check(text, NarrowsAResult(), [1.001])
 
 
 def test_a_saturated_epilogue_keeps_room_for_its_own_roundings(command):

@@ -15,7 +15,6 @@ from tilewright.tools.checking.tolerances import Tolerance, compare
 from tilewright.tools.checking.wide_runs import float64_runs, rounded_run
 from tilewright.tools.cli.command import say
 from tilewright.tools.driver.entry import find_entry
-from tilewright.tools.driver.printing import module_text
 from tilewright.tools.running.outputs import Output, Run, execute, run_function
 
 _UNCHANGED = "unchanged"
@@ -44,11 +43,11 @@ def check_passes(
 
     Returns the run of the final program, if checking the last pass took one.
     """
-    checker, text = _Checker(entry, arguments, rtol, atol), module_text(module, is_generic=True)
+    checker = _Checker(entry, arguments, rtol, atol)
     for number, step in enumerate(passes, 1):
-        before, text_before = module.clone(), text
+        before = module.clone()
         apply_pass(context, module, step)
-        if (text := module_text(module, is_generic=True)) == text_before:
+        if _is_same_program(before, module):
             verdict = _UNCHANGED
         else:
             verdict = checker.check(step, before, module, is_last=number == len(passes))
@@ -138,6 +137,14 @@ class _Checker:
             return _UNCHANGED
         widest = Tolerance(max(found.rtol for found in used), max(found.atol for found in used))
         return f"within {widest}{standard.description}"
+
+
+def _is_same_program(before: ModuleOp, after: ModuleOp) -> bool:
+    # xDSL's comparison leaves out the types of results.
+    return before.is_structurally_equivalent(after) and all(
+        old.result_types == new.result_types
+        for old, new in zip(before.walk(), after.walk(), strict=True)
+    )
 
 
 def _are_identical(outputs: Mapping[str, Output], reference: Mapping[str, Output]) -> bool:

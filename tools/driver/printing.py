@@ -31,9 +31,9 @@ class MlirText(MLIRTarget):
         output.write("\n\n")
 
 
-def module_text(module: ModuleOp, is_generic: bool = False) -> str:
+def module_text(module: ModuleOp) -> str:
     """Unlike `str(module)`, this loses no attribute."""
-    UpstreamPrinter(stream := io.StringIO(), print_generic_format=is_generic).print_op(module)
+    UpstreamPrinter(stream := io.StringIO()).print_op(module)
     return stream.getvalue()
 
 

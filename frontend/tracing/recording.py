@@ -44,13 +44,16 @@ class Recording:
         self._sums = DrainedSums()
         self._warned: set[Place] = set()
 
+    def site_of(self, frame: FrameType) -> Site:
+        if (known := self._sites.get(id(frame.f_code))) is None:
+            known = self._sites[id(frame.f_code)] = Sites(frame)
+        return known[frame.f_lasti]
+
     def _locate(self, frame: FrameType | None, values: list[object] | None = None) -> Place:
         """Finds the frame's place and, for `values`, its loop variables."""
         sites: list[Site] = []
         while frame is not None and frame is not self._root:
-            if (known := self._sites.get(id(frame.f_code))) is None:
-                known = self._sites[id(frame.f_code)] = Sites(frame)
-            sites.append(site := known[frame.f_lasti])
+            sites.append(site := self.site_of(frame))
             if site.variables and values is not None:
                 values[:0] = map(frame.f_locals.get, site.variables)
             if site.is_users:

@@ -5,7 +5,7 @@ Loops found here only propose where iterations begin. Whether they are alike is 
 
 import dis
 import sys
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,6 @@ _KERNEL_LIBRARY = "tilewright.frontend.kernels."
 @dataclass(frozen=True, eq=False)
 class SourceLoop:
     location: Location
-    offsets: range
     targets: tuple[str, ...]
     """The names that a `for` binds."""
     variable: str | None
@@ -73,32 +72,29 @@ class Sites(dict[int, Site]):
         if instruction.offset < offset:
             site = self[instruction.offset]
         else:
-            loops = tuple(loop for loop in self._loops if offset in loop.offsets)
             following = self._instructions[position + 1 : position + 2]
             assigned = _stored(following) or ["" for i in following if i.opname in _HANDING_ON]
-            location = _location(self._code, instruction)
+            location, loops = _location(self._code, instruction), self._loops[position]
             site = Site(offset, location, loops, next(iter(assigned), None), self._is_users)
         self[offset] = site
         return site
 
-    def _find_loops(self) -> list[SourceLoop]:
+    def _find_loops(self) -> list[tuple[SourceLoop, ...]]:
+        """For each instruction, the loops around it."""
+        around: list[tuple[SourceLoop, ...]] = [()] * len(self._instructions)
         ends = {i.argval: i.offset for i in self._instructions if "JUMP_BACKWARD" in i.opname}
-        loops: list[SourceLoop] = []
         for start, end in sorted(ends.items()):
-            head, *body = (i for i in self._instructions if start <= i.offset <= end)
-            binding = takewhile(lambda i: i.opname.startswith(("STORE_", "UNPACK_")), body)
-            targets = _stored(list(binding)) if head.opname == "FOR_ITER" else []
-            is_steady = bool(targets) and _stored(body).count(targets[0]) == 1
-            loops.append(
-                SourceLoop(
-                    _location(self._code, head),
-                    range(start, end + 1),
-                    tuple(targets),
-                    targets[0] if is_steady else None,
-                    self._is_users,
-                )
-            )
-        return loops
+            inside = slice(bisect_left(self._offsets, start), bisect_right(self._offsets, end))
+            loop = self._loop_of(*self._instructions[inside])
+            around[inside] = [(*outer, loop) for outer in around[inside]]
+        return around
+
+    def _loop_of(self, head: dis.Instruction, *body: dis.Instruction) -> SourceLoop:
+        binding = takewhile(lambda i: i.opname.startswith(("STORE_", "UNPACK_")), body)
+        targets = _stored(list(binding)) if head.opname == "FOR_ITER" else []
+        is_steady = bool(targets) and _stored(body).count(targets[0]) == 1
+        variable = targets[0] if is_steady else None
+        return SourceLoop(_location(self._code, head), tuple(targets), variable, self._is_users)
 
 
 def _stored(instructions: Sequence[dis.Instruction]) -> list[str]:

@@ -16,12 +16,12 @@ from tilewright.frontend.tracing.buffers import plan_buffers
 from tilewright.frontend.tracing.builder import build_function
 from tilewright.frontend.tracing.failures import blaming_python
 from tilewright.frontend.tracing.recording import ACTIVE, Recording
-from tilewright.frontend.tracing.sites import Sites
 from tilewright.frontend.tracing.statements import Call, Operand, paths_in, statements_of
 from tilewright.frontend.tracing.steps import layout_of
 from tilewright.hardware.architectures import DEFAULT_ARCHITECTURE, DEFAULT_MX_ARCHITECTURE
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.generations import generation_named
+from tilewright.support.collector import collector_paused
 from tilewright.support.diagnostics import Location, TilewrightError, located
 from tilewright.support.locations import location_attribute
 
@@ -83,7 +83,7 @@ def trace(
                 bound.arguments[parameter] = _with_tensors(given, parameter, recording, tensors)
             returned = _call_on_cores(function, bound, recording, cores)
         frame = recording.kernel_frame
-        end = start if frame is None else Sites(frame)[frame.f_lasti].location
+        end = start if frame is None else recording.site_of(frame).location
         with located(end):
             results = _results(returned, recording)
     except TilewrightError:
@@ -93,6 +93,16 @@ def trace(
     finally:
         ACTIVE.reset(token)
 
+    module = _module_of(recording, name, results, start, end)
+    if arch is not None:
+        set_architecture(module, arch)
+    return Trace(module, list(tensors), returned)
+
+
+@collector_paused()
+def _module_of(
+    recording: Recording, name: str, results: Sequence[Operand], start: Location, end: Location
+) -> ModuleOp:
     nodes, numbers = recording.roller.finish()
     statements = [*statements_of(nodes, map(Index, numbers)), Call(None, results)]
     families = list(recording.families.values())
@@ -102,9 +112,7 @@ def trace(
     arguments = [family for family in families if family.is_argument]
     module = ModuleOp([build_function(name, arguments, plan, start, end)])
     module.location = location_attribute(start)
-    if arch is not None:
-        set_architecture(module, arch)
-    return Trace(module, list(tensors), returned)
+    return module
 
 
 def _call_on_cores(

@@ -8,7 +8,14 @@ from typing import Any, Self, cast
 from tilewright.frontend.tracing.storage import Storage
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.tiles import Memory, check_partition_step, elements_as
-from tilewright.hardware.strides import Pair, coalesce, is_contiguous, pairs_of, reach
+from tilewright.hardware.strides import (
+    Pair,
+    coalesce,
+    is_contiguous,
+    out_of_bounds,
+    pairs_of,
+    reach,
+)
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -196,11 +203,8 @@ class StridedView:
         for what, start, run, extent in runs:
             lowest, span = reach(run)
             if not 0 <= start + lowest <= extent - span:
-                raise TilewrightError(
-                    f"the pattern is out of bounds in {what} of {self.name}: it reaches "
-                    f"[{start + lowest}, {start + lowest + span}), expected a range within "
-                    f"[0, {extent})"
-                )
+                problem = out_of_bounds(f"{what} of {self.name}", start + lowest, span, extent)
+                raise TilewrightError(f"the pattern {problem}")
         return type(self)(self.storage, viewed, offset, self.shape, self.strides).with_pairs(pairs)
 
 

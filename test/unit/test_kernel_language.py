@@ -148,6 +148,20 @@ def test_each_of_the_hardwares_operators_is_a_function():
     assert [getattr(nl, name).__name__ for name in names] == names
 
 
+def test_a_tile_that_a_shuffle_partly_keeps_stays_live():
+    def kernel(x, spare_columns):
+        kept = nl.ndarray(x.shape, x.dtype, nl.psum)
+        kept[...] = nl.load(x)
+        nl.zeros((32, spare_columns), nl.float32, nl.psum)
+        nisa.nc_stream_shuffle(kept, nl.load(x), [1] + [255] * 31)
+        return to_hbm(kept)
+
+    program = tilewright.compile(kernel, "lower-to-bir")
+    np.testing.assert_array_equal(*program.run(Y[:32], 7 * 512), Y[[1, *range(1, 32)]])
+    with pytest.raises(tilewright.TilewrightError, match="the tiles do not fit in PSUM"):
+        program.trace(Y[:32], 8 * 512)
+
+
 def test_the_architecture_reaches_the_kernel():
     def kernel(x):
         return nl.full((1, 1), nisa.get_nc_version(), nl.int32, nl.shared_hbm)

@@ -13,6 +13,8 @@ from tilewright.interpreter.memory import State, View
 from tilewright.interpreter.patches import piece_to_overwrite
 from tilewright.support.diagnostics import TilewrightError
 
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
 
 class Footprint:
     __slots__ = ("buffer", "end", "is_dense", "name", "rows", "start", "view")
@@ -152,12 +154,17 @@ class Footprint:
 
 def differ(a: Array, b: Array) -> Array:
     """Where two arrays of one type have other bits, so that a NaN equals itself."""
-    return a.view(f"u{a.itemsize}") != b.view(f"u{b.itemsize}")
+    return _bits(a) != _bits(b)
+
+
+def _bits(values: Array) -> Array:
+    return values.view(_UNSIGNED[values.itemsize])
 
 
 def check_indices(indices: Array, extent: int, what: str) -> None:
-    # Without its sign, a negative index is a huge one.
-    if indices.size and int(np.maximum.reduce(indices.view(f"u{indices.itemsize}"))) >= extent:
+    # Without its sign, a negative index is huge. `argmax` starts sooner than `max`.
+    bits = _bits(indices)
+    if bits.size and bits.item(bits.argmax()) >= extent:
         wrong = indices[(indices < 0) | (indices >= extent)][0]
         raise TilewrightError(
             f"has the index {wrong} for {what}, expected one within [0, {extent})"

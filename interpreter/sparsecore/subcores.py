@@ -44,14 +44,18 @@ class Copy:
 class _Uses(dict[Footprint, tuple[Copy, Access]]):
     """What the copies in flight do to one buffer."""
 
+    __slots__ = ("_reaches",)
+
     def __init__(self) -> None:
         self._reaches: dict[Access, tuple[int, int]] = {}
         """Bytes around all the accesses of each kind, which spare most checks a look at each."""
 
     def add(self, part: Footprint, copy: Copy, access: Access) -> None:
         self[part] = copy, access
-        start, end = self._reaches.get(access, (part.start, part.end))
-        self._reaches[access] = min(start, part.start), max(end, part.end)
+        start, end = part.start, part.end
+        if known := self._reaches.get(access):
+            start, end = min(start, known[0]), max(end, known[1])
+        self._reaches[access] = start, end
 
     def near(self, part: Footprint, access: Access) -> Iterator[tuple[Footprint, Copy, Access]]:
         """Those that would clash with an access, if they have an element in common with it."""

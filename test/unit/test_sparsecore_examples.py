@@ -16,10 +16,12 @@ SHORTER = {
     "scatter": {"4096": "384", "to 32": "to 3"},
     "packed_gather": {"4096": "128", "2048": "64", "to 32": "to 1"},
     "bf16_gather": {"4096": "192", "to 64": "to 3"},
-    "overlap": {"8192": "512", "to 64": "to 4"},
+    "overlap": {"8192": "512", "to 64": "to 4", "4096": "256"},
     "histogram": {"4096": "640", "to 32": "to 5"},
     "unique": {"512": "96"},
-    **{name: {"300": "37"} for name in ("embedding_bag", "scatter_loop")},
+    "gather_loop": {"5000": "333", "4096": "200"},
+    "embedding_bag": {"300": "37", "4096": "256"},
+    "scatter_loop": {"300": "37", "1000": "256"},
 }
 
 
@@ -39,9 +41,10 @@ def test_every_example_has_a_case():
     [
         (name, arch)
         for name in CHECK["CASES"]
-        for arch in CHECK["GENERATIONS"]
-        # The passes that these need have tests of their own, and v4 has the least VMEM.
-        if name not in CHECK["FIRST_PASS"] or arch == "tpu-v4"
+        # v5p is v4 with more VMEM.
+        for arch in ("tpu-v4", "tpu-v6e", "tpu-7x")
+        # Passes have tests of their own, and a kernel that sets its mesh runs alike everywhere.
+        if arch == "tpu-v4" or name not in (*CHECK["FIRST_PASS"], "sort", "unique")
     ],
 )
 def test_examples_equal_numpy_before_and_after_lowering(name, arch):

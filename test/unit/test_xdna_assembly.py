@@ -1,8 +1,7 @@
+import random
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from levels import ROOT
 from xdna_reference import matmul
 
@@ -32,8 +31,9 @@ def test_however_it_is_saved_it_is_one_kernel(command, change):
 def test_printed_assembly_reads_back_and_gives_the_same_bits(command, out):
     Path("a.mlir").write_text(matmul(20, 8, 12, out).text)
     inputs = ["--input=20x12xbf16", "--input=12x8xbf16"]
-    assert command("opt", "a.mlir", "-p", "lower-to-xdna", "-t", "xdna-asm", "-o", "k.s")[0] == 0
-    assert command("run", "a.mlir", "-p", "lower-to-xdna", *inputs, "--save", "c.npz")[0] == 0
+    assert command("opt", "a.mlir", "-p", "lower-to-xdna", "-o", "k.mlir")[0] == 0
+    assert command("opt", "k.mlir", "-t", "xdna-asm", "-o", "k.s")[0] == 0
+    assert command("run", "k.mlir", *inputs, "--save", "c.npz")[0] == 0
     expect = ["--expect", "result0=c.npz:arg2"]
     status, report, err = command("run", "k.s", *inputs, *expect)
     assert (status, err) == (0, "")
@@ -42,6 +42,16 @@ def test_printed_assembly_reads_back_and_gives_the_same_bits(command, out):
     assert command("opt", "k.s", "-t", "xdna-asm")[1] == "\n".join(printed)
 
 
+SHORT = """.globl k
+k: vldb x0, [p1], #64; mov m0, #64 // a comment
+.rept 6
+nop
+.endr
+ret lr; vst x0, [p2], m0
+.rept 5
+nop
+.endr
+"""
 PIECES = [
     *(".rept 3", ".rept 3000000", ".rept", ".endr", ".globl a", "a:", "/*", "*/", "//", '"', "#"),
     *("vldb x0", "vst x0", "mov p1", "padds", "ret lr", "nop", "vmac.f dm0, dm0, ex0, ex0, r0"),
@@ -49,15 +59,16 @@ PIECES = [
 ]
 
 
-@settings(max_examples=60)
-@given(st.lists(st.sampled_from(PIECES), max_size=12), st.integers(0, len(TILE)))
-def test_any_text_gives_a_result_or_a_located_error(pieces, cut):
-    text = TILE[:cut] + "".join(pieces) + TILE[cut:]
-    try:
-        with handling(lambda _: None):
-            tilewright.compile(Source("k.s", text)).run([[1.0] * 16] * 8, [[1.0] * 8] * 16)
-    except TilewrightError as error:
-        assert error.diagnostic.location.line  # noqa: PT017
+def test_any_text_gives_a_result_or_a_located_error():
+    rng = random.Random(0)
+    for _ in range(100):
+        cut, pieces = rng.randrange(len(SHORT)), rng.choices(PIECES, k=rng.randrange(1, 8))
+        text = SHORT[:cut] + "".join(pieces) + SHORT[cut:]
+        try:
+            with handling(lambda _: None):
+                tilewright.compile(Source("k.s", text)).run([[1.0] * 16] * 8, [[1.0] * 8] * 16)
+        except TilewrightError as error:
+            assert error.diagnostic.location.line, text  # noqa: PT017
 
 
 def test_printing_says_what_the_assembly_leaves_out(command):

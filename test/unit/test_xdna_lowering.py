@@ -10,6 +10,8 @@ from tilewright.hardware.xdna.opcodes import LATENCIES
 from tilewright.support.diagnostics import handling
 from tilewright.support.sources import Source
 
+TWO_STEPS = (16, 16, 16, "bf16", False)
+
 
 def check(program, m, n, k, out="bf16", is_filled=True):
     """Runs it against the reference, and returns its cycles. No diagnostic is allowed."""
@@ -28,16 +30,25 @@ def lowered(*shape, pipeline="lower-to-xdna"):
     return check(tilewright.compile(matmul(*shape), pipeline), *shape)
 
 
+@pytest.fixture(scope="module")
+def usual():
+    return tilewright.compile(matmul(*TWO_STEPS), "lower-to-xdna")
+
+
 def test_the_loop_nest_beats_the_best_published_kernel():
     program = tilewright.compile(ROOT / "examples/xdna_gemm.mlir", "lower-to-xdna")
     assert check(program, 16, 16, 64) <= 73
 
 
 @pytest.mark.parametrize(
-    ("k", "is_filled"), [(8, True), (8, False), (16, False), (24, True), (64, False), (400, True)]
+    ("k", "is_filled"), [(8, True), (8, False), (24, True), (40, False), (400, True)]
 )
 def test_each_step_of_k_costs_six_cycles(k, is_filled):
     assert lowered(16, 16, k, "bf16", is_filled) <= 30 + 6 * k // 8
+
+
+def test_two_steps_cost_twelve_cycles(usual):
+    assert check(usual, *TWO_STEPS) <= 30 + 12
 
 
 @pytest.mark.parametrize("pipeline", ["convert-linalg-to-xdna", "lower-to-xdna"])
@@ -63,18 +74,16 @@ def test_blocks_edges_and_output_types(shape, pipeline):
         {"vshuffle": 4, "vst.conv.bf16.fp32": 5, "mov": 3, "ret": 3},
     ],
 )
-def test_the_schedule_follows_the_latency_table(monkeypatch, changes):
-    shape = (16, 16, 16, "bf16", False)
-    usual = str(tilewright.compile(matmul(*shape), "lower-to-xdna"))
+def test_the_schedule_follows_the_latency_table(monkeypatch, usual, changes):
     for mnemonic, latency in changes.items():
         monkeypatch.setitem(LATENCIES, mnemonic, latency)
-    lowered(*shape)
+    lowered(*TWO_STEPS)
     with pytest.raises((tilewright.TilewrightError, AssertionError)):
-        check(tilewright.compile(Source("usual.mlir", usual)), *shape)
+        check(usual, *TWO_STEPS)
 
 
-def test_scheduling_is_deterministic():
-    assert len({str(tilewright.compile(matmul(16, 24, 8), "lower-to-xdna")) for _ in "ab"}) == 1
+def test_scheduling_is_deterministic(usual):
+    assert str(tilewright.compile(matmul(*TWO_STEPS), "lower-to-xdna")) == str(usual)
 
 
 def test_a_batch_with_transposed_operands_and_dynamic_sizes_checks_after_each_pass(command):

@@ -100,10 +100,11 @@ def check(name, arch, source=None):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arch", nargs="*", help=f"any of {', '.join(GENERATIONS)}; by default all")
-    chosen = parser.parse_args().arch
-    if unknown := set(chosen) - set(GENERATIONS):
+    parser.add_argument("--only", choices=CASES, metavar="EXAMPLE", help="check just this one")
+    args = parser.parse_args()
+    if unknown := set(args.arch) - set(GENERATIONS):
         parser.error(f"{unknown.pop()} is none of {', '.join(GENERATIONS)}")
-    for name in CASES:
-        for arch in chosen or GENERATIONS:
+    for name in [args.only] if args.only else CASES:
+        for arch in args.arch or GENERATIONS:
             check(name, arch)
             print(f"{name} on {arch}: equal to NumPy before and after lowering")

@@ -35,10 +35,14 @@ def compile(
 
     A Python kernel or a `.py` file has no shapes yet, and is traced when the program is called.
     """
-    registry = Registry(fspath(plugin) for plugin in plugins)
+    registry = Registry([plugins] if isinstance(plugins, str) else [fspath(p) for p in plugins])
     passes, context = parse_passes(pipeline, registry.passes), registry.context()
     given = path_or_kernel
     if not isinstance(given, str | PathLike | Source):
+        if not callable(given):
+            raise TilewrightError(
+                f"cannot compile {given!r}, expected a path, a Source or a kernel"
+            )
         return KernelProgram(jit(given), context, passes, arch)
     source = given if isinstance(given, Source) else Source.read(fspath(given))
     with source.quoting():

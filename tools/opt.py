@@ -43,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> CompilerParser:
     parser = CompilerParser(
         "tilewright-opt",
-        "Reads IR, applies passes and prints the result. A long flag may have one dash or two.",
+        "Reads IR, applies passes and prints the result. A long flag may have one dash or two.\n"
+        "To run, check or time a program, use tilewright-run.",
     )
     add = parser.add_argument
     add("input", nargs="?", default="-", metavar="INPUT", help=f"{INPUT_HELP}, and the default")

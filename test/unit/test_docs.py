@@ -9,6 +9,8 @@ from levels import ROOT
 from tilewright.dialects import DIALECTS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PLUGINS = ("engines.py", "demo.py")
+"""The files that docs/plugins.md asks its reader to save."""
 
 
 def blocks(path, language):
@@ -33,9 +35,7 @@ def test_every_mlir_example_verifies(command, page):
 
 
 def test_the_plugin_examples_take_effect(command):
-    for name, code in zip(
-        ("engines.py", "demo.py"), blocks(ROOT / "docs/plugins.md", "python"), strict=True
-    ):
+    for name, code in zip(PLUGINS, blocks(ROOT / "docs/plugins.md", "python"), strict=True):
         Path(name).write_text(code)
     Path("a.mlir").write_text(*blocks(ROOT / "docs/trainium.md", "mlir"))
     flags = ["--load-pass-plugin=engines.py", "--load-dialect-plugin=demo.py", "--pin-copies"]

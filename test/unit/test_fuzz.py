@@ -22,8 +22,9 @@ ODD = (
     *("?", "é", "\0", "(", ")", "<", ">", ",", ":", ";"),
 )
 PYTHONS_WORDS = re.compile(
-    r"(?m)^\S+: (error|warning): .*(\b[A-Z]\w*(Error|Exception|Iteration)\b|object has no attribute"
-    r"|object is not|index out of range|values to unpack|NoneType|invalid literal|zip\(\)|sys\.set_)"
+    r"(?m)^\S+: (error|warning): .*(\b[A-Z]\w*(Error|Exception|Iteration)\b|NoneType|<class "
+    r"|object has no attribute|object is not|index out of range|values to unpack|invalid literal"
+    r"|zip\(\)|sys\.set_|Forward declared)"
 )
 """An exception that was caught and shown is no diagnostic either."""
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from levels import ROOT, assert_close, normal, rounded
-from test_docs import blocks
+from levels import assert_close, normal, rounded
 from tracing import KERNELS, kernel_text
 
 import tilewright
@@ -163,9 +162,3 @@ def test_a_generated_kernel_prints_as_python_that_gives_the_same_values(command)
     tilewright.compile("layer.mlir", "convert-linalg-to-nki").run(0.5, a, b, bias, compiled)
     assert_close(traced, 0.5 * (c + a.astype(float) @ b) + bias)
     np.testing.assert_array_equal(traced, compiled)
-
-
-@pytest.mark.parametrize("page", ["python.md", "sparse.md"])
-def test_the_examples_in_the_docs_run(page):
-    (code,) = blocks(ROOT / "docs" / page, "python")
-    exec(code, {})

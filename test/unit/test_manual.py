@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 from levels import ROOT
 from safetensors.numpy import save_file
+from test_docs import PAGES, PLUGINS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?ms)^```(sh|console|python)\n(.*?)^```")
 LEFT_TO_CI = re.compile(r"make |pip |lit |\. \.venv|python examples/\w*minilm")
 """These install or download something, and `.ci/run` does them through `make`."""
-PLUGINS = ("engines.py", "demo.py")
 
 
 def commands(language, block):

@@ -109,6 +109,8 @@ def test_the_api_takes_plugins():
     a = normal(4, 3)
     tilewright.compile("a.mlir", plugins=[ROOT / "test/tools/Inputs/negate.py"]).run(a)
     np.testing.assert_array_equal(a, -normal(4, 3))
+    tilewright.compile("a.mlir", plugins=str(ROOT / "test/tools/Inputs/negate.py")).run(a)
+    np.testing.assert_array_equal(a, normal(4, 3))
 
 
 def test_a_pass_plugin_sees_the_classes_of_the_dialect_plugin_that_it_imports(command):

@@ -132,7 +132,7 @@ def test_check_passes_names_the_first_pass_that_changes_the_values(run, monkeypa
         (["--input=b.npz:othre"], 1, "did you mean 'other'?"),
         (["--input=a.pkl"], 1, "is given 'a.pkl', expected x.npy"),
         (["--input=4x6xfloat32"], 1, "is given the type 'float32', expected "),
-        (["--input=float32=a.npy"], 1, "is given the type 'float32', expected "),
+        (["--input=a=a.npy"], 1, "expected only a type such as bf16 before the '='"),
         (["--profile=csv"], 2, "invalid choice: 'csv'"),
         (["--trace=./add.mlir"], 1, "add.mlir: error: the output would replace this input"),
         (["--input=99999x99999xf32"], 1, "expected from 0 to 2,147,483,648 elements"),
@@ -318,3 +318,13 @@ def test_a_program_prints_as_the_command_does(command):
     Path("a.mlir").write_text(text)
     assert str(compile_text(text)) == command("opt", "a.mlir")[1].strip()
     assert "a.b" in str(compile_text(text))
+
+
+def test_an_archive_under_the_name_of_one_array_is_pointed_out(run):
+    assert run("--save=out.npy")[2].startswith("out.npy: warning: this is a .npz file")
+    assert run("--save=out.npz")[2] == ""
+
+
+def test_the_api_refuses_what_is_no_program():
+    with pytest.raises(tilewright.TilewrightError, match="expected a path, a Source or a kernel"):
+        tilewright.compile(None)

@@ -144,7 +144,8 @@ class CompilerParser(CommandParser):
         # A short flag may be joined to its value, as in -pcse.
         if word[:2] != "-p" or name[1:] not in self.registry.passes:
             known = [*self._option_string_actions, *(f"--{n}" for n in self.registry.passes)]
-            self.error(f"there is no flag or pass '{dashes}{name}'{suggestion(f'--{name}', known)}")
+            hint = suggestion(f"--{name}", known, cutoff=0.8)
+            self.error(f"there is no flag or pass '{dashes}{name}'{hint}")
         return word
 
 

@@ -18,6 +18,7 @@ _WIDTH = 100
 
 class Option(NamedTuple):
     name: str
+    type: object
     choices: tuple[object, ...]
     """Empty unless only these values are allowed."""
     form: str
@@ -39,6 +40,7 @@ def options_of(pass_type: type[ModulePass]) -> list[Option]:
         options.append(
             Option(
                 field.name.replace("_", "-"),
+                declared,
                 choices,
                 "|".join(map(str, choices)) or f"<{type_repr(declared)}>",
                 default and (default.lower() if declared is bool else default),

@@ -10,10 +10,11 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from tilewright.passes.pipeline import expand
 from tilewright.support.diagnostics import TilewrightError, alternatives, one_of, suggestion
 from tilewright.support.exceptions import describe_exception
-from tilewright.tools.driver.pass_help import options_of
+from tilewright.tools.driver.pass_help import Option, options_of
 
 Passes = Mapping[str, Callable[[], type[ModulePass]]]
 
+_WORDS_FOR_TYPES: dict[object, str] = {int: "an integer", bool: "true or false"}
 _STRING = r'"(?:\\.|[^"\\])*"'
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<anchor>[\w.]+)\s*\(
@@ -91,11 +92,21 @@ def _checked(spec: ArgSpec, pass_type: type[ModulePass]) -> ArgSpec:
         if (option := options.get(given.replace("_", "-"))) is None:
             hint = alternatives(given, options) or "; it takes none"
             raise TilewrightError(f"the pass '{spec.name}' has no option '{given}'{hint}")
-        if option.choices and values not in [(choice,) for choice in option.choices]:
-            raise TilewrightError(
-                f"the option '{given}' of '{spec.name}' is '{','.join(map(str, values))}', "
-                f"expected {one_of(option.choices)}"
-            )
-        if option.form == "<bool>" and not values:
+        if option.type is bool and not values:
             parameters[given] = (True,)  # As in MLIR, a bare flag is true.
+        elif expected := _expected_instead(option, values):
+            shown = ",".join(map(str, values))
+            raise TilewrightError(
+                f"the option '{given}' of '{spec.name}' is '{shown}', expected {expected}"
+            )
     return ArgSpec(spec.name, parameters)
+
+
+def _expected_instead(option: Option, values: tuple[object, ...]) -> str | None:
+    """None if the values suit the option, or if xDSL is left to judge them."""
+    if option.choices:
+        return (
+            None if values in [(choice,) for choice in option.choices] else one_of(option.choices)
+        )
+    is_one_integer = len(values) == 1 and isinstance(values[0], int)
+    return None if is_one_integer else _WORDS_FOR_TYPES.get(option.type)

@@ -15,7 +15,7 @@ import safetensors
 from tilewright.hardware.element_types import BF16, F8E4M3FN, F8E5M2
 from tilewright.hardware.numerics import Array, decode, element_type_for, storage_dtype
 from tilewright.interpreter.memory import check_array_shape
-from tilewright.support.diagnostics import Location, TilewrightError, located, suggestion
+from tilewright.support.diagnostics import Location, TilewrightError, located, suggestion, warn
 from tilewright.tools.formats.writing import replacing
 
 _REFERENCE = re.compile(r"(?is)(?P<path>.*?\.(?P<kind>npy|npz|safetensors))(?::(?P<name>.+))?")
@@ -44,7 +44,7 @@ def load_array(reference: str) -> Array:
     if (match := _REFERENCE.fullmatch(reference)) is None:
         raise TilewrightError(f"this names no array, expected {FORMS}", Location(reference))
     path, kind, name = match["path"], match["kind"].lower(), match["name"]
-    with _reading(path):
+    with _reading(path, kind):
         if kind == "safetensors":
             array = _load_safetensor(path, name)
         elif kind == "npz":
@@ -64,19 +64,26 @@ def load_array(reference: str) -> Array:
 
 
 def load_archive(path: str) -> dict[str, Array]:
-    with _reading(path), zipfile.ZipFile(path) as archive:
+    with _reading(path, "npz"), zipfile.ZipFile(path) as archive:
         return {name: _load_member(archive, name) for name in _member_names(archive)}
 
 
 def save_array(path: str, array: Array) -> None:
     with replacing(path) as stream:
         np.save(stream, _widened(array), allow_pickle=False)
+    _check_name(path, "npy")
 
 
 def save_archive(path: str, arrays: Mapping[str, Any]) -> None:
     widened: dict[str, Any] = {name: _widened(np.asarray(a)) for name, a in arrays.items()}
     with replacing(path) as stream:
         np.savez(stream, **widened)
+    _check_name(path, "npz")
+
+
+def _check_name(path: str, kind: str) -> None:
+    if (match := _REFERENCE.fullmatch(path)) and match["kind"].lower() != kind:
+        warn(f"this is a .{kind} file, and is read only under a name that says so", Location(path))
 
 
 def _widened(array: Array) -> Array:
@@ -88,14 +95,14 @@ def _widened(array: Array) -> Array:
 
 
 @contextmanager
-def _reading(path: str) -> Generator[None]:
+def _reading(path: str, kind: str) -> Generator[None]:
     with located(Location(path)):
         try:
             yield
         except OSError as error:
             raise TilewrightError(f"cannot read it: {error.strerror or error}") from None
         except _DAMAGE as error:
-            raise TilewrightError(f"cannot read it as an array file: {error}") from None
+            raise TilewrightError(f"cannot read it as a .{kind} file: {error}") from None
 
 
 def _member_names(archive: zipfile.ZipFile) -> list[str]:

@@ -89,7 +89,10 @@ def _split_type(text: str) -> tuple[ElementType | None, str]:
         return ELEMENT_TYPES[prefix], reference
     # A file's own name may hold an equals sign.
     if reference and prefix.isidentifier() and not os.path.exists(path_of(text)):
-        raise _unknown_type(prefix)
+        raise TilewrightError(
+            f"is given '{text}', expected only a type such as bf16 before the '='; inputs go by "
+            "position"
+        )
     return None, text
 
 
@@ -114,11 +117,7 @@ def _parse(text: str, random: RandomData) -> object:
 def unreadable_input(text: str) -> TilewrightError:
     match = _SHAPED_TYPE.fullmatch(text)
     if match and match[1] and not match[2].isdecimal():
-        return _unknown_type(match[2])
+        return TilewrightError(f"is given the type '{match[2]}', expected {one_of(ELEMENT_TYPES)}")
     return TilewrightError(
         f"is given '{text}', expected {FORMS}, a number, or a type such as 128x512xbf16"
     )
-
-
-def _unknown_type(name: str) -> TilewrightError:
-    return TilewrightError(f"is given the type '{name}', expected {one_of(ELEMENT_TYPES)}")

@@ -12,8 +12,6 @@ from tilewright.analysis.aliases import Aliases, is_allocation, is_reference
 from tilewright.analysis.control import LoadOp, StoreOp
 from tilewright.analysis.layouts import Array, viewed_by
 
-ALLOCATIONS = (memref.AllocOp, memref.AllocaOp)
-
 _PURE_DIALECTS = ("arith", "math", "index")
 _HARMLESS = {
     *("affine.apply", "affine.min", "affine.max", "affine.prefetch", "llvm.mlir.undef"),
@@ -40,6 +38,16 @@ def is_pure(op: Operation) -> bool:
         or op.name in _HARMLESS
         or any(viewed_by(result) is not None for result in op.results)
         or (not op.has_trait(IsTerminator, value_if_unregistered=False) and is_side_effect_free(op))
+    )
+
+
+def _touches_only_its_operands(op: Operation) -> bool:
+    """The ops in its regions have effects of their own."""
+    return (
+        isinstance(op, LoadOp | StoreOp | memref.DeallocOp)
+        or bool(op.regions)
+        or op.has_trait(IsTerminator, value_if_unregistered=False)
+        or op.name == "gpu.barrier"
     )
 
 
@@ -107,16 +115,12 @@ class Effects:
         if is_structure or is_allocation(op) or is_pure(op):
             return
         references = list(filter(is_reference, op.operands))
-        read_only = len(references) if isinstance(op, LoadOp) else 0
         if op.name == "memref.copy" or op.dialect_name() == "linalg":
             read_only = len(references) - len(getattr(op, "outputs", [None]))
-        elif not (
-            isinstance(op, LoadOp | StoreOp | memref.DeallocOp)
-            or op.regions
-            or op.has_trait(IsTerminator, value_if_unregistered=False)
-            or op.name == "gpu.barrier"
-        ):
-            self._effects[None].append(Effect(position, op, True))
+        else:
+            read_only = len(references) if isinstance(op, LoadOp) else 0
+            if not _touches_only_its_operands(op):
+                self._effects[None].append(Effect(position, op, True))
         for number, reference in enumerate(references):
             for origin in self.origins(reference):
                 self._effects[origin].append(effect := Effect(position, op, number >= read_only))

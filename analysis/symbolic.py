@@ -9,7 +9,7 @@ from functools import reduce
 from itertools import accumulate
 from operator import mul
 
-from xdsl.dialects import affine, gpu, memref, scf
+from xdsl.dialects import gpu, memref, scf
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     DenseArrayBase,
@@ -60,9 +60,6 @@ from tilewright.analysis.polynomials import (
 from tilewright.analysis.scalars import arith_name, bit_width, fold_expression, integer_predicate
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
 from tilewright.dialects.upstream.views import mixed_list
-
-LOADS = (affine.LoadOp, memref.LoadOp)
-STORES = (affine.StoreOp, memref.StoreOp)
 
 _MAX_ATOMS = 64
 """Beyond this, a value stays opaque: repeated squaring would otherwise never finish."""

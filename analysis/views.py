@@ -56,9 +56,6 @@ def view_access(name: str, value: SSAValue) -> tuple[Access, list[Span]]:
     return access, spans
 
 
-subview_parameters = slice_parameters
-
-
 def check_pattern_source(steps: Sequence[int], shape: Sequence[int]) -> None:
     if not is_contiguous(steps, shape):
         raise TilewrightError(

@@ -23,7 +23,6 @@ from tilewright.hardware.strides import (
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View, check_array_shape
-from tilewright.interpreter.views import has_shape as has_shape
 
 
 class _Turns(Counter[int]):

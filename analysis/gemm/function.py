@@ -1,12 +1,12 @@
 """The analyses of one function that the recogniser's parts share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
-from tilewright.analysis.control import BranchOp, LoadOp, ancestors
+from tilewright.analysis.control import BranchOp, LoadOp, StoreOp, ancestors
 from tilewright.analysis.effects import Effects, is_pure
 from tilewright.analysis.gemm.dataflow import Carried, Dataflow, Value
 from tilewright.analysis.gemm.sums import Sums
@@ -23,6 +23,7 @@ class Function:
         self.indices = IndexAnalysis(copies)
         self.effects = Effects(op)
         self.sums = Sums(self.flow, self.indices, self.effects)
+        self._stores: dict[Operation, list[Operation]] = {}
 
     def around(self, op: Operation) -> list[Operation]:
         """The ops between `op` and the function, innermost first."""
@@ -55,6 +56,14 @@ class Function:
                     continue
                 pending += (new := [result for result in results if result not in seen])
                 seen.update(new)
+
+    def stores_in(self, loop: Operation) -> Sequence[Operation]:
+        """Those that overwrite an element, then those that update one. Scalars are left out."""
+        if loop not in self._stores:
+            stores = (op for op in loop.walk() if isinstance(op, StoreOp))
+            found = (op for op in stores if op.memref not in self.flow.cells)
+            self._stores[loop] = sorted(found, key=lambda op: bool(self.old_values(op)))
+        return self._stores[loop]
 
     def old_values(self, store: Operation) -> list[Operation]:
         """The loads of a store's own element that decide its value, or whether it happens."""

@@ -79,13 +79,11 @@ def check_company(shape: Shape) -> list[Caveat]:
     mine = {carried.result for carried in statement.product.loops} if statement.product else ()
     has_company = False
     for loop in shape.summing_loops:
-        for op in loop.walk():
-            if isinstance(op, StoreOp) and op not in own and op.memref not in flow.cells:
-                element = function.indices.element(op)
-                if not function.old_values(op):
-                    detail = f"the reduction loop also stores to {element}"
-                    raise Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, op)
-                has_company = True
+        if other := next((op for op in function.stores_in(loop) if op not in own), None):
+            if not function.old_values(other):
+                detail = f"the reduction loop also stores to {function.indices.element(other)}"
+                raise Rejection(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail, other)
+            has_company = True
         has_company |= any(result not in mine and flow.users(result) for result in loop.results)
     detail = "the reduction loop holds other reductions too"
     return [Caveat(Reason.LOOP_BODY_NOT_SINGLE_UPDATE, detail)] if has_company else []

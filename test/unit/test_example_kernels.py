@@ -63,10 +63,11 @@ def test_matmul_sparse(k, m, n, ratio, tile_columns, layout):
     packed = pack(weights, ratio, layout, tile_columns)
     arguments = (x, packed.values, packed.tags, ratio, layout, m, tile_columns)
     expected = rounded(weights, "tf32").T @ rounded(x, "tf32")
-    assert_close(matmul_sparse(*arguments), expected)
-    if k == 901:
-        for pipeline in (PIPELINES[1], "lower-to-bir"):
-            assert_close(tilewright.compile(matmul_sparse, pipeline).run(*arguments)[0], expected)
+    if k != 901:
+        assert_close(matmul_sparse(*arguments), expected)
+        return
+    for pipeline in (*PIPELINES[:2], "lower-to-bir"):
+        assert_close(tilewright.compile(matmul_sparse, pipeline).run(*arguments)[0], expected)
 
 
 def test_the_sparse_layer_fits_whatever_k_is():

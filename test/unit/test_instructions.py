@@ -73,15 +73,31 @@ FUNCTIONS = {
 }
 
 
+def needs_positive(name):
+    return name in ("sqrt", "rsqrt", "log")
+
+
+@pytest.fixture(scope="module")
+def activations():
+    """Each function of twice Y or its magnitude, from one kernel."""
+    shape = (40, len(ACTIVATIONS), 30)
+    body = "\n".join(
+        f"""%{name} = nki.ap %out [[{30 * shape[1]}, 40], [1, 30]] offset({30 * position})
+          : {memref(shape, "f32", "sbuf")} to {memref(Y.shape, "f32", "sbuf")}
+        nki.activation dst(%{name}) data(%{"p" if needs_positive(name) else "x"})
+          {{op = "{name}", scale = 2.0}}"""
+        for position, name in enumerate(ACTIVATIONS)
+    )
+    return dict(zip(ACTIVATIONS, run(body, shape, x=Y, p=abs(Y)).swapaxes(0, 1), strict=True))
+
+
 @pytest.mark.parametrize("name", ACTIVATIONS)
-def test_each_activation(name):
+def test_each_activation(activations, name):
     plain = name.removesuffix("_dx")
     function = np.vectorize(FUNCTIONS.get(plain) or getattr(math, plain), otypes=[float])
-    x = abs(Y) if name in ("sqrt", "rsqrt", "log") else Y
-    at = x.astype(float) * 2
+    at = (abs(Y) if needs_positive(name) else Y).astype(float) * 2
     expected = function(at) if plain == name else (function(at + 1e-6) - function(at - 1e-6)) / 2e-6
-    body = f'nki.activation dst(%out) data(%x) {{op = "{name}", scale = 2.0}}'
-    close(run(body, (40, 30), x=x), expected)
+    close(activations[name], expected)
 
 
 def test_the_running_sum_goes_on_until_it_is_reset_and_sees_unrounded_results():

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from levels import assert_close, normal, pruned, rounded
-from tracing import compile_python, diagnostics_of, kernel_text, printed
+from tracing import compile_python, diagnostics_of, kernel_text, printed, to_hbm
 
 import tilewright
 from tilewright import nki
@@ -16,12 +16,6 @@ from tilewright.nki import isa as nisa
 from tilewright.nki import language as nl
 
 X, Y = normal(40, 6, 10), normal(40, 60)
-
-
-def to_hbm(tile):
-    result = nl.ndarray(tile.shape, tile.dtype, nl.shared_hbm)
-    nl.store(result, tile)
-    return result
 
 
 def computed(function, *arrays):

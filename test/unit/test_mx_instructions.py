@@ -6,6 +6,7 @@ import mx_reference as mx
 import numpy as np
 import pytest
 from levels import ROOT, assert_close, rounded
+from tracing import to_hbm
 
 import tilewright
 from tilewright import nki
@@ -28,7 +29,7 @@ def test_stored_weights_meet_activations_that_share_their_tile_of_scales(pipelin
     (found,) = tilewright.compile(EXAMPLE, pipeline).run(
         mx.words(elements, name), scales, x, f"{name}_x4", nl.float32
     )
-    assert_close(found, mx.product(mx.restored(w, name), mx.restored(x, "float8_e5m2")))
+    assert_close(found, mx.product(mx.reto_hbm(w, name), mx.reto_hbm(x, "float8_e5m2")))
 
 
 def quantised(x, dtype=nl.float8_e4m3fn_x4):
@@ -38,19 +39,13 @@ def quantised(x, dtype=nl.float8_e4m3fn_x4):
     return data, scales
 
 
-def stored(tile):
-    result = nl.ndarray(tile.shape, tile.dtype, nl.shared_hbm)
-    nl.store(result, tile)
-    return result
-
-
 @every_level
 @pytest.mark.parametrize("source", ["bfloat16", "float16"])
 def test_quantize_mx_leaves_the_other_rows_of_its_scales(pipeline, source):
     def kernel(x):
         data, scales = nl.ndarray((64, 10), nl.float8_e4m3fn_x4), nl.full((64, 10), 255, nl.uint8)
         nisa.quantize_mx(data, nl.load(x), scales[12:])
-        return stored(data), stored(scales)
+        return to_hbm(data), to_hbm(scales)
 
     x = (mx.bf16(64, 40).astype(np.float32) * 1.01).astype(source)
     words, scales = tilewright.compile(kernel, pipeline).run(x)
@@ -67,11 +62,11 @@ def test_a_bf16_result_is_rounded_after_each_matmul_of_a_row_tile(pipeline):
         for row in (0, 32):
             tiles = (t[nl.ds(row, 32)] for t in (weights, inputs, weight_scales, scales))
             nisa.nc_matmul_mx(total, *tiles, tile_position=(row, 0), tile_size=(32, 128))
-        return stored(total)
+        return to_hbm(total)
 
     w, x = mx.bf16(64, 8), mx.bf16(64, 12)
     first, second = (
-        mx.product(*(mx.restored(v[row : row + 32], "float8_e4m3fn") for v in (w, x)))
+        mx.product(*(mx.reto_hbm(v[row : row + 32], "float8_e4m3fn") for v in (w, x)))
         for row in (0, 32)
     )
     (found,) = tilewright.compile(kernel, pipeline).run(w, x)
@@ -88,11 +83,11 @@ def test_a_matmul_sees_new_data_and_new_scales_in_the_same_tiles(pipeline):
         for part in range(3):
             nisa.quantize_mx(data, nl.load(x[part]), scales)
             nisa.nc_matmul_mx(total, data, data, scales, scales)
-        return stored(total)
+        return to_hbm(total)
 
     first = mx.bf16(32, 8)
     x = np.stack([first, first + first, -first[:, ::-1] + -first[:, ::-1]])
-    restored = [mx.restored(part, "float8_e5m2") for part in x]
+    restored = [mx.reto_hbm(part, "float8_e5m2") for part in x]
     assert_close(
         *tilewright.compile(kernel, pipeline).run(x), sum(map(mx.product, restored, restored))
     )

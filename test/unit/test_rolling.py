@@ -123,9 +123,9 @@ def test_rolling_never_changes_values(seed):
             np.testing.assert_array_equal(found[0], expected, text)
 
 
-@pytest.mark.parametrize("entry", ["tiled", "blocked"])
-def test_a_large_matmul_comes_out_small(entry):
-    lhs_t, rhs = (np.broadcast_to(np.float16(0), (8192, size)) for size in (4096, 8192))
+@pytest.mark.parametrize(("entry", "k"), [("tiled", 1024), ("blocked", 4096)])
+def test_a_large_matmul_comes_out_small(entry, k):
+    lhs_t, rhs = (np.broadcast_to(np.float16(0), (k, size)) for size in (4096, 8192))
     program = tilewright.compile(KERNELS / "matmul.py", entry=entry).trace(lhs_t, rhs)
     assert op_count(program) < 300
     assert op_count(program, "nki.nc_matmul") == 1

@@ -6,6 +6,7 @@ from levels import PIPELINES, ROOT
 
 import tilewright
 from tilewright.frontend.printing.module import print_module
+from tilewright.nki import language as nl
 from tilewright.support.diagnostics import handling
 from tilewright.support.sources import Source
 
@@ -15,6 +16,12 @@ HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\n\n\n@nk
 
 def kernel_text(body, parameters="x"):
     return f"{HEADER}def kernel({parameters}):\n" + textwrap.indent(textwrap.dedent(body), "    ")
+
+
+def to_hbm(tile):
+    result = nl.ndarray(tile.shape, tile.dtype, nl.shared_hbm)
+    nl.store(result, tile)
+    return result
 
 
 def compile_python(text, pipeline="", arch=None):

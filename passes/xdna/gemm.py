@@ -60,8 +60,8 @@ class _Writer:
         self._steps_used: set[int] = set()
         self._ones: SSAValue | None = None
         self._depth = range(tile_count(in0.columns))
-        groups = (split(range(tile_count(size)), _BLOCK) for size in (out.rows, out.columns))
-        self._blocks = list(product(*groups))
+        rows, columns = range(tile_count(out.rows)), range(tile_count(out.columns))
+        self._blocks = list(product(split(rows, _BLOCK), split(columns, _BLOCK)))
         steps = list(product(self._blocks, self._depth))
         sums = [tile for block in self._blocks for tile in product(*block)]
         self._in0 = _Walk(p0, in0, [(p, r) for (rows, _), r in steps for p in rows])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.context import Context
@@ -88,19 +89,20 @@ def _replace(product: Product) -> None:
         loop for loop in product.extents if loop not in (product.m, product.n, product.k)
     ]
 
-    def launch(batch: Mapping[int, Int]) -> None:
-        """`batch` has the variables of the loops around it so far."""
-        if len(batch) < len(batch_loops):
-            loop = batch_loops[len(batch)]
-            b.loop((0, product.extents[loop], 1), lambda at: launch({**batch, loop: at}))
+    def launch(*variables: Int) -> None:
+        """It is given those of the batch loops that are around it so far."""
+        if len(variables) < len(batch_loops):
+            extent = product.extents[batch_loops[len(variables)]]
+            b.loop((0, extent, 1), partial(launch, *variables))
             return
+        batch = dict(zip(batch_loops, variables, strict=True))
         matrices = [_matrix(b, *operand, batch, product.extents) for operand in operands]
         body = gemm_body(product.lay_out(), product.starts_at_zero)
         for op in body.ops:
             op.location = b.location
         b.insert(KernelOp.of(matrices, [], body, product.starts_at_zero))
 
-    launch({})
+    launch()
     erase_kernel(product.kernel)
 
 

@@ -29,7 +29,7 @@ def test_stored_weights_meet_activations_that_share_their_tile_of_scales(pipelin
     (found,) = tilewright.compile(EXAMPLE, pipeline).run(
         mx.words(elements, name), scales, x, f"{name}_x4", nl.float32
     )
-    assert_close(found, mx.product(mx.reto_hbm(w, name), mx.reto_hbm(x, "float8_e5m2")))
+    assert_close(found, mx.product(mx.restored(w, name), mx.restored(x, "float8_e5m2")))
 
 
 def quantised(x, dtype=nl.float8_e4m3fn_x4):
@@ -66,7 +66,7 @@ def test_a_bf16_result_is_rounded_after_each_matmul_of_a_row_tile(pipeline):
 
     w, x = mx.bf16(64, 8), mx.bf16(64, 12)
     first, second = (
-        mx.product(*(mx.reto_hbm(v[row : row + 32], "float8_e4m3fn") for v in (w, x)))
+        mx.product(*(mx.restored(v[row : row + 32], "float8_e4m3fn") for v in (w, x)))
         for row in (0, 32)
     )
     (found,) = tilewright.compile(kernel, pipeline).run(w, x)
@@ -87,7 +87,7 @@ def test_a_matmul_sees_new_data_and_new_scales_in_the_same_tiles(pipeline):
 
     first = mx.bf16(32, 8)
     x = np.stack([first, first + first, -first[:, ::-1] + -first[:, ::-1]])
-    restored = [mx.reto_hbm(part, "float8_e5m2") for part in x]
+    restored = [mx.restored(part, "float8_e5m2") for part in x]
     assert_close(
         *tilewright.compile(kernel, pipeline).run(x), sum(map(mx.product, restored, restored))
     )

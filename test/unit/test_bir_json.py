@@ -147,6 +147,7 @@ def layer_json():
             "tile['memorylocations'][0]['dims'] = [1, 1]",
             r"dims is \[1, 1\], expected \[128, 2048\]",
         ),
+        ("root['functions'][0]['name'] = chr(0xD800)", "expected whole Unicode characters"),
         ("del root['functions']", "the root lacks the key 'functions'"),
         ("root['tilewright_version'] = 2", "tilewright_version is 2, expected at most 1"),
         ("root['arch'] = 'trn1'", "is a sparse matmul, which needs trn2 or trn3"),

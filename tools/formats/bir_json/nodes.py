@@ -1,6 +1,7 @@
 """A JSON value that knows its path, so that every complaint can name it."""
 
 import json
+import re
 from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ _Value = TypeVar("_Value")
 
 _SHOWN_CHARACTERS = 60
 _INTEGERS = range(-(2**63), 2**63)
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
+"""The surrogates that are left out stand for the bytes of a file name that is not UTF-8."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,9 @@ class Node:
                 raise self.error(f"has the unknown key '{key}'{suggestion(key, known)}")
 
     def text(self) -> str:
-        return self._of_type(str, "a string")
+        if _HALF_A_CHARACTER.search(self._of_type(str, "a string")):
+            raise self.unexpected("whole Unicode characters")
+        return self.value
 
     def flag(self) -> bool:
         return self._of_type(bool, "true or false")

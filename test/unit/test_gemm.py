@@ -13,8 +13,12 @@ from nests import FAULTS, Nest
 import tilewright
 from tilewright.analysis import gemm
 from tilewright.analysis.gemm import Gemm, NearMiss, Reason, analyze, recognise
+from tilewright.passes.gemm.raising import RaiseGemm
+from tilewright.passes.pipeline import apply_passes
 from tilewright.support.diagnostics import handling
 from tilewright.support.sources import Source
+from tilewright.tools.api import Program
+from tilewright.tools.driver.registry import Registry
 
 
 def compiled(text, pipeline=""):
@@ -22,11 +26,33 @@ def compiled(text, pipeline=""):
         return tilewright.compile(Source("nest.mlir", text), pipeline)
 
 
+@pytest.fixture
+def raising(monkeypatch):
+    """Gives a text's findings and its raised program, from one parse and one analysis."""
+    findings, analyze_function = [], gemm.analyze_function
+
+    def record(function):
+        findings[:] = analyze_function(function)
+        return findings
+
+    monkeypatch.setattr(gemm, "analyze_function", record)
+    return lambda text, before="": (findings, compiled(text, f"{before},raise-gemm".strip(",")))
+
+
+def dialects_in(program):
+    return {op.dialect_name() for op in program.module.walk()}
+
+
+def small_integers(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-9, 9, shape).astype(np.float32) for shape in shapes]
+
+
 @pytest.mark.parametrize("seed", range(40))
-def test_a_disguised_gemm_is_found_and_raised(seed):
+def test_a_disguised_gemm_is_found_and_raised(seed, raising):
     nest = Nest.random(random.Random(seed))
     lowering = "lower-affine" if seed % 2 and not nest.is_parallel else ""
-    (found,) = analyze(compiled(nest.text(), lowering).module)
+    (found,), raised = raising(nest.text(), lowering)
     assert isinstance(found, Gemm), found
     if nest.is_dynamic:
         assert (found.m, found.n, found.k) == (None, None, None)
@@ -36,9 +62,8 @@ def test_a_disguised_gemm_is_found_and_raised(seed):
         assert sizes in [(*sorted((m, n)), k, batch), (*sorted((m * batch, n)), k, 1)]
     assert (found.update == "fma", found.subtracts) == (nest.update == "fma", nest.update == "sub")
 
-    raised = compiled(nest.text(), f"{lowering},raise-gemm".strip(","))
     may_overlap = nest.is_dynamic and nest.storage["C"] == "linear"
-    assert ("affine.for" in str(raised) or "scf.for" in str(raised)) == may_overlap
+    assert any(op.name.endswith(".for") for op in raised.module.walk()) == may_overlap
     arguments = nest.arguments(np.random.default_rng(seed))
     expected = nest.expected(arguments)
     raised.run(*arguments)
@@ -69,7 +94,7 @@ def mutated(text, rng):
 
 
 def test_whatever_is_raised_after_a_mutation_keeps_its_values():
-    outcomes = []
+    outcomes, context = [], Registry().context()
     for seed in range(40):
         rng = random.Random(seed)
         nest = Nest.random(rng)
@@ -77,13 +102,18 @@ def test_whatever_is_raised_after_a_mutation_keeps_its_values():
         text = mutated(nest.text(), rng)
         before, after = (nest.arguments(np.random.default_rng(seed)) for _ in range(2))
         try:
-            compiled(text).run(*before)
+            (program := compiled(text)).run(*before)
         except tilewright.TilewrightError:
             continue  # The mutation made it invalid, or took it out of bounds.
-        raised = compiled(text, "raise-gemm")
-        raised.run(*after)
-        np.testing.assert_array_equal(after[2], before[2], text)
-        outcomes.append("linalg" in str(raised))
+        original = program.module.clone()
+        with handling(lambda remark: None):
+            apply_passes(context, program.module, [RaiseGemm()])
+        outcomes.append("linalg" in dialects_in(program))
+        if outcomes[-1]:
+            Program(program.module, Source("nest.mlir", text)).run(*after)
+            np.testing.assert_array_equal(after[2], before[2], text)
+        else:
+            assert program.module.is_structurally_equivalent(original), text
     assert min(outcomes.count(True), outcomes.count(False)) >= 5
 
 
@@ -126,7 +156,7 @@ AFFINE, PARALLEL = "convert-linalg-to-affine-loops,", "convert-linalg-to-paralle
         "transform",
     ],
 )
-def test_what_mlir_opt_makes_of_a_matmul_is_one_gemm(passes, is_dynamic):
+def test_what_mlir_opt_makes_of_a_matmul_is_one_gemm(passes, is_dynamic, raising):
     text = re.sub(r"<\d+x\d+x", "<?x?x", LINALG) if is_dynamic else LINALG
     pipeline = f"func.func({passes})"
     if passes == "transform":
@@ -134,13 +164,11 @@ def test_what_mlir_opt_makes_of_a_matmul_is_one_gemm(passes, is_dynamic):
     command = ["mlir-opt-22", f"--pass-pipeline=builtin.module({pipeline})"]
     loops = subprocess.check_output(command, input=text, text=True)
     loops = re.sub(r"(?s)module attributes \{transform.*", "}", loops)
-    (found,) = analyze(compiled(loops).module)
+    (found,), raised = raising(loops)
     assert (found.m, found.n, found.k) == ((None, None, None) if is_dynamic else (22, 18, 14))
 
-    raised = compiled(loops, "raise-gemm")
     subprocess.run(["mlir-opt-22", "-o", "/dev/null"], input=str(raised), text=True, check=True)
-    rng = np.random.default_rng(0)
-    a, b, c = (rng.integers(-9, 9, s).astype(np.float32) for s in ((22, 14), (14, 18), (22, 18)))
+    a, b, c = small_integers((22, 14), (14, 18), (22, 18))
     raised.run(a, b, c)
     np.testing.assert_array_equal(c, a @ b)
 
@@ -260,8 +288,7 @@ def test_layouts_hold_for_arguments_and_allocations(layout, pipeline):
       }}
       return
     }}"""
-    rng = np.random.default_rng(0)
-    a, b, c = (rng.integers(-9, 9, s).astype(np.float32) for s in ((4, 5), (5, 6), (4, 6)))
+    a, b, c = small_integers((4, 5), (5, 6), (4, 6))
     expected, program = c + a @ b, compiled(text, pipeline)
     assert "affine.parallel" not in str(program)
     program.run(a, b, c)
@@ -303,15 +330,13 @@ func.func @f(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>, %n: 
         ("ab", 2, "6", ("5", "1", "6")),
     ],
 )
-def test_a_peeled_first_term_counts_if_it_is_one(stored, first, end, expected, between):
+def test_a_peeled_first_term_counts_if_it_is_one(stored, first, end, expected, between, raising):
     text = PEELED.format(stored=stored, first=first, end=end, between=between)
-    (found,) = analyze(compiled(text).module)
+    (found,), raised = raising(text)
     assert tuple(map(str, (found.reduction.extent, *found.bounds))) == expected
-
-    raised, rng = compiled(text, "raise-gemm"), np.random.default_rng(0)
-    assert "affine." not in str(raised)
+    assert "affine" not in dialects_in(raised)
     for n in (0, 4):
-        a, b, c = (rng.integers(-9, 9, s).astype(np.float32) for s in ((4, 6), (6, 5), (4, 5)))
+        a, b, c = small_integers((4, 6), (6, 5), (4, 5))
         term, rest = np.outer(a[:, first], b[first]), slice(1, n if end == "%n" else 6)
         start = {"ab": term, "with_beta": 2 * c + term, "twice_ab": 2 * term}[stored]
         raised.run(a, b, c, n)

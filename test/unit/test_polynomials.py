@@ -68,15 +68,30 @@ def test_a_remainder_cancels_against_its_quotient():
     assert str(x % n * 2 + 1) == "(x mod n) * 2 + 1"
 
 
+def test_a_maximum_is_shown_as_one():
+    x, y, _ = map(Polynomial.of, VARIABLES)
+    assert str(maximum([x, y]) + 1) == "max(x + 1, y + 1)"
+
+
+def returned_index(text, pipeline=""):
+    (function,) = tilewright.compile(Source("a.mlir", text), pipeline).module.ops
+    return str(IndexAnalysis().index(function.body.block.last_op.operands[0]))
+
+
+@pytest.mark.parametrize("op", ["index.and %a, %mask", "arith.andi %a, %mask : index"])
+def test_a_mask_is_a_remainder_in_either_dialect(op):
+    text = f"""func.func @f(%a: index) -> index {{
+      %mask = index.constant 7
+      %r = {op}
+      return %r : index
+    }}"""
+    assert returned_index(text) == "(%a mod 8)"
+
+
 @pytest.mark.parametrize("expression", ["a floordiv 4", "a ceildiv 4", "a mod 4", "a mod b"])
 def test_lowered_affine_arithmetic_reads_as_it_did_before(expression):
     text = f"""func.func @f(%a: index, %b: index) -> index {{
       %r = affine.apply affine_map<()[a, b] -> ({expression})>()[%a, %b]
       return %r : index
     }}"""
-
-    def read(pipeline):
-        (function,) = tilewright.compile(Source("a.mlir", text), pipeline).module.ops
-        return str(IndexAnalysis().index(function.body.block.last_op.operands[0]))
-
-    assert read("lower-affine") == read("")
+    assert returned_index(text, "lower-affine") == returned_index(text)

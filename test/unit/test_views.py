@@ -66,10 +66,11 @@ def test_chains_of_views_reach_what_numpy_reaches(data):
       nki.dma_copy dst(%y) src(%tile)
       return
     }}"""
-    for pipeline in PIPELINES:
-        y = np.zeros(view.shape[::-1], np.float32)
-        compile_text(str(compile_text(text, pipeline))).run(x, y)
+    for pipeline in (*PIPELINES, ""):  # Each reads what the one before it printed.
+        y, program = np.zeros(view.shape[::-1], np.float32), compile_text(text, pipeline)
+        program.run(x, y)
         np.testing.assert_array_equal(y.ravel(), view.ravel(), text)
+        text = str(program)
 
 
 @every_level

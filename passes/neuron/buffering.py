@@ -1,8 +1,8 @@
 """Decides how many buffers each tile gets."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 
+from tilewright.analysis.liveness import Period
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.neuron.addresses import ALIGNMENT, capacity
@@ -73,26 +73,47 @@ def _useful_buffers(request: Request, generation: Generation) -> float:
 def _affordable(least: Counts, wishes: Sequence[_Grant], room: int) -> Iterator[_Grant]:
     """The wishes, in turn, with which the live bytes never exceed `room`."""
     counts = dict(least)
-    end = max((request.periods(2)[-1].last for request in counts), default=0)
-    changes = [0] * (end + 2)
+    load = _Load(max((request.periods(2)[-1].last for request in counts), default=0))
+
+    def add(request: Request, count: int, sign: int = 1) -> int:
+        more = sign * count * round_up(request.size, request.alignment)
+        return max(load.add(period, more) for period in request.periods(count))
+
     for request, count in counts.items():
-        for first, last in request.periods(count):
-            changes[first] += _bytes(request, count)
-            changes[last + 1] -= _bytes(request, count)
-    load = list(accumulate(changes))
+        add(request, count)
     for request, count in wishes:
-        periods = request.periods(count)
-        start, stop = periods[0].first, periods[-1].last + 1
-        trial = load[start:stop]
-        for buffers, sign in ((counts[request], -1), (count, 1)):
-            more = sign * _bytes(request, buffers)
-            for first, last in request.periods(buffers):
-                span = slice(first - start, last + 1 - start)
-                trial[span] = [held + more for held in trial[span]]
-        if max(trial) <= room:
-            load[start:stop], counts[request] = trial, count
+        add(request, counts[request], -1)
+        if add(request, count) <= room:
+            counts[request] = count
             yield request, count
+        else:
+            add(request, count, -1)
+            add(request, counts[request])
 
 
-def _bytes(request: Request, count: int) -> int:
-    return count * round_up(request.size, request.alignment)
+class _Load:
+    """The live bytes at each time. As a segment tree, it copes with long loop bodies."""
+
+    def __init__(self, last: int) -> None:
+        self._leaves = 1 << last.bit_length()
+        self._throughout = [0] * 2 * self._leaves
+        self._peak = [0] * 2 * self._leaves
+        """Within a node, leaving out what those above it have throughout."""
+
+    def add(self, period: Period, more: int) -> int:
+        """Returns the most that is then live in the period."""
+        return self._add(period, more, 1, 0, self._leaves - 1)
+
+    def _add(self, period: Period, more: int, node: int, low: int, high: int) -> int:
+        peak, throughout = self._peak, self._throughout
+        if period.first <= low and high <= period.last:
+            throughout[node] += more
+            peak[node] += more
+            return peak[node]
+        left, middle, found = 2 * node, (low + high) // 2, list[int]()
+        if period.first <= middle:
+            found.append(self._add(period, more, left, low, middle))
+        if period.last > middle:
+            found.append(self._add(period, more, left + 1, middle + 1, high))
+        peak[node] = throughout[node] + max(peak[left], peak[left + 1])
+        return throughout[node] + max(found)

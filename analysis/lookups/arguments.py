@@ -7,6 +7,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineSymExpr
 
+from tilewright.analysis.aliases import is_reference
 from tilewright.analysis.control import Bound, LoadOp, StoreOp
 from tilewright.analysis.layouts import viewed_by
 from tilewright.dialects.sparsecore.copies import CopyOp
@@ -61,6 +62,9 @@ def _filled_from(value: SSAValue) -> Iterator[SSAValue]:
     elif isinstance(owner, Operation):
         if isinstance(owner, LoadOp) or owner.name in (*_CASTS, "vector.load"):
             yield owner.operands[0]
+        elif owner.name == "arith.select" and is_reference(value):
+            # A lowered pipeline takes its two buffers in turn.
+            yield from owner.operands[1:]
     elif isinstance(pipeline := owner.parent_op(), PipelineOp):
         yield from (stream.array for stream in pipeline.streams if stream.block is value)
     for use in value.uses:

@@ -71,6 +71,13 @@ def test_random_indices_cover_their_table(command):
     assert 4000 < np.load("out.npz")["arg1"].max() < 4096
 
 
+def test_a_scatter_that_was_stored_lowered_still_gets_distinct_indices(command, tmp_path):
+    (tmp_path / "a.mlir").write_text(example("scatter", {}))
+    assert command("opt", "a.mlir", "-p", LOWER, "-o", "b.mlir")[0] == 0
+    assert command("run", "b.mlir", "--save=out.npz")[::2] == (0, "")
+    assert np.unique(np.load("out.npz")["arg1"]).size == 4096
+
+
 def test_a_narrow_gather_does_not_run_unpacked(command):
     for flags in ([], ["--check-passes"]):
         status, _, err = command("run", FOLDER / "bf16_gather.mlir", *flags)

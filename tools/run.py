@@ -28,7 +28,7 @@ from tilewright.tools.driver.registry import Registry
 from tilewright.tools.driver.specialising import with_sizes
 from tilewright.tools.formats.arrays import save_archive
 from tilewright.tools.formats.writing import is_same_file
-from tilewright.tools.running.inputs import arguments_for
+from tilewright.tools.running.inputs import arguments_for, file_of_input
 from tilewright.tools.running.outputs import Run, run_function
 
 
@@ -108,15 +108,24 @@ def _check_flags(parser: CompilerParser, args: argparse.Namespace) -> None:
         )
     if args.compare and is_kernel_file(args.input, args.frontend):
         parser.error("--compare is for loop nests and linalg; a Python kernel sets its own types")
-    for output in filter(None, (args.save, args.trace)):
-        if is_same_file(output, args.input):
-            raise TilewrightError("the output would replace this input", Location(args.input))
+
+
+def _check_outputs(args: argparse.Namespace) -> None:
+    named = (value for _, value in (*args.param, *args.expect))
+    read = [args.input, *filter(None, map(file_of_input, (*args.inputs, *named)))]
+    # What `--save` wrote may feed the next run, which saves to the same file.
+    kept_from_save = [path for path in read if not path.lower().endswith(".npz")]
+    for output, kept in ((args.save, kept_from_save), (args.trace, read)):
+        for path in kept:
+            if output and is_same_file(output, path):
+                raise TilewrightError("the output would replace this input", Location(path))
 
 
 def _run(argv: Sequence[str]) -> None:
     parser = _parser()
     args, passes = parser.parse_command_line(argv)
     _check_flags(parser, args)
+    _check_outputs(args)
     source = Source.read(args.input)
     with source.quoting(), without_repeats():
         (_compare if args.compare else _run_once)(args, parser.registry, passes, source)

@@ -83,6 +83,13 @@ def type_of_input(text: str) -> tuple[tuple[int, ...], ElementType] | None:
     return array.shape, given or kernel_element_type(array)
 
 
+def file_of_input(text: str) -> str | None:
+    """The file that the text reads, if it names one."""
+    prefix, _, reference = text.partition("=")
+    name = reference if prefix in ELEMENT_TYPES else text
+    return path_of(name) if is_array_reference(name) else None
+
+
 def _split_type(text: str) -> tuple[ElementType | None, str]:
     prefix, _, reference = text.partition("=")
     if reference and prefix in ELEMENT_TYPES:

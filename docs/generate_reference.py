@@ -77,7 +77,8 @@ def passes_page() -> Iterator[str]:
     for name, load in {**PASSES, **UPSTREAM_PASSES}.items():
         yield from (f"## `{name}`", docstring(load()))
         for option in options_of(load()):
-            yield f"- `{option.name}={option.form}` (default `{option.default}`): {option.help}."
+            meaning = f": {option.help}" if option.help else ""
+            yield f"- `{option.name}={option.form}` (default `{option.default}`){meaning}."
 
 
 def reasons_page() -> Iterator[str]:

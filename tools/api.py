@@ -24,7 +24,7 @@ def compile(
     pipeline: str = "",
     arch: str | None = None,
     entry: str | None = None,
-    plugins: Iterable[str | PathLike[str]] = (),
+    plugins: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
 ) -> Program:
     """Reads a program, verifies it and applies `pipeline`, written as for `tilewright-opt -p`.
 
@@ -35,7 +35,8 @@ def compile(
 
     A Python kernel or a `.py` file has no shapes yet, and is traced when the program is called.
     """
-    registry = Registry([plugins] if isinstance(plugins, str) else [fspath(p) for p in plugins])
+    listed = [plugins] if isinstance(plugins, str | PathLike) else plugins
+    registry = Registry([fspath(plugin) for plugin in listed])
     passes, context = parse_passes(pipeline, registry.passes), registry.context()
     given = path_or_kernel
     if not isinstance(given, str | PathLike | Source):

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, PE_COLUMNS
 from tilewright.hardware.neuron.packing import (
@@ -96,7 +97,7 @@ def _pack(args: argparse.Namespace, ratio: int, layout: Layout) -> None:
             columns = PE_COLUMNS if args.tile_columns is None else args.tile_columns
             packed = pack(weights, ratio, layout, columns, progress)
         except CrowdedGroupError as error:
-            hints = [] if args.pattern else _hints(weights, ratio, layout, args.transpose)
+            hints = _hints(weights, ratio, layout, args)
             prefix = "seen as [K, M], " if args.transpose else ""
             message = prefix + error.diagnostic.message
             raise TilewrightError(message, where, [note(hint, where) for hint in hints]) from None
@@ -115,16 +116,20 @@ def _pack(args: argparse.Namespace, ratio: int, layout: Layout) -> None:
     )
 
 
-def _hints(weights: Array, ratio: int, layout: Layout, is_transposed: bool) -> list[str]:
+def _hints(weights: Array, ratio: int, layout: Layout, args: argparse.Namespace) -> list[str]:
     """The other flags with which these weights would pack."""
+    turned = f"they would pack {'without' if args.transpose else 'with'} --transpose"
+    if args.pattern and layout is Layout.CONTIGUOUS:
+        with suppress(CrowdedGroupError):
+            check_pattern(weights.T, args.pattern)
+            return [turned]
+        return []
     hints = [
         f"they would pack with --layout {other}"
         for other in Layout
         if other is not layout and fits(weights, ratio, other)
     ]
-    if fits(weights.T, ratio, layout):
-        hints.append(f"they would pack {'without' if is_transposed else 'with'} --transpose")
-    return hints
+    return [*hints, turned] if fits(weights.T, ratio, layout) else hints
 
 
 def _unpack(args: argparse.Namespace) -> None:

@@ -87,6 +87,7 @@ def test_nesting_up_to_the_limit_works(command):
         (b"", ["--cse=fast=1"], 1, "has no option 'fast'; it takes none"),
         (b"", ["-t", "mlri"], 1, "no output format 'mlri'; did you mean 'mlir'?"),
         (b"", ["--mlir-print-ir-after=canonicalise"], 1, "did you mean 'canonicalize'?"),
+        (b"", ["--target=trn2"], 1, "no output format 'trn2'; --arch trn2 chooses the hardware"),
         (b"", ["--verify-diagnostics", "-o", "a.mlir"], 1, "the output would replace this input"),
         (b"", ["-f", "c"], 1, "no input format 'c'"),
         (b"func.func private @f()", ["--no-implicit-module"], 1, "builtin.module operation"),

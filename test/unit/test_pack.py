@@ -115,6 +115,7 @@ def test_a_fifth_non_zero_is_named_and_nothing_is_written(command, tmp_path):
     [
         (keeping(4, 8), ["--pattern=2:4"], 1, "non-zeros in one group of 4"),
         (keeping(4, 16, m=64).T, ["--ratio=4"], 1, "they would pack with --transpose"),
+        (keeping(2, 4, m=64).T, ["--pattern=2:4"], 1, "they would pack with --transpose"),
         (normal(4, 4, 4), ["--ratio=4"], 1, "have shape [4, 4, 4], expected a matrix"),
         (normal(0, 4), ["--ratio=4"], 1, "have shape [0, 4], expected a matrix"),
         (np.array([["a"]]), ["--ratio=4"], 1, "holds <U1, expected real numbers"),

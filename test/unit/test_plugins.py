@@ -56,6 +56,12 @@ def test_a_plugin_that_cannot_load_gets_one_line(command, code, message):
     assert message in err
 
 
+def test_a_pass_without_apply_is_not_said_to_lack_only_a_name(command):
+    Path("mine.py").write_text(PASS.format(name="mine", body="pass").replace("apply", "run"))
+    err = command("opt", "a.mlir", "--load-pass-plugin=mine.py")[2]
+    assert "no ModulePass with 'name' and 'apply'" in err
+
+
 def test_two_plugins_clash(command):
     for name in ("one.py", "two.py"):
         Path(name).write_text(PASS.format(name="mine", body="pass"))
@@ -111,6 +117,8 @@ def test_the_api_takes_plugins():
     np.testing.assert_array_equal(a, -normal(4, 3))
     tilewright.compile("a.mlir", plugins=str(ROOT / "test/tools/Inputs/negate.py")).run(a)
     np.testing.assert_array_equal(a, normal(4, 3))
+    tilewright.compile("a.mlir", plugins=ROOT / "test/tools/Inputs/negate.py").run(a)
+    np.testing.assert_array_equal(a, -normal(4, 3))
 
 
 def test_a_pass_plugin_sees_the_classes_of_the_dialect_plugin_that_it_imports(command):

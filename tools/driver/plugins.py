@@ -79,7 +79,7 @@ def universe_of(plugin: str, module: ModuleType) -> Universe:
         ):
             _add(plugin, universe.all_passes, value.name, value)
     if not (universe.all_dialects or universe.all_passes or "semantics" in vars(module)):
-        warn(f"the plugin '{plugin}' defines no Dialect, and no ModulePass with a name")
+        warn(f"the plugin '{plugin}' defines no Dialect, and no ModulePass with 'name' and 'apply'")
     return universe
 
 

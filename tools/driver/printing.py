@@ -10,6 +10,7 @@ from xdsl.targets.mlir import MLIRTarget
 from xdsl.utils.target import Target
 
 from tilewright.dialects.upstream.printer import HighlightingPrinter, UpstreamPrinter
+from tilewright.hardware.architectures import ARCHITECTURES
 from tilewright.support.diagnostics import TilewrightError, alternatives
 from tilewright.support.exceptions import failing_as
 from tilewright.support.locations import location_of
@@ -41,6 +42,8 @@ def choose_target(registry: Registry, text: str) -> Target:
     spec = parse_spec(text)
     if spec.name not in registry.targets:
         hint = alternatives(spec.name, registry.targets)
+        if spec.name in ARCHITECTURES:
+            hint = f"; --arch {spec.name} chooses the hardware"
         raise TilewrightError(f"there is no output format '{spec.name}'{hint}")
     try:
         return (MlirText if spec.name == "mlir" else registry.targets[spec.name]()).from_spec(spec)

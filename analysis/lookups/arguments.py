@@ -70,3 +70,5 @@ def _filled_from(value: SSAValue) -> Iterator[SSAValue]:
     for use in value.uses:
         if isinstance(copy := use.operation, CopyOp) and copy.dst is value:
             yield copy.src
+        # A short window is copied into a view of its buffer.
+        yield from (view for view in use.operation.results if viewed_by(view) is value)

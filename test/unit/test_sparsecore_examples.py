@@ -71,11 +71,13 @@ def test_random_indices_cover_their_table(command):
     assert 4000 < np.load("out.npz")["arg1"].max() < 4096
 
 
-def test_a_scatter_that_was_stored_lowered_still_gets_distinct_indices(command, tmp_path):
-    (tmp_path / "a.mlir").write_text(example("scatter", {}))
-    assert command("opt", "a.mlir", "-p", LOWER, "-o", "b.mlir")[0] == 0
-    assert command("run", "b.mlir", "--save=out.npz")[::2] == (0, "")
-    assert np.unique(np.load("out.npz")["arg1"]).size == 4096
+@pytest.mark.parametrize("name", ["scatter", "gather_loop"])
+def test_a_kernel_that_was_stored_lowered_gets_the_same_random_indices(command, name):
+    passes = f"convert-gather-to-sparsecore,{LOWER}"
+    assert command("opt", FOLDER / f"{name}.mlir", "-p", passes, "-o", "low.mlir")[0] == 0
+    assert command("run", FOLDER / f"{name}.mlir", "--save=before.npz")[0] == 0
+    assert command("run", "low.mlir", "--save=after.npz")[::2] == (0, "")
+    np.testing.assert_array_equal(np.load("after.npz")["arg1"], np.load("before.npz")["arg1"])
 
 
 def test_a_narrow_gather_does_not_run_unpacked(command):

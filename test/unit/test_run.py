@@ -173,6 +173,13 @@ def test_a_run_may_save_over_the_archive_that_it_continues(run):
     assert run("--input=a.npy", "--input=state.npz:arg1", "--save=state.npz")[0] == 0
 
 
+def test_a_function_on_tensors_is_told_to_bufferize(command):
+    Path("t.mlir").write_text("func.func @f(%a: tensor<4xf32>) { return }")
+    status, _, err = command("run", "t.mlir")
+    assert status == 1
+    assert "(%a) of @f is a tensor<4xf32>, expected a memref; bufferize it first" in err
+
+
 class Payload:
     def __reduce__(self):
         return Path.touch, (Path("unpickled"),)

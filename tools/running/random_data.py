@@ -6,7 +6,14 @@ from math import prod
 
 import numpy as np
 from xdsl.dialects import func
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerAttr, IntegerType, MemRefType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    MemRefType,
+    TensorType,
+)
 from xdsl.ir import SSAValue
 from xdsl.utils.hints import isa
 
@@ -17,9 +24,7 @@ from tilewright.hardware.mx.numerics import quantize
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
 from tilewright.hardware.neuron.sparsity import random_tag_words
 from tilewright.hardware.numerics import Array, cast, encode, storage_dtype
-from tilewright.interpreter.arguments import (
-    Deferred,
-)
+from tilewright.interpreter.arguments import Deferred
 from tilewright.interpreter.memory import check_array_shape
 from tilewright.support.diagnostics import TilewrightError
 
@@ -41,6 +46,8 @@ class RandomData:
         if isa(declared, IntegerType | IndexType):
             is_boolean = isa(declared, IntegerType) and declared.bitwidth == 1
             return int(self.generator.integers(2 if is_boolean else _INTEGER_LIMIT))
+        if isa(declared, TensorType):
+            raise TilewrightError(f"is a {declared}, expected a memref; bufferize it first")
         if not isa(declared, MemRefType):
             return self.array((), element_type_of(declared))
         if DYNAMIC_INDEX in declared.get_shape():

@@ -23,6 +23,13 @@ _YIELDS = {
     **dict.fromkeys(("affine.for", "affine.if", "affine.parallel"), "affine.yield"),
     **dict.fromkeys(("scf.for", "scf.if", "scf.index_switch"), "scf.yield"),
 }
+_INDEX_LISTS = {
+    "memref.expand_shape": {"static_output_shape": "output_shape"},
+    "tensor.expand_shape": {"static_output_shape": "dynamic_output_shape"},
+    "tensor.pad": {"static_low": "low", "static_high": "high"},
+    "tensor.parallel_insert_slice": {f"static_{n}": n for n in ("offsets", "sizes", "strides")},
+}
+"""The constants and the operands of each list such as `[4, %n]`."""
 
 
 def check_op(op: Operation) -> None:
@@ -114,6 +121,14 @@ def _check_same_elements(op: Operation) -> None:
     raise op_error(op, f"has {source} and {target}, expected one shape and element type")
 
 
+def _check_index_lists(op: Operation) -> None:
+    """The least i64 marks an entry that is an operand, and 2^63 is read as that too."""
+    for constants, operands in _INDEX_LISTS[op.name].items():
+        entries: Sequence[int] = getattr(op, constants).get_values()
+        if (marked := entries.count(DYNAMIC_INDEX)) != (found := len(getattr(op, operands))):
+            raise op_error(op, f"has {found} operands for {constants}, expected {marked}")
+
+
 _CHECKS: dict[str, tuple[Callable[[Operation], None], ...]] = {
     "affine.for": (_check_yields, _check_steps, _check_has_results),
     "affine.if": (_check_yields, _check_map_operands),
@@ -129,4 +144,5 @@ _CHECKS: dict[str, tuple[Callable[[Operation], None], ...]] = {
     "memref.subview": (check_subview,),
     **dict.fromkeys(("memref.atomic_rmw", "memref.prefetch"), (_check_subscripts,)),
     **dict.fromkeys(("memref.cast", "memref.copy"), (_check_same_elements,)),
+    **dict.fromkeys(_INDEX_LISTS, (_check_index_lists,)),
 }

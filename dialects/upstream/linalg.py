@@ -284,6 +284,13 @@ class _UnitStrides(Operation):
         self.properties = {"strides": ones, "dilations": ones} | self.properties
         super().__post_init__()
 
+    def verify_(self) -> None:
+        for name in ("strides", "dilations"):
+            found = self.properties[name]
+            if isa(found, DenseIntOrFPElementsAttr) and len(found) != 2:
+                raise VerifyException(f"has {len(found)} {name}, expected 2")
+        super().verify_()
+
 
 class _LeadingAttributes(Operation):
     """MLIR writes a named op's attributes first, where xDSL reads them only for some."""

@@ -368,3 +368,22 @@ func.func @copy_without_outs(%a: memref<8xf32>) {
   linalg.copy ins(%a : memref<8xf32>)
   return
 }
+
+// -----
+
+func.func @size_too_wide(%m: memref<8xf32>) {
+  // expected-error @+1 {{has 0 operands for static_output_shape, expected 1}}
+  %r = memref.expand_shape %m [[0, 1]] output_shape [9223372036854775808, 2]
+    : memref<8xf32> into memref<4x2xf32>
+  return
+}
+
+// -----
+
+!image = memref<1x1x1x1xf32>
+func.func @three_strides(%x: !image) {
+  // expected-error @+1 {{has 3 strides, expected 2}}
+  linalg.conv_2d_nchw_fchw {strides = dense<1> : vector<3xi64>}
+    ins(%x, %x : !image, !image) outs(%x : !image)
+  return
+}

@@ -86,6 +86,7 @@ def is_plain(view: View) -> bool:
 
 def pretend_written(view: View) -> None:
     """For a run without values, which still checks that what is read was written."""
+    view.prepare("an operand")
     view.buffer.set_states(view, State.FILLED)
 
 

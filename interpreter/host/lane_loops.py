@@ -71,7 +71,7 @@ class LaneLoop:
 
     def run(self, frame: Frame) -> None:
         course, loop = self._course(frame), self._vectorisable
-        if loop is None or self._variable in self._dependent or (loop.is_chained and course.limits):
+        if loop is None or not self._may_run_together(loop, course, frame[self._lanes]):
             for value in course.values:
                 self._iterate(frame, course, value)
             return
@@ -85,6 +85,14 @@ class LaneLoop:
         assert self._vectorisable is not None
         self._run_together(frame, _Course(values), self._vectorisable)
         assign(frame, self._carried, [frame[slot].item() for slot in self._carried])
+
+    def _may_run_together(self, loop: Vectorisable, course: _Course, lanes: Lanes) -> bool:
+        """A scan or a cell takes its final value from the last lane, which must not be idle."""
+        if self._variable in self._dependent:
+            return False
+        if course.limits:
+            return not (loop.is_chained or loop.private_cells)
+        return lanes.mask is None or not loop.private_cells
 
     def _run_together(self, frame: Frame, course: _Course, loop: Vectorisable) -> None:
         lanes: Lanes = frame[self._lanes]
@@ -121,7 +129,10 @@ class LaneLoop:
         start = lower if isinstance(lower, int | Ramp) else lower.astype(np.int64)
         lower, upper = (np.asarray(dense(bound), np.int64) for bound in (lower, upper))
         is_entered = (lower < upper) & (True if lanes.mask is None else lanes.mask)
-        trips = np.where(is_entered, (upper - lower - 1) // step + 1, 0)
+        spans = np.where(is_entered, upper - lower, 0)
+        if spans.min() < 0:
+            raise Conflict  # The difference has wrapped around.
+        trips = (spans - 1) // step + 1
         most = int(trips.max())
         if trips.min() == most:
             return _Course(range(0, most * step, step), start)

@@ -81,10 +81,17 @@ class Lanes:
         variable, inner = self._variables.pop(), self._accesses.pop()
         for buffer, accesses in inner.items():
             if accesses.cross(self.depth, self.shape):
-                raise Conflict(variable)
+                raise Conflict(self._outer_culprit(accesses) or variable)
             if self._accesses:
                 self._accesses[-1][buffer].include(accesses)
         self.shape[self.depth] = 1
+
+    def _outer_culprit(self, inner: Accesses) -> SSAValue | None:
+        """Lanes of an innocent loop meet if those of a loop around it do, as in an elimination."""
+        accesses = Accesses()
+        accesses.include(inner)
+        variables = enumerate(self._variables)
+        return next((found for axis, found in variables if accesses.cross(axis, self.shape)), None)
 
     def is_along(self, scan: Scan) -> bool:
         """Whether the scan's loop has the innermost axis. If not, it is running in turn."""

@@ -21,6 +21,8 @@ from tilewright.interpreter.memory import View
 from tilewright.support.diagnostics import TilewrightError
 
 _FEWEST_LANES = 8
+_SCAN_OVERHEAD = 4
+"""A loop with a scan needs this many times more lanes to gain from them."""
 _MOST_AXES = 16
 _GUESSED_TRIPS = 16
 """Of a loop whose bounds are made within the nest. Too few only give the outer loops more lanes."""
@@ -37,13 +39,18 @@ def compile_nest(
     written = _compile_views([*nest.arrays, *nest.outer_cells], compiler)
 
     def unless_skipped(frame: Frame) -> None:
-        if frame.machine.computes_values:
+        # A bad view is an error only where it is used, and only a run can tell that.
+        if frame.machine.computes_values or any(map(_is_unusable, written(frame))):
             step(frame)
         else:
             for view in written(frame):
                 pretend_written(view)
 
     return unless_skipped
+
+
+def _is_unusable(view: View) -> bool:
+    return view.fault is not None or view.buffer.is_freed
 
 
 def _compile_from(
@@ -99,11 +106,12 @@ def _outermost(
 
     That fallback also finds the first iteration with an error, and reports it as usual.
     """
+    fewest = _FEWEST_LANES * (_SCAN_OVERHEAD if found.is_chained else 1)
 
     def step(frame: Frame) -> None:
         values, inside = loop.values(frame), width(frame)
         for part in parts(values, found, inside):
-            if len(part) < max(2, _FEWEST_LANES // inside) or not attempt(frame, part):
+            if len(part) < max(2, fewest // inside) or not attempt(frame, part):
                 loop.run_in_turn(frame, part)
 
     return step

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from functools import reduce
 from itertools import accumulate, count
 
@@ -14,6 +15,7 @@ from nests import FAULTS, Nest
 import tilewright
 from tilewright.interpreter.host import lane_loops, loops
 from tilewright.interpreter.host.elements import Element
+from tilewright.interpreter.host.lanes import Lanes
 from tilewright.support.sources import Source
 
 SIZE = 12
@@ -160,6 +162,7 @@ def test_random_programs(seed, monkeypatch):
         monkeypatch.setattr(lane_loops, "_MOST_LANES", 5 + seed % 40)
         monkeypatch.setattr(lane_loops, "_SHORTEST_SCAN", 2)
         monkeypatch.setattr(loops, "_FEWEST_LANES", 2)
+        monkeypatch.setattr(loops, "_SCAN_OVERHEAD", 1)
         monkeypatch.setattr(loops, "_GUESSED_TRIPS", 1)
     text = RandomProgram(random.Random(seed)).text
     arguments = [*normal(3, SIZE, SIZE, seed=seed), np.random.default_rng(seed).permutation(SIZE)]
@@ -321,6 +324,107 @@ def test_a_histogram_is_vectorised(op, dtype, no_element_alone):
     bins, found = np.random.default_rng(0).integers(7, size=999), np.zeros(7, x.dtype)
     compile_text(text).run(bins, x, found)
     assert found.tolist() == [reduce(np.add, x[bins == number]) for number in range(7)]
+
+
+def test_only_the_pivots_of_an_elimination_run_in_turn(monkeypatch):
+    """At first the rows meet too, but only because the pivots do."""
+    text = """#next = affine_map<(d) -> (d + 1)>
+    func.func @f(%a: memref<24x24xi64>) {
+      affine.for %k = 0 to 12 {
+        affine.for %i = #next(%k) to 24 {
+          affine.for %j = #next(%k) to 24 {
+            %x = affine.load %a[%i, %j] : memref<24x24xi64>
+            %y = affine.load %a[%k, %j] : memref<24x24xi64>
+            %z = arith.subi %x, %y : i64
+            affine.store %z, %a[%i, %j] : memref<24x24xi64>
+          }
+        }
+      }
+      return
+    }"""
+    a = np.random.default_rng(0).integers(100, size=(24, 24))
+    expected, undone, undo = a.copy(), [], Lanes.undo
+    for k in range(12):
+        expected[k + 1 :, k + 1 :] -= expected[k, k + 1 :]
+    monkeypatch.setattr(Lanes, "undo", lambda lanes: undone.append(undo(lanes)))
+    compile_text(text).run(a)
+    np.testing.assert_array_equal(a, expected)
+    assert len(undone) == 1
+
+
+def test_a_triangle_with_a_variable_from_outside(no_element_alone):
+    text = """func.func @f(%a: memref<9x30xf32>) {
+      %cell = memref.alloca() : memref<f32>
+      affine.for %i = 0 to 9 {
+        affine.for %j = affine_map<(d) -> (d)>(%i) to 30 {
+          %x = affine.load %a[%i, %j] : memref<9x30xf32>
+          affine.store %x, %cell[] : memref<f32>
+          %y = affine.load %cell[] : memref<f32>
+          %z = arith.addf %x, %y : f32
+          affine.store %z, %a[%i, %j] : memref<9x30xf32>
+        }
+      }
+      return
+    }"""
+    a = normal(9, 30)
+    expected = a + np.triu(a)
+    compile_text(text).run(a)
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_bounds_further_apart_than_an_index_holds():
+    text = f"""func.func @f(%from: memref<9xindex>, %last: memref<9xindex>, %to: index) {{
+      %step = arith.constant {2**61} : index
+      affine.for %i = 0 to 9 {{
+        %first = affine.load %from[%i] : memref<9xindex>
+        scf.for %j = %first to %to step %step {{
+          affine.store %j, %last[%i] : memref<9xindex>
+        }}
+      }}
+      return
+    }}"""
+    last = np.zeros(9, np.int64)
+    compile_text(text).run(np.full(9, -(2**62)), last, 2**62 + 1)
+    assert last.tolist() == [2**62] * 9
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("%w = memref.subview %a[%at] [9] [1] : memref<40xf32> to !w", "reaches [400, 409)"),
+        (
+            "%w = memref.subview %a[3] [9] [1] : memref<40xf32> to !w "
+            "memref.dealloc %a : memref<40xf32>",
+            "has been deallocated",
+        ),
+    ],
+)
+def test_a_run_without_values_refuses_a_bad_view(line, message):
+    text = f"""!w = memref<9xf32, strided<[1], offset: ?>>
+    func.func @f(%at: index, %x: f32) {{
+      %a = memref.alloc() : memref<40xf32>
+      {line}
+      affine.for %i = 0 to 9 {{
+        affine.store %x, %w[%i] : !w
+      }}
+      return
+    }}"""
+    with pytest.raises(tilewright.TilewrightError, match=re.escape(message)):
+        compile_text(text).profile(400, 1.0, values=False)
+
+
+def test_a_run_without_values_writes_all_of_a_view_of_bytes():
+    text = """func.func @f(%at: index, %x: f32, %out: memref<9xf32>) {
+      %bytes = memref.alloc() : memref<400xi8>
+      %w = memref.view %bytes[%at][] : memref<400xi8> to memref<9xf32>
+      affine.for %i = 0 to 9 {
+        affine.store %x, %w[%i] : memref<9xf32>
+      }
+      memref.copy %w, %out : memref<9xf32> to memref<9xf32>
+      return
+    }"""
+    with pytest.raises(tilewright.TilewrightError, match="nothing to time"):
+        compile_text(text).profile(8, 1.0, normal(9), values=False)
 
 
 def test_one_array_for_two_arguments_is_a_recurrence():

@@ -54,4 +54,6 @@ def _locate(module: ModuleOp) -> TilewrightError | None:
 def _failure(op: Operation, error: Exception) -> TilewrightError:
     if isinstance(error, TilewrightError) and error.diagnostic.location:
         return error
+    if "terminates block" in str(error):
+        return op_error(op, "is the last of its block, expected a terminator such as 'return' next")
     return op_error(op, " ".join(str(error).split()) or "is malformed")

@@ -104,10 +104,11 @@ def _check(
     check_tile_columns(tile_columns)
     check_layout(layout)
     k, columns = padded_shape((x.shape[0], m), ratio)
-    for tensor, width in ((values, columns), (tags, columns // TAGS_PER_WORD)):
-        if tensor.shape != (k // ratio, width):
+    rows = k // ratio
+    for tensor, shape in ((values, (rows, columns)), (tags, (rows, columns // TAGS_PER_WORD))):
+        if tensor.shape != shape:
             raise TilewrightError(
-                f"{tensor.name} has shape {list(tensor.shape)}, expected [{k // ratio}, {width}] "
+                f"{tensor.name} has shape {list(tensor.shape)}, expected {list(shape)} "
                 f"for K = {x.shape[0]} and M = {m} at ratio {ratio}"
             )
 

@@ -84,7 +84,14 @@ def test_matmul_sparse_reads_x_once():
     )
 
 
-def test_matmul_sparse_refuses_weights_for_another_ratio():
+def test_matmul_sparse_refuses_what_does_not_go_with_its_weights():
     packed = pack(np.zeros((1024, 8), np.float32), 4)
-    with pytest.raises(tilewright.TilewrightError, match=r"\[256, 8\], expected \[512, 8\]"):
-        matmul_sparse(normal(1024, 4), packed.values, packed.tags, ratio=2)
+    for x, options, message in [
+        (normal(1024, 4), {"ratio": 2}, "[256, 8], expected [512, 8] for K = 1024 and M = 8 at"),
+        (normal(1024), {"ratio": 4}, "expected a matrix"),
+        (normal(1024, 4), {"ratio": 4, "layout": "rows"}, "layout is 'rows', expected contiguous"),
+    ]:
+        with pytest.raises(tilewright.TilewrightError) as caught:
+            matmul_sparse(x, packed.values, packed.tags, **options)
+        assert message in caught.value.diagnostic.message
+        assert "(at " not in caught.value.diagnostic.message

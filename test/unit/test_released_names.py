@@ -38,7 +38,6 @@ RELEASED = [
     "support.diagnostics.emit",
     "support.locations.location_of",
     "support.sources.Source",
-    "tools.pass_help.options_of",
 ]
 
 

@@ -41,10 +41,9 @@ def test_every_example_has_a_case():
     [
         (name, arch)
         for name in CHECK["CASES"]
-        # v5p is v4 with more VMEM.
-        for arch in ("tpu-v4", "tpu-v6e", "tpu-7x")
-        # Passes have tests of their own, and a kernel that sets its mesh runs alike everywhere.
-        if arch == "tpu-v4" or name not in (*CHECK["FIRST_PASS"], "sort", "unique")
+        for arch in CHECK["GENERATIONS"]
+        # The passes that these need have tests of their own, and v4 has the least VMEM.
+        if name not in CHECK["FIRST_PASS"] or arch == "tpu-v4"
     ],
 )
 def test_examples_equal_numpy_before_and_after_lowering(name, arch):

@@ -1,15 +1,35 @@
-"""The meaning of the integer ops that have several results, or a basis."""
+"""The meaning of the `affine` ops on indices, and of the integer ops that have several results."""
 
 from collections.abc import Sequence
 
-from xdsl.dialects import arith
+from xdsl.dialects import affine, arith
 
-from tilewright.analysis.scalars import Compiled, bit_width, wrap
-from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
+from tilewright.analysis.scalars import Compiled, bit_width, compile_integer_op, wrap
+from tilewright.dialects.upstream.affine.arithmetic import (
+    DelinearizeIndexOp,
+    LinearizeIndexOp,
+    MaxOp,
+)
 from tilewright.dialects.upstream.views import mixed_list
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 
 _ExtendedOp = arith.AddUIExtendedOp | arith.MulSIExtendedOp | arith.MulUIExtendedOp
+_INDEX_BITS = 64
+_INDEX_LIMIT = 2 ** (_INDEX_BITS - 1)
+
+
+@semantics(affine.ApplyOp, affine.MinOp, MaxOp)
+def compile_map_op(op: affine.ApplyOp | affine.MinOp | MaxOp, compiler: Compiler) -> Step:
+    compute = compile_integer_op(op, compiler.slots(op.operands))
+    result = compiler.slot(op.results[0])
+    assert compute is not None
+
+    def step(frame: Frame) -> None:
+        # This is in every tiled loop, and the test is cheaper than the call.
+        value = compute(frame)
+        frame[result] = value if abs(value) < _INDEX_LIMIT else wrap(value, _INDEX_BITS)
+
+    return step
 
 
 def _inner_sizes(
@@ -43,7 +63,8 @@ def compile_linearize(op: LinearizeIndexOp, compiler: Compiler) -> Step:
         total = frame[outermost]
         for index, size in digits:
             total = total * size(frame) + frame[index]
-        frame[result] = total
+        # The values of lanes wrap by themselves.
+        frame[result] = wrap(total, _INDEX_BITS) if isinstance(total, int) else total
 
     return step
 

@@ -427,6 +427,28 @@ def test_a_run_without_values_writes_all_of_a_view_of_bytes():
         compile_text(text).profile(8, 1.0, normal(9), values=False)
 
 
+@pytest.mark.parametrize("count", [3, 40], ids=["in turn", "together"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        f"affine.apply affine_map<(d) -> (d * {2**62})>(%i)",
+        f"affine.max affine_map<(d) -> (d * {2**62})>(%i)",
+        f"affine.linearize_index [%i, %zero] by ({2**62}) : index",
+    ],
+)
+def test_an_index_wraps_around(op, count):
+    text = f"""func.func @f(%out: memref<{count}xindex>, %zero: index) {{
+      affine.for %i = 0 to {count} {{
+        %v = {op}
+        affine.store %v, %out[%i] : memref<{count}xindex>
+      }}
+      return
+    }}"""
+    out = np.zeros(count, np.int64)
+    compile_text(text).run(out, 0)
+    assert out.tolist() == ([0, 2**62, -(2**63), -(2**62)] * 10)[:count]
+
+
 def test_one_array_for_two_arguments_is_a_recurrence():
     text = """func.func @f(%from: memref<100xf32>, %to: memref<100xf32>) {
       affine.for %i = 1 to 100 {

@@ -511,3 +511,18 @@ def test_every_kind_of_op_agrees_with_mlir_runner():
     expected = np.array(run_with_mlir(text).split(), np.int32)
     (found,) = tilewright.compile(Source("host_ops.mlir", text), entry="all").run()
     np.testing.assert_array_equal(found.view(np.int32).ravel(), expected)
+
+
+def test_a_mask_is_written_to_an_array_of_booleans():
+    program = compile_text("""func.func @f(%x: memref<20xf32>, %mask: memref<20xi1>) {
+      %zero = arith.constant 0.0 : f32
+      affine.for %i = 0 to 20 {
+        %value = affine.load %x[%i] : memref<20xf32>
+        %is_positive = arith.cmpf ogt, %value, %zero : f32
+        affine.store %is_positive, %mask[%i] : memref<20xi1>
+      }
+      return
+    }""")
+    x, mask = normal(20), np.zeros(20, bool)
+    program.run(x, mask)
+    np.testing.assert_array_equal(mask, x > 0)

@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 DEMO := build/sparse_layer
+# An editable install leaves the source as it is, where any other has bytecode.
+COMPILE := $(BIN)/python -m compileall -q src/tilewright/*.py src/tilewright/*/
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -18,6 +20,7 @@ run: $(VENV)/.core
 	    --expect arg3=$(DEMO)/dense_product.npy
 
 test: $(VENV)/.test
+	$(COMPILE)
 	$(BIN)/lit --verbose --succinct test
 	$(BIN)/pytest -q --numprocesses auto --dist worksteal
 
@@ -48,6 +51,7 @@ docs: $(VENV)/.core
 
 ## All the benchmarks, or some: make bench NAMES="dense_matmul lowering".
 bench: $(VENV)/.test
+	$(COMPILE)
 	$(BIN)/python test/bench/run.py $(NAMES)
 
 clean:
@@ -57,7 +61,7 @@ $(VENV)/.core: pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
-	$(BIN)/python -m compileall -q src/tilewright/*.py src/tilewright/*/
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint $(VENV)/.examples: $(VENV)/.%: $(VENV)/.core

@@ -284,6 +284,9 @@ class View:
     def read_as(self, target: ElementType, name: str = "an operand") -> Array:
         """As `read`, rounded to `target`."""
         self.check_written(name)
+        return self._load_as(target)
+
+    def _load_as(self, target: ElementType) -> Array:
         if target in (BF16, F32) and (compact := self.compact()) is not None:
             return decode(compact, BF16)
         values = self.load()
@@ -310,7 +313,7 @@ class View:
             buffer.prepare_write()
             buffer.replace(compact.copy().reshape(-1), State.FILLED)
         else:
-            self.write(source.read_as(self.element_type, "src").reshape(self.shape), "dst")
+            self.write(source._load_as(self.element_type).reshape(self.shape), "dst")
 
     def load(self) -> Array:
         """As `read`, with no checks."""

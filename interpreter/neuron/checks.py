@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from itertools import compress, product
 from math import prod
 from operator import attrgetter, mul
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilewright.hardware.neuron.instructions import DmaCopy
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
@@ -18,17 +18,8 @@ from tilewright.support.diagnostics import TilewrightError
 
 _MOST_REMEMBERED = 1024
 
-
-class _Footprint(NamedTuple):
-    """Where a view lies in its tile. Executions that agree in it need only be checked once."""
-
-    offset: int
-    shape: tuple[int, ...]
-    steps: tuple[int, ...]
-    partition_bytes: int
-
-
-_footprint_of = attrgetter("offset", "shape", "steps", "buffer.partition_bytes")
+_position_of = attrgetter("offset", "shape", "steps", "buffer.partition_bytes")
+"""Where a view lies in its tile. Executions that agree in it need only be checked once."""
 
 
 def placement_checks(site: Site) -> Consumer:
@@ -44,16 +35,16 @@ def placement_checks(site: Site) -> Consumer:
         _refuse_unknown_modes(instruction)
 
     @lru_cache(maxsize=_MOST_REMEMBERED)
-    def check_footprints(*footprints: tuple[Any, ...]) -> None:
-        for tile, found in zip(compress(instruction.tiles, is_on_chip), footprints, strict=True):
-            _check_footprint(site, tile, _Footprint(*found))
+    def check_positions(*positions: tuple[Any, ...]) -> None:
+        for tile, found in zip(compress(instruction.tiles, is_on_chip), positions, strict=True):
+            _check_position(site, tile, *found)
 
     def check(action: Action) -> None:
         views = action.views
         for view in views:
             if view.fault or view.buffer.is_freed:
                 view.check_usable(names[views.index(view)])
-        check_footprints(*map(_footprint_of, compress(views, is_on_chip)))
+        check_positions(*map(_position_of, compress(views, is_on_chip)))
         for name, *pair in scales:
             check_same_quadrant(name, *(_first_partition(views[at]) for at in pair))
         if is_matmul and views[0].buffer.entering and not _overwrites(action.accumulation):
@@ -62,8 +53,14 @@ def placement_checks(site: Site) -> Consumer:
     return check
 
 
-def _check_footprint(site: Site, tile: Tile, footprint: _Footprint) -> None:
-    offset, shape, steps, partition_bytes = footprint
+def _check_position(
+    site: Site,
+    tile: Tile,
+    offset: int,
+    shape: tuple[int, ...],
+    steps: tuple[int, ...],
+    partition_bytes: int,
+) -> None:
     size = tile.element_type.size
     partition, first = divmod(offset, row := partition_bytes // size)
     if shape[0] > 1:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import chain, compress, repeat
 from typing import NamedTuple
 
-from xdsl.dialects import affine, memref, scf
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     AffineSetAttr,
@@ -19,11 +19,9 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstan
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Bound, Counter, LoadOp, Loop, StoreOp, counters_of
+from tilewright.analysis.control import Bound, BranchOp, Counter, LoadOp, Loop, StoreOp, counters_of
 from tilewright.analysis.scalars import WIDEST_LANE_BITS, bit_width
 from tilewright.analysis.scans import Carrier, Scan, scans_of
-
-BranchOp = affine.IfOp | scf.IfOp
 
 ARITHMETIC_DIALECTS = ("arith", "index", "math")
 INDEX_OPS = tuple(

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from xdsl.dialects import affine, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
-from tilewright.analysis.control import Loop, ancestors, compile_bounds, compile_condition
+from tilewright.analysis.control import BranchOp, Loop, ancestors, compile_bounds, compile_condition
 from tilewright.analysis.indices import trip_count
 from tilewright.analysis.scalars import Compiled, compile_integer_op
 from tilewright.support.limits import MAX_REPLAY_STEPS
@@ -59,7 +58,7 @@ class _Node:
 
     @cached_property
     def _condition(self) -> Compiled:
-        assert isinstance(self.op, affine.IfOp | scf.IfOp)
+        assert isinstance(self.op, BranchOp)
         return compile_condition(self.op, self.op.operands)
 
     def is_taken(self, values: Values) -> bool:
@@ -87,9 +86,7 @@ class Replay:
 
         control = [parent for op in ops for parent in self._insert(op)]
         self.branches = [
-            op
-            for op in control
-            if isinstance(op, affine.IfOp | scf.IfOp) and op not in self._outside
+            op for op in control if isinstance(op, BranchOp) and op not in self._outside
         ]
         self._varying |= _leaves(operand for op in self.branches for operand in op.operands)
         for loop in filter(None, map(Loop.of, reversed(control))):
@@ -108,7 +105,7 @@ class Replay:
         """Adds `op` to the tree, and returns the control-flow ops that this adds."""
         path = [_Node(op)]
         while (parent := path[-1].op.parent_op()) and not parent.has_trait(IsolatedFromAbove):
-            is_known = Loop.of(parent) or isinstance(parent, affine.IfOp | scf.IfOp)
+            is_known = Loop.of(parent) or isinstance(parent, BranchOp)
             if not is_known and parent not in self._outside:
                 raise UnknownError(f"an access is inside '{parent.name}'")
             path.append(_Node(parent, path[-1].op.parent_region()))

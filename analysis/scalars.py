@@ -30,7 +30,7 @@ Compiled: TypeAlias = Callable[[Any], int]
 WIDEST_LANE_BITS = 64
 """The widest integers that the interpreter holds in arrays."""
 
-_INDEX_BITS = 64
+INDEX_BITS = 64
 
 _Value = TypeVar("_Value")
 
@@ -41,7 +41,7 @@ def _truncating_divide(a: int, b: int) -> int:
 
 def _power(base: int, exponent: int) -> int:
     if exponent >= 0:
-        return pow(base, exponent, 1 << _INDEX_BITS)
+        return pow(base, exponent, 1 << INDEX_BITS)
     return _truncating_divide(1, base) * (base if exponent % 2 == 0 else 1)
 
 
@@ -75,8 +75,8 @@ _SIGNED: dict[str, Binary] = {
     "arith.andi": int.__and__,
     "arith.ori": int.__or__,
     "arith.xori": int.__xor__,
-    "arith.shli": lambda a, b: a << b % _INDEX_BITS,
-    "arith.shrsi": lambda a, b: a >> b % _INDEX_BITS,
+    "arith.shli": lambda a, b: a << b % INDEX_BITS,
+    "arith.shrsi": lambda a, b: a >> b % INDEX_BITS,
     "math.ipowi": _power,
 }
 _UNSIGNED: dict[str, Binary] = {
@@ -85,7 +85,7 @@ _UNSIGNED: dict[str, Binary] = {
     "arith.ceildivui": ceil_divide,
     "arith.minui": min,
     "arith.maxui": max,
-    "arith.shrui": lambda a, b: a >> b % _INDEX_BITS,
+    "arith.shrui": lambda a, b: a >> b % INDEX_BITS,
 }
 _SIGNED_CASTS = ("arith.index_cast", "arith.extsi", "arith.trunci")
 _UNSIGNED_CASTS = ("arith.index_castui", "arith.extui")
@@ -125,10 +125,10 @@ def compile_expression(expr: AffineExpr, keys: Sequence[Any], dim_count: int = 0
     """Compiles `expr`. `keys` says where its dimensions, then its symbols, are found."""
     operands: list[Compiled] = list(map(operator.itemgetter, keys))
     dims, symbols = operands[:dim_count], operands[dim_count:]
-    return fold_expression(expr, dims, symbols, _compile_constant, _compile_binary)
+    return fold_expression(expr, dims, symbols, compile_constant, _compile_binary)
 
 
-def _compile_constant(value: int) -> Compiled:
+def compile_constant(value: int) -> Compiled:
     return lambda _: value
 
 
@@ -188,7 +188,7 @@ def compile_integer_op(op: Operation, keys: Sequence[Any]) -> Compiled | None:
 def bit_width(integer_type: Attribute) -> int:
     """Of an integer type, or of a vector's elements."""
     element = get_element_type_or_self(integer_type)
-    return element.bitwidth if isa(element, IntegerType) else _INDEX_BITS
+    return element.bitwidth if isa(element, IntegerType) else INDEX_BITS
 
 
 def wrap(value: int, bits: int) -> int:

@@ -6,12 +6,10 @@ from math import prod
 from tilewright.hardware.element_types import BF16, F8E4M3FN, F32, FP8_TYPES, ElementType
 from tilewright.hardware.mx.formats import MX_BLOCK, MX_LANES
 from tilewright.hardware.neuron.generations import TRN3, Generation
-from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
+from tilewright.hardware.neuron.matmul import FLOAT32_PENALTY, PE_COLUMNS, PE_ROWS
 from tilewright.hardware.neuron.tiles import BANK_COLUMNS
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.hardware.xdna import core as xdna
-
-_F32_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class MatrixUnit:
 
 def trainium_dense(generation: Generation, operands: ElementType) -> MatrixUnit:
     rows = 2 if operands in FP8_TYPES and generation.has_double_row else 1
-    rate = 1 / _F32_PASSES if operands is F32 else rows
+    rate = 1 / FLOAT32_PENALTY if operands is F32 else rows
     tile = (PE_COLUMNS, BANK_COLUMNS, PE_ROWS * rows)
     kind = "fp8" if operands in FP8_TYPES else "dense"
     return MatrixUnit(f"Trainium {kind}", generation.name, tile, operands, rate)

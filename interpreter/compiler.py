@@ -10,7 +10,7 @@ from xdsl.traits import IsTerminator
 
 from tilewright.analysis.control import describe_iteration, enclosing_counters
 from tilewright.analysis.indices import Index, symbols_of
-from tilewright.analysis.scalars import Compiled, compile_expression
+from tilewright.analysis.scalars import Compiled, compile_constant, compile_expression
 from tilewright.interpreter.host.arithmetic import compile_arithmetic
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.support.diagnostics import TilewrightError
@@ -111,10 +111,6 @@ def _guarded(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     return call
 
 
-def _constant(value: int) -> Compiled:
-    return lambda _: value
-
-
 class Compiler:
     def __init__(self, overrides: Mapping[Operation, Meaning] | None = None) -> None:
         """`overrides` gives single ops another meaning than that of their class."""
@@ -137,7 +133,9 @@ class Compiler:
         return [self.slot(value) for value in values]
 
     def getters(self, items: Iterable[SSAValue | int]) -> list[Compiled]:
-        return [_constant(i) if isinstance(i, int) else itemgetter(self.slot(i)) for i in items]
+        return [
+            compile_constant(i) if isinstance(i, int) else itemgetter(self.slot(i)) for i in items
+        ]
 
     def may_vectorise(self, loop: Operation) -> bool:
         """Whether a loop may run without a call of each op's step in each iteration."""

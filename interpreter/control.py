@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from xdsl.dialects import affine, memref, scf
 from xdsl.ir import Attribute, Block, Operation
 
-from tilewright.analysis.control import Loop, compile_condition
+from tilewright.analysis.control import BranchOp, Loop, compile_condition
 from tilewright.dialects.cores import is_launch
 from tilewright.dialects.upstream.affine.control import ParallelOp
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS
@@ -128,7 +128,7 @@ def compile_while(op: scf.WhileOp, compiler: Compiler) -> Step:
 
 
 @semantics(affine.IfOp, scf.IfOp)
-def compile_branch(op: affine.IfOp | scf.IfOp, compiler: Compiler) -> Step:
+def compile_branch(op: BranchOp, compiler: Compiler) -> Step:
     holds = compile_condition(op, compiler.slots(op.operands))
     then, *otherwise = (compiler.block(block) for region in op.regions for block in region.blocks)
     results = compiler.slots(op.results)

@@ -99,7 +99,7 @@ def _allocate_with_layout(
 ) -> View | None:
     """None if the layout is as good as none. Open strides leave no gaps."""
     memory, element_type = memory_of(declared), element_type_of(declared.element_type)
-    if memory.is_on_chip or isinstance(declared.layout, NoneAttr) or not prod(shape):
+    if memory.is_on_chip or not prod(shape):
         return None
     offset, strides = declared_strides(declared, shape)
     steps = filled_steps(strides, shape)

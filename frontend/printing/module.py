@@ -9,7 +9,7 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import is_side_effect_free
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import Loop, ancestors, enclosing_loops
+from tilewright.analysis.control import BranchOp, Loop, ancestors, enclosing_loops
 from tilewright.analysis.indices import Index, constant_range, index_of
 from tilewright.analysis.views import is_view, view_chain
 from tilewright.dialects import nki
@@ -155,7 +155,7 @@ class _Printer:
             raise TilewrightError("has results, expected loops and branches that carry no values")
         elif (loop := Loop.of(op)) is not None:
             self._loop(loop)
-        elif isinstance(op, affine.IfOp | scf.IfOp):
+        elif isinstance(op, BranchOp):
             self._branch(op)
         elif isinstance(op, func.ReturnOp):
             self._return(op)
@@ -216,7 +216,7 @@ class _Printer:
                 with self._nested(is_own) if is_launch(loop.op) else nullcontext():
                     self._block(loop.body)
 
-    def _branch(self, op: affine.IfOp | scf.IfOp) -> None:
+    def _branch(self, op: BranchOp) -> None:
         if isinstance(op, affine.IfOp):
             condition = condition_text(op, self._names)
         else:

@@ -21,7 +21,13 @@ from tilewright.hardware.neuron.instructions import (
     TensorCopy,
     TensorTensor,
 )
-from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul, MatmulMode
+from tilewright.hardware.neuron.matmul import (
+    FLOAT32_PENALTY,
+    PE_COLUMNS,
+    PE_ROWS,
+    Matmul,
+    MatmulMode,
+)
 from tilewright.hardware.neuron.movement import Transpose
 from tilewright.hardware.neuron.mx import QuantizeMx
 from tilewright.hardware.neuron.pe_steps import ArrayLoad
@@ -31,9 +37,6 @@ from tilewright.hardware.neuron.speeds import (
     SPEEDS,
 )
 from tilewright.hardware.neuron.tiles import Memory
-
-FLOAT32_PENALTY = 4
-"""A float32 matmul's cycles over any other's. It has nothing to do with the compression ratio."""
 
 LEAST_CYCLES = 64
 """What an instruction takes, however small its tiles."""

@@ -20,6 +20,8 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 
 PE_ROWS = PARTITIONS
 PE_COLUMNS = 128
+FLOAT32_PENALTY = 4
+"""A float32 matmul's cycles over any other's. It has nothing to do with the compression ratio."""
 
 COMPRESS_RATIOS = (2, 3, 4)
 TAGS_PER_WORD = 4

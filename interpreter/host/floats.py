@@ -75,9 +75,7 @@ def _wide_multiply_add(a: Array, b: Array, c: Array) -> Array:
     product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
     lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
     total, left = _sum_and_error(c, product)
-    errors, rest = _sum_and_error(left, lost)
-    is_even = np.asarray(errors).view(np.int64) & 1 == 0
-    odd = np.where(is_even & (rest != 0), np.nextafter(errors, np.copysign(np.inf, rest)), errors)
+    odd = round_to_odd(*_sum_and_error(left, lost))
     is_trivial = (a == 0) | (b == 0)
     found = np.where(is_trivial, product + c, total + odd)
     # The method needs that nothing overflows or underflows on the way.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import affine, arith
 
-from tilewright.analysis.scalars import Compiled, bit_width, compile_integer_op, wrap
+from tilewright.analysis.scalars import INDEX_BITS, Compiled, bit_width, compile_integer_op, wrap
 from tilewright.dialects.upstream.affine.arithmetic import (
     DelinearizeIndexOp,
     LinearizeIndexOp,
@@ -14,8 +14,7 @@ from tilewright.dialects.upstream.views import mixed_list
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 
 _ExtendedOp = arith.AddUIExtendedOp | arith.MulSIExtendedOp | arith.MulUIExtendedOp
-_INDEX_BITS = 64
-_INDEX_LIMIT = 2 ** (_INDEX_BITS - 1)
+_INDEX_LIMIT = 2 ** (INDEX_BITS - 1)
 
 
 @semantics(affine.ApplyOp, affine.MinOp, MaxOp)
@@ -27,7 +26,7 @@ def compile_map_op(op: affine.ApplyOp | affine.MinOp | MaxOp, compiler: Compiler
     def step(frame: Frame) -> None:
         # This is in every tiled loop, and the test is cheaper than the call.
         value = compute(frame)
-        frame[result] = value if abs(value) < _INDEX_LIMIT else wrap(value, _INDEX_BITS)
+        frame[result] = value if abs(value) < _INDEX_LIMIT else wrap(value, INDEX_BITS)
 
     return step
 
@@ -64,7 +63,7 @@ def compile_linearize(op: LinearizeIndexOp, compiler: Compiler) -> Step:
         for index, size in digits:
             total = total * size(frame) + frame[index]
         # The values of lanes wrap by themselves.
-        frame[result] = wrap(total, _INDEX_BITS) if isinstance(total, int) else total
+        frame[result] = wrap(total, INDEX_BITS) if isinstance(total, int) else total
 
     return step
 

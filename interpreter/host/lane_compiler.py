@@ -10,8 +10,8 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.ir import Operation
 
-from tilewright.analysis.control import LoadOp, StoreOp, compile_condition
-from tilewright.analysis.host_nests import INDEX_OPS, VIEWS, BranchOp
+from tilewright.analysis.control import BranchOp, LoadOp, StoreOp, compile_condition
+from tilewright.analysis.host_nests import INDEX_OPS, VIEWS
 from tilewright.analysis.scalars import arith_name, bit_width, compile_map
 from tilewright.analysis.scans import Carrier, Scan
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign

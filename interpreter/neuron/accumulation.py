@@ -83,7 +83,7 @@ def _summarise(dst: View, added: Array) -> bool | Array:
 def _follow_group(dst: View, control: GroupControl) -> AccumulationFlag:
     """Opens and closes dst's banks, and returns how its group opens here, if it does."""
     buffer, size = dst.buffer, dst.element_type.size
-    first, column = divmod(dst.offset, buffer.partition_bytes // size)
+    first, column = divmod(dst.offset, dst.partition_elements)
     opening, opened, closed = _group_step(control, banks_in(column, dst.shape, dst.steps, size))
     is_open, partitions = buffer.open_partitions, (1 << dst.shape[0]) - 1 << first
     if opening is AccumulationFlag.START and not dst.fills_buffer:

@@ -5,7 +5,6 @@ the operands lie or on when they are loaded. So lowering, or moving a DMA, chang
 """
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
@@ -36,7 +35,7 @@ def defer_product(dst: View, stationary: View, moving: View, m: int, n: int, add
 
     It does nothing, and returns false, unless dst is the whole of a float32 tile.
     """
-    buffer, sizes = dst.buffer, (moving.shape[0], prod(moving.shape), m, n)
+    buffer, sizes = dst.buffer, (moving.shape[0], moving.size, m, n)
     if dst.element_type is not F32 or buffer.is_raw or not dst.fills_buffer:
         return False
     # While a sum is pending, nothing has read the tile or moved it out.

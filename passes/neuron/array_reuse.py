@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects import affine, scf
 from xdsl.dialects.builtin import ArrayAttr, IndexType, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -11,7 +10,7 @@ from xdsl.traits import MemoryEffectKind, get_effects
 
 from tilewright.analysis.accesses import Access, bir_access
 from tilewright.analysis.aliases import Aliases
-from tilewright.analysis.control import Loop, dominates
+from tilewright.analysis.control import BranchOp, Loop, dominates
 from tilewright.analysis.indices import constant_range, symbols_of
 from tilewright.dialects import pe
 from tilewright.dialects.bir.patterns import AccessPatternAttr
@@ -65,7 +64,7 @@ class _Reuse:
                 return
 
     def follow_regions(self, op: Operation, held: _Held) -> None:
-        is_structured = Loop.of(op) or isinstance(op, affine.IfOp | scf.IfOp)
+        is_structured = Loop.of(op) or isinstance(op, BranchOp)
         for block in (block for region in op.regions for block in region.blocks):
             self._follow(block, set(held) if is_structured else set())
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import chain
 from operator import eq
 
-from xdsl.dialects import affine, arith, scf
+from xdsl.dialects import affine, arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstraintExpr, AffineConstraintKind, AffineExpr
 
-from tilewright.analysis.control import Bound, Loop, dominates, enclosing_loops
+from tilewright.analysis.control import Bound, BranchOp, Loop, dominates, enclosing_loops
 from tilewright.analysis.indices import Index, constant_range, index_of, indices_of
 from tilewright.analysis.replay import Execution, Replay, UnknownError
 
@@ -146,7 +146,7 @@ def _emptiness(loop: Loop, op: Operation) -> list[_Candidate]:
     ]
 
 
-def _edges(branch: affine.IfOp | scf.IfOp, op: Operation) -> Iterator[_Candidate]:
+def _edges(branch: BranchOp, op: Operation) -> Iterator[_Candidate]:
     """That the two sides of a branch's comparison are equal or nearly, or on either side."""
     sides: list[Index] = []
     if isinstance(branch, affine.IfOp):

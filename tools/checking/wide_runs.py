@@ -31,16 +31,20 @@ def rounded_run(
     """The outputs with operands rounded and sums kept wide, and what fp32 sums may do to each."""
 
     def run(lean: int) -> Outputs:
-        meanings: dict[Operation, Meaning] = {}
-        for rounding in roundings:
-            meanings |= wide_meanings(rounding.ops, rounding.operands, lean)
-        return execute(function, arguments, "running the wide reference", Compiler(meanings))
+        return execute(function, arguments, "running the wide reference", _wide(roundings, lean))
 
     exact, *leaning = map(run, (0, 1, -1))
     return exact, {
         name: _tolerance(output, [outputs[name] for outputs in leaning])
         for name, output in exact.items()
     }
+
+
+def _wide(roundings: Sequence[Rounding], lean: int) -> Compiler:
+    meanings: dict[Operation, Meaning] = {}
+    for rounding in roundings:
+        meanings |= wide_meanings(rounding.ops, rounding.operands, lean)
+    return Compiler(meanings)
 
 
 def _tolerance(exact: Output, leaning: Sequence[Output]) -> Tolerance:
@@ -69,18 +73,15 @@ def float64_runs(
     given = _as_declared(find_entry(before, entry), arguments)
     expected = execute(find_entry(in_float64(before), entry), given, "running in float64")
     widened = in_float64(after)
-    sums = [Rounding([op]) for op in _real_sums(widened)]
-    return expected, *rounded_run(find_entry(widened, entry), given, sums)
+    return expected, *rounded_run(find_entry(widened, entry), given, _real_sums(widened))
 
 
 def exact_run(module: ModuleOp, entry: str | None, arguments: Sequence[object]) -> Outputs:
     """The outputs with every product summed in f64 and, where it can be, all else in f64 too."""
     given = _as_declared(find_entry(module, entry), arguments)
     module = in_float64(module) if can_widen(module) else module
-    meanings: dict[Operation, Meaning] = {}
-    for op in _real_sums(module):
-        meanings |= wide_meanings([op], None, 0)
-    return execute(find_entry(module, entry), given, "running in float64", Compiler(meanings))
+    compiler = _wide(_real_sums(module), lean=0)
+    return execute(find_entry(module, entry), given, "running in float64", compiler)
 
 
 def _as_declared(function: func.FuncOp, arguments: Sequence[object]) -> list[object]:
@@ -91,6 +92,6 @@ def _as_declared(function: func.FuncOp, arguments: Sequence[object]) -> list[obj
     ]
 
 
-def _real_sums(module: ModuleOp) -> list[Operation]:
+def _real_sums(module: ModuleOp) -> list[Rounding]:
     sums = (op for op in module.walk() if summed_loop(op) is not None)
-    return [op for op in sums if isa(op.operands[-1].type, MemRefType[AnyFloat])]
+    return [Rounding([op]) for op in sums if isa(op.operands[-1].type, MemRefType[AnyFloat])]

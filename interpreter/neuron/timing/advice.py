@@ -11,9 +11,9 @@ from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import BUFFERS, attributes_of, maker_of, places_of
 from tilewright.hardware.element_types import F32
-from tilewright.hardware.neuron.costs import FLOAT32_PENALTY, array_share, dma_efficiency
+from tilewright.hardware.neuron.costs import array_share, dma_efficiency
 from tilewright.hardware.neuron.instructions import Engine
-from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul
+from tilewright.hardware.neuron.matmul import FLOAT32_PENALTY, PE_COLUMNS, PE_ROWS, Matmul
 from tilewright.hardware.neuron.movement import IndirectDma
 from tilewright.hardware.neuron.speeds import DMA_ENGINES, SATURATING_RUN_BYTES
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory

@@ -15,6 +15,7 @@ from tilewright.analysis.indices import Axis, Index, Quotient, Remainder
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.options import CompilerOptions
 from tilewright.dialects.neuron.ordering import UNORDERED, Ordering
+from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.dialects.neuron.rewrites import Rewrite
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.neuron.addresses import Placement
@@ -115,6 +116,7 @@ class Loop:
     is_launch: bool
     """Whether the variable is the core that runs the iteration."""
     body: Sequence["Statement"]
+    kind: RangeKind | None = None
 
 
 @dataclass(eq=False, slots=True)

@@ -21,7 +21,7 @@ class CompilerOptions(NamedTuple):
     disable_dge: bool = False
     """Every DMA that can have its descriptors made ahead of time does."""
     no_rewrites: bool = False
-    """No load is dropped, and no instruction changes its engine."""
+    """`bir-rewrite` changes nothing."""
     older_api: bool = False
     """The compiler of `neuronxcc.nki` also takes invariant arithmetic out of loops."""
 

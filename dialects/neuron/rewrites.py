@@ -19,6 +19,8 @@ class Rewrite(StrEnum):
     """A loop repeated it, and it now stands before that loop."""
     SHARED = "shared"
     """It is a load that also serves for later ones, which are dropped."""
+    VECTORIZED = "vectorized"
+    """It does the work of all the iterations of a loop, which is gone."""
     MOVED = "moved"
     """It runs on Scalar, which was idler than Vector."""
 

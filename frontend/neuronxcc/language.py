@@ -38,7 +38,7 @@ from tilewright.frontend.neuronxcc.launch import (
     program_ndim,
     spmd_dim,
 )
-from tilewright.frontend.neuronxcc.loops import AffineRange, SequentialRange, static_range
+from tilewright.frontend.neuronxcc.loops import AffineRange, SequentialRange, StaticRange
 from tilewright.frontend.neuronxcc.matmuls import matmul
 from tilewright.frontend.neuronxcc.movement import (
     atomic_rmw,
@@ -192,7 +192,8 @@ bfloat16 = np.dtype(ml_dtypes.bfloat16)
 float8_e4m3, float8_e5m2 = np.dtype(ml_dtypes.float8_e4m3), np.dtype(ml_dtypes.float8_e5m2)
 
 mgrid = MeshGridMaker()
-affine_range, sequential_range, par_dim = AffineRange, SequentialRange, PartitionDimension
+affine_range, sequential_range, static_range = AffineRange, SequentialRange, StaticRange
+par_dim = PartitionDimension
 
 add = binary("add")
 subtract = binary("subtract")

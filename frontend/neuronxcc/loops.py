@@ -1,9 +1,10 @@
-"""`affine_range` and `sequential_range`, whose bodies AWS's compiler traces only once."""
+"""The ranges of loops. AWS's compiler traces a body only once, except in `static_range`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, cast
 
+from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.frontend.neuronxcc.compiler import NoReorder
 from tilewright.frontend.neuronxcc.session import SESSION, users_line
 
@@ -39,10 +40,22 @@ class AffineRange(SequentialRange):
     def _checked(self) -> Iterable[int]:
         if (state := SESSION.get()) is None or len(self) < 2:
             return self._values
+        _mark_loop(RangeKind.AFFINE)
         promise = "affine_range promises independent iterations"
         location = (site := users_line()) and site.location
         return state.checker.iterations(self._values, location, promise, "use nl.sequential_range")
 
 
-def static_range(*args: int) -> range:
-    return range(*args)
+class StaticRange(SequentialRange):
+    """Its iterations are separate statements."""
+
+    def __iter__(self) -> Iterator[int]:
+        if SESSION.get() is not None:
+            _mark_loop(RangeKind.STATIC)
+        yield from self._values
+
+
+def _mark_loop(kind: RangeKind) -> None:
+    """The one that is fetching its first value."""
+    if (site := users_line()) and site.loops:
+        site.loops[-1].kind = kind

@@ -42,6 +42,7 @@ from tilewright.dialects.cores import CORES
 from tilewright.dialects.memrefs import attribute_of, tensor_type
 from tilewright.dialects.neuron.options import DGE_MODE
 from tilewright.dialects.neuron.properties import expression_attribute
+from tilewright.dialects.neuron.ranges import RANGE
 from tilewright.dialects.placement import ADDRESS, PARTITION, address_attribute
 from tilewright.hardware.strides import Pair, pairs_of, row_major_steps
 from tilewright.support.diagnostics import Location
@@ -139,6 +140,8 @@ class _Builder:
         op = self.add(affine.ForOp.from_region([], [], [], [], *bounds))
         if loop.is_launch:
             op.attributes[CORES] = UnitAttr()
+        if loop.kind:
+            op.attributes[RANGE] = StringAttr(loop.kind)
         self._variables[loop.axis] = (Index.of(body.args[0]) - values.start, values.step)
         with self._inside(body):
             self.add_all(loop.body)

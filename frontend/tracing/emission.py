@@ -81,7 +81,8 @@ class _Emitter:
             start, step, variable = loop.start.constant, loop.repeat.stride, _hint(source.variable)
         values = range(start, start + step * loop.axis.extent, step)
         location, body = source.location if source.is_users else None, list(self.emit(loop.body))
-        return traces.Loop(loop.axis, values, variable, location, core is not None, body)
+        is_launch = core is not None
+        return traces.Loop(loop.axis, values, variable, location, is_launch, body, source.kind)
 
     def _device_loop(self, loop: LoopNode) -> traces.DeviceLoop:
         header = loop.repeat.header

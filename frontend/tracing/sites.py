@@ -22,6 +22,7 @@ from opcode import opmap
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.support.diagnostics import Location
 
 _LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "numpy", "xdsl", "tilewright"}
@@ -32,7 +33,7 @@ SOURCE_TEXT = "__source_text__"
 """A global in which a module that was run from memory keeps `{file name: text}`."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class SourceLoop:
     location: Location
     targets: tuple[str, ...]
@@ -40,6 +41,8 @@ class SourceLoop:
     variable: str | None
     """Its first target, if nothing else in the loop assigns to that."""
     is_users: bool
+    kind: RangeKind | None = None
+    """Known once it has begun to run."""
 
     @property
     def is_counted(self) -> bool:

@@ -34,6 +34,7 @@ from tilewright.dialects.memrefs import attribute_of, element_type_of, tensor_ty
 from tilewright.dialects.neuron.options import CompilerOptions
 from tilewright.dialects.neuron.ordering import Ordering
 from tilewright.dialects.neuron.properties import expression_attribute, pairs_attribute
+from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.dialects.neuron.rewrites import KEEPS_ENGINE, REWRITE, Rewrite
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.hardware.neuron.tiles import Memory
@@ -123,7 +124,7 @@ class BirTree(LoopTree):
         self.has_unknown_writes |= isinstance(op, func.CallOp) or any(
             tensor is None or tensor.memory is not Memory.REGISTER for tensor in touched
         )
-        return Nest(op, bodies, axis, is_launch(op), is_control_flow)
+        return Nest(op, bodies, axis, is_launch(op), is_control_flow, RangeKind.of(op))
 
     def _step(self, op: BirOp) -> Step | None:
         names, operands = op.operand_names(), list[Operand]()

@@ -6,7 +6,7 @@ The rewrites, the spiller and the scheduler are written against it alone. `Trace
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from tilewright.analysis.costs import instruction_cost
@@ -23,6 +23,7 @@ from tilewright.analysis.traces import (
 )
 from tilewright.dialects.neuron.options import CompilerOptions
 from tilewright.dialects.neuron.ordering import UNORDERED
+from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.hardware.neuron.costs import Cost
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
@@ -91,6 +92,7 @@ class Nest:
     is_launch: bool = False
     is_control_flow: bool = True
     """Whether it only runs its bodies, so that instructions may be added to them."""
+    kind: RangeKind | None = None
 
     @property
     def trips(self) -> int:
@@ -139,7 +141,8 @@ class TraceTree(LoopTree):
             elif isinstance(each, Allocation):
                 nodes.append(each)
             elif isinstance(each, Loop):
-                nodes.append(Nest(each, [self._nodes(each.body)], each.axis, each.is_launch))
+                body = self._nodes(each.body)
+                nodes.append(Nest(each, [body], each.axis, each.is_launch, kind=each.kind))
             elif not isinstance(each, Release):
                 nodes.append(Nest(each, [self._nodes(each.body)]))
         return nodes
@@ -209,3 +212,11 @@ def is_static(operand: Operand) -> bool:
 
 def tile_of(name: str, view: Operand) -> Tile:
     return Tile(name, view.allocation.memory, view.element_type, view.shape)
+
+
+def with_tiles(instruction: Instruction, tiles: Sequence[Tile]) -> Instruction:
+    """With these in place of its tiles of the same names."""
+    new = {tile.name: tile for tile in tiles}
+    given: dict[str, Any] = {f.name: getattr(instruction, f.name) for f in fields(instruction)}
+    changed = {at: new[t.name] for at, t in given.items() if isinstance(t, Tile) and t.name in new}
+    return replace(instruction, **changed)

@@ -111,3 +111,27 @@ module attributes {tilewright.no_rewrites} {
     return
   }
 }
+
+// -----
+
+// The second loop's iterations overlap, so it stays.
+// CHECK-LABEL: @vectorized
+// CHECK-NOT:  affine.for
+// CHECK:      memref.alloc() : memref<128x32xf32, "sbuf">
+// CHECK-NEXT: bir.tensor_copy {{.*}}tilewright.rewrite = "vectorized"
+// CHECK:      bir.tensor_tensor {{.*}}tilewright.rewrite = "vectorized"
+// CHECK:      affine.for
+// CHECK-NOT:  "vectorized"
+func.func @vectorized(%a: memref<128x64xf32, "sbuf">) {
+  affine.for %i = 0 to 32 step 4 {
+    %t = memref.alloc() : memref<128x4xf32, "sbuf">
+    %v = memref.subview %a[0, %i] [128, 4] [1, 1] : memref<128x64xf32, "sbuf"> to memref<128x4xf32, strided<[64, 1], offset: ?>, "sbuf">
+    nki.tensor_copy dst(%t) src(%v) {engine = "vector"}
+    nki.tensor_tensor dst(%v) data1(%t) data2(%t) {op = "add"}
+  } {tilewright.range = "affine"}
+  affine.for %i = 0 to 32 step 2 {
+    %v = memref.subview %a[0, %i] [128, 4] [1, 1] : memref<128x64xf32, "sbuf"> to memref<128x4xf32, strided<[64, 1], offset: ?>, "sbuf">
+    nki.tensor_tensor dst(%v) data1(%v) data2(%v) {op = "add"}
+  } {tilewright.range = "affine"}
+  return
+}

@@ -37,6 +37,7 @@ _REWRITES = {
     Rewrite.SPILL: ("Spilled", "tiles are saved or reloaded"),
     Rewrite.HOISTED: ("Rewritten", "what a loop repeats is done once"),
     Rewrite.SHARED: ("Rewritten", "a load also serves for later ones"),
+    Rewrite.VECTORIZED: ("Rewritten", "a loop becomes one wide instruction"),
     Rewrite.MOVED: ("Rewritten", "a copy or a scaling moves to Scalar"),
 }
 

@@ -7,7 +7,7 @@ drains add. That changes the order of its additions.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -18,10 +18,10 @@ from tilewright.hardware.neuron.instructions import Engine, Instruction, verify
 from tilewright.hardware.neuron.isa.copies import Memset
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.neuron.speeds import SPEEDS
-from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory, Tile
+from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
 from tilewright.hardware.strides import pairs_of, reach
 from tilewright.hardware.tiling import round_up
-from tilewright.passes.neuron.loop_tree import GroupEnds, LoopTree, Nest, Step
+from tilewright.passes.neuron.loop_tree import GroupEnds, LoopTree, Nest, Step, with_tiles
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -45,9 +45,8 @@ def _overwrites(use: Use) -> bool:
 
 
 def _in_sbuf(instruction: Instruction, name: str) -> Instruction:
-    given: dict[str, Any] = {f.name: getattr(instruction, f.name) for f in fields(instruction)}
-    tiles = {at: t for at, t in given.items() if isinstance(t, Tile) and t.name == name}
-    return replace(instruction, **{at: t._replace(memory=Memory.SBUF) for at, t in tiles.items()})
+    tiles = [tile._replace(memory=Memory.SBUF) for tile in instruction.tiles if tile.name == name]
+    return with_tiles(instruction, tiles)
 
 
 class PsumSpiller(Spiller):

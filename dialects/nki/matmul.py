@@ -41,6 +41,8 @@ class NcMatmulOp(MatmulOpBase):
     - `tile_size = [rows, columns]` and `tile_position = [row, column]` use a tile of the array, in
       which `stationary` must fit. Each size is 128, 64 or, from trn2, 32, and the position is a
       multiple of it. Matmuls in different tiles run side by side. `double_row` takes all columns.
+      A column tile's `dst` starts at the partition of its first column, or a run warns
+      (reconstructed from AWS's kernels).
     - `is_stationary_onezero` and `is_moving_onezero` promise that a tile holds only 0 and 1.
 
     ```mlir

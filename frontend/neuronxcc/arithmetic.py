@@ -29,10 +29,6 @@ _NUMPY_NAMES = {
     "remainder": "mod",
 }
 _PREDICATES = (*COMPARISONS, "logical_and", "logical_or", "logical_xor")
-_ASSOCIATIVE = (
-    *("add", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor"),
-    *("bitwise_and", "bitwise_or", "bitwise_xor"),
-)
 
 
 def operator_name(op: Any) -> str:
@@ -89,15 +85,14 @@ def combination(
         result.emit = _combine(name, x, y, shape, window, engine)
     if name in BITWISE_OPERATORS:
         result.converts = lambda _: False
-    if name in _ASSOCIATIVE:
-        result.operator = name
+    result.combines(name, y)
     return result
 
 
 def _combine(
     name: str, x: Any, y: Any, shape: tuple[int, ...], window: Window, engine: Any
 ) -> Callable[[Tensor], object]:
-    if name == "divide":  # No engine divides.
+    if name == "divide":  # No engine divides, so AWS's compiler does this too.
         if not isinstance(y, Tile):
             y = 1 / y if y else math.copysign(math.inf, y)
         elif x == 1 if repairs.is_number(x) else False:
@@ -185,9 +180,7 @@ def update(name: str, x: Any, y: Any) -> Tile:
     if window and isinstance(y, Tile):  # What the mask left out of y is not added.
         keys = tuple(slice(kept.start, kept.stop) for kept in window)
         dst, y = x.conformed(y.shape)[keys], y[keys]
-    result = combination(name, dst, y)
-    result.operator = "add" if name == "subtract" else result.operator
-    result.store(dst)
+    combination(name, dst, y).store(dst)
     return x
 
 
@@ -341,7 +334,7 @@ class LoopReduction:
 
 
 def loop_reduce(x: Any, op: Any, loop_indices: Any, *, dtype: Any = None, mask: Any = None) -> Any:
-    if operator_name(op) not in _ASSOCIATIVE:
+    if operator_name(op) not in results.ASSOCIATIVE:
         raise TilewrightError(f"op is {op}, expected an associative operator such as np.add")
     step = LoopReduction(as_tile(x, "x"), op, loop_indices, mask)
     match results.receiving_statement():

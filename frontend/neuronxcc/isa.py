@@ -164,8 +164,8 @@ def tensor_scalar(
     columns = {"operand0": operand0, "operand1": operand1}
     stages = {"op0": op0, "reverse0": reverse0, "op1": op1, "reverse1": reverse1, "engine": engine}
     result = _elementwise(current.tensor_scalar, {"data": data}, columns, mask, **stages)
-    if op1 is None and operator_name(op0) in ("add", "multiply", "maximum", "minimum"):
-        result.operator = operator_name(op0)
+    if op1 is None:
+        result.combines(operator_name(op0), data if reverse0 else operand0)
     return result.typed(dtype).returned()
 
 

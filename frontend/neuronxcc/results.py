@@ -30,6 +30,11 @@ from tilewright.support.diagnostics import TilewrightError
 
 ON_CHIP = (Memory.SBUF, Memory.PSUM)
 IN_SBUF, IN_PSUM = ON_CHIP[:1], ON_CHIP[1:]
+ASSOCIATIVE = (
+    *("add", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor"),
+)
+_INVERSES = {"subtract": "add", "divide": "multiply"}
 
 
 class Assignable:
@@ -54,6 +59,8 @@ class Result(Operand):
     """Whether it can write another element type."""
     operator: str | None = None
     """If this combines an input with a value, assigning it to that input is a reduction."""
+    inverted: object = None
+    """What it subtracts or divides by. Assigning it to that input is no reduction."""
     name: str = ""
     """Of what it does, for a new tile that the kernel gives no name."""
     is_sum: bool = False
@@ -108,9 +115,18 @@ class Result(Operand):
             return
         if self.may_skip:
             dst.contents.initialise()
-        dst.contents.write(view := dst.part(self.window), self.operator, self.is_sum)
+        view, inverted = dst.part(self.window), self.inverted
+        is_inverted = isinstance(inverted, Tile) and is_same_view(inverted.tensor, dst.tensor)
+        dst.contents.write(view, None if is_inverted else self.operator, self.is_sum)
         self.emit(view)
         dst.contents.is_identity = self.is_identity and view.covers_storage()
+
+    def combines(self, operator: str, right: object) -> None:
+        """Notes that it is `left <operator> right`, which may be a step of a reduction."""
+        if operator in ASSOCIATIVE:
+            self.operator = operator
+        elif operator in _INVERSES:
+            self.operator, self.inverted = _INVERSES[operator], right
 
     def typed(self, dtype: Any) -> "Result":
         """With the call's `dtype`. Values that it rounds stay rounded in a wider destination."""

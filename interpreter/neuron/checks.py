@@ -6,14 +6,15 @@ from math import prod
 from operator import attrgetter, mul
 from typing import Any
 
-from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, MatmulMode, SparseMatmul
+from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul, MatmulMode, SparseMatmul
 from tilewright.hardware.neuron.mx import check_same_quadrant
 from tilewright.hardware.neuron.parameters import OperandLayout
 from tilewright.hardware.neuron.psum import AccumulationFlag, check_result_banks
-from tilewright.hardware.neuron.tiles import Memory, Tile, check_partition_step
+from tilewright.hardware.neuron.tiles import PARTITIONS, Memory, Tile, check_partition_step
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import banks_in, check_groups_stopped
 from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
+from tilewright.interpreter.neuron.cautions import warn_once
 from tilewright.support.diagnostics import TilewrightError
 
 _MOST_REMEMBERED = 1024
@@ -34,6 +35,7 @@ def placement_checks(site: Site) -> Consumer:
     ]
     if is_matmul := isinstance(instruction, Matmul):
         _refuse_unknown_modes(instruction)
+    is_column_tile = isinstance(instruction, Matmul) and len(instruction.mode.columns) < PE_COLUMNS
 
     @lru_cache(maxsize=_MOST_REMEMBERED)
     def check_positions(*positions: tuple[Any, ...]) -> None:
@@ -52,8 +54,25 @@ def placement_checks(site: Site) -> Consumer:
             check_same_quadrant(name, *(_first_partition(views[at]) for at in pair))
         if is_matmul and views[0].buffer.entering and not _overwrites(action.accumulation):
             views[0].buffer.check_not_overwritten()
+        if is_column_tile:
+            _check_column_tile(action)
 
     return check
+
+
+def _check_column_tile(action: Action) -> None:
+    """Each column of the array drains into the PSUM partition of its own number."""
+    matmul, dst = action.site.instruction, action.views[0]
+    assert isinstance(matmul, Matmul)
+    column, found, place = matmul.mode.columns.start, _first_partition(dst), dst.buffer.home.place
+    # AWS's compiler may start a short tile further up, where this allocator never does.
+    slack = 0 if place and place.first_partition else PARTITIONS - dst.buffer.shape[0]
+    if not found <= column <= found + slack:
+        message = (
+            f"dst starts at partition {found}, expected {column}: a column tile of the array "
+            "writes the PSUM partitions of its own columns, so a device may give other values"
+        )
+        warn_once(action, message, "column tile")
 
 
 def _check_position(

@@ -4,7 +4,7 @@ Index arithmetic has no node: an offset is read through it, and a changed instru
 on the loops' variables. Any other op becomes a `Nest` that stays where it is.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -42,6 +42,7 @@ from tilewright.hardware.strides import Pair, pairs_of
 from tilewright.passes.neuron.loop_conditions import Constraint
 from tilewright.passes.neuron.loop_tree import (
     Block,
+    Condition,
     LoopTree,
     Nest,
     Node,
@@ -151,24 +152,27 @@ class BirTree(LoopTree):
             Ordering.of(op),
             Rewrite.of(op),
         )
-        step = Step(form, operands, op, isinstance(op, MatmultOpBase) and self._overwrites(op))
+        step = Step(form, operands, op)
+        if isinstance(op, MatmultOpBase):
+            step.overwrites = self._has_flag(op, AccumulationFlag.START)
+            step.resumes = self._has_flag(op, AccumulationFlag.RESUME)
         self._read[step] = form, operands
         return step
 
-    def _overwrites(self, op: MatmultOpBase) -> bool | Callable[[Mapping[Axis, int]], bool]:
-        condition = op.flag_conditions.get(AccumulationFlag.START, ())
+    def _has_flag(self, op: MatmultOpBase, bit: AccumulationFlag) -> Condition:
+        condition = op.flag_conditions.get(bit, ())
         if not (condition and all(condition)):
             return bool(condition)
         tests = [compile_constraints(all_of, range(len(op.symbols))) for all_of in condition]
         symbols = [self._index_of(symbol).substitute(self._counts) for symbol in op.symbols]
 
-        def starts(point: Mapping[Axis, int]) -> bool:
+        def holds(point: Mapping[Axis, int]) -> bool:
             if any(index.values() for index in symbols):
                 return True  # It may, whatever the loops do.
             known = dict.fromkeys(self._variables, 0) | dict(point)
             return any(test([index.evaluate(known) for index in symbols]) for test in tests)
 
-        return starts
+        return holds
 
     def write_back(self) -> None:
         kept = set(nodes_in(self.body))

@@ -32,6 +32,9 @@ from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.hardware.strides import pairs_of
 
+Condition: TypeAlias = bool | Callable[[Mapping[Axis, int]], bool]
+"""BIR may give a matmul's flag for each iteration."""
+
 
 class GroupEnds(NamedTuple):
     """For a matmul of a new accumulation group: the loops in whose first iterations it starts the
@@ -50,8 +53,10 @@ class Step:
     operands: Sequence[Operand]
     origin: Any = None
     """Its call or its op, unless it is new."""
-    overwrites: bool | Callable[[Mapping[Axis, int]], bool] = False
-    """For a matmul: whether it ignores what dst holds. BIR may say so for each iteration."""
+    overwrites: Condition = False
+    """For a matmul: whether it ignores what dst holds."""
+    resumes: Condition = False
+    """Whether it adds onto dst, whatever that holds."""
     group: GroupEnds | None = None
 
     @property
@@ -136,8 +141,8 @@ class TraceTree(LoopTree):
         for each in statements:
             if isinstance(each, Call):
                 matmul = each.form.instruction
-                overwrites = isinstance(matmul, Matmul) and matmul.accumulate is False
-                nodes.append(Step(each.form, each.operands, each, overwrites))
+                adds = matmul.accumulate if isinstance(matmul, Matmul) else None
+                nodes.append(Step(each.form, each.operands, each, adds is False, adds is True))
             elif isinstance(each, Allocation):
                 nodes.append(each)
             elif isinstance(each, Loop):

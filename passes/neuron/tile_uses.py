@@ -15,6 +15,7 @@ from tilewright.analysis.indices import Axis, Index
 from tilewright.analysis.live_intervals import Interval
 from tilewright.analysis.traces import Allocation, Operand
 from tilewright.hardware.neuron.addresses import ALIGNMENT
+from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair, pairs_of, reach
@@ -46,6 +47,11 @@ class Use:
         size = self.view.element_type.size
         partition, element = divmod(self.view.offset, self.view.allocation.partition_bytes // size)
         return partition, element * size
+
+    @property
+    def is_result(self) -> bool:
+        """For a use of PSUM: whether Tensor writes it."""
+        return self.step.form.engine is Engine.TENSOR
 
     def axes(self, first: int, end: int | None = None) -> list[Axis]:
         """Those of the counted loops in a part of its path."""

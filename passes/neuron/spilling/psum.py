@@ -22,6 +22,7 @@ from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
 from tilewright.hardware.strides import pairs_of, reach
 from tilewright.hardware.tiling import round_up
 from tilewright.passes.neuron.loop_tree import GroupEnds, LoopTree, Nest, Step, with_tiles
+from tilewright.passes.neuron.spilling.sums import undefined_sum
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -34,10 +35,6 @@ from tilewright.support.diagnostics import TilewrightError
 
 _CLEARED_BYTES = 4 * PSUM_BANK_BYTES
 """At a time, so that the tile need not be in SBUF all at once."""
-
-
-def _is_result(use: Use) -> bool:
-    return use.step.form.engine is Engine.TENSOR
 
 
 def _overwrites(use: Use) -> bool:
@@ -58,7 +55,7 @@ class PsumSpiller(Spiller):
     def can_spill(self, tile: Allocation) -> bool:
         if not super().can_spill(tile):
             return False
-        results = list(filter(_is_result, uses := self.facts.uses[tile]))
+        results = [use for use in self._writes(tile) if use.is_result]
         # Where results share a bank, BIR's flags no longer say which of them overwrite.
         has_own_banks = all(
             use.start[0] == Index()
@@ -67,9 +64,24 @@ class PsumSpiller(Spiller):
             for use in results
         )
         return (
-            all(self._works_in_sbuf(use) for use in uses if not _is_result(use))
+            all(self._works_in_sbuf(use) for use in self.facts.uses[tile] if not use.is_result)
             and all(min(use.view.steps) >= 0 and self._starts_once(use) for use in results)
             and (has_own_banks or not any(map(self._adds, self._groups(tile))))
+            and self._sums_are_defined(tile)
+        )
+
+    def _sums_are_defined(self, tile: Allocation) -> bool:
+        """False if they may not be, so that the tile stays for the run to check."""
+        writes, generation = self._writes(tile), self.tree.generation
+        if not (found := undefined_sum(writes, len(self.facts.around[tile]), generation)):
+            return True
+        if any(len(use.axes(0)) < len(use.path) - 1 for use in writes):
+            return False
+        form, reason = found[0].step.form, found[1]
+        raise TilewrightError(
+            f"'bir.{form.instruction.BIR_NAME}' op accumulates onto PSUM that {reason}, expected "
+            f"an earlier matmul to write its part of {tile.name}",
+            form.location,
         )
 
     def _works_in_sbuf(self, use: Use) -> bool:
@@ -130,7 +142,7 @@ class PsumSpiller(Spiller):
         for node, own in statements.items():
             view, is_loop = own[0].view, isinstance(node, Nest)
             is_sum = all(
-                _is_result(use)
+                use.is_result
                 and use.view == view
                 and not (is_loop and _overwrites(use))
                 and len(axes := use.axes(depth)) == len(use.path) - depth - 1
@@ -188,7 +200,7 @@ class PsumSpiller(Spiller):
         adding = [group for group in pieces if self._adds(group)]
         if adding and not uses[0].fills(len(self.facts.around[tile]), tile.partition_bytes):
             self._clear(home, uses[0].path[len(self.facts.around[tile])])
-        for use in (use for use in uses if not _is_result(use)):
+        for use in (use for use in uses if not use.is_result):
             form = use.step.form
             moved = _in_sbuf(form.instruction, form.operand_names[use.position])
             use.step.form = replace(form, instruction=moved)
@@ -207,7 +219,7 @@ class PsumSpiller(Spiller):
             for use in group.uses:
                 use.step.set_operand(use.position, result)
                 if isinstance(use.step.instruction, Matmul):
-                    axes = use.axes(group.depth)
+                    axes, use.step.resumes = use.axes(group.depth), False
                     use.step.group = GroupEnds(
                         axes if use is first else None, axes if use is last else None
                     )

@@ -523,6 +523,18 @@ def test_an_argument_that_is_no_array_is_named(given):
             run(kernel, given)
 
 
+def test_a_quotient_is_a_product_with_a_reciprocal_as_on_the_device():
+    def kernel(x):
+        tile = nl.load(x)
+        return [stored(nl.floor(each)) for each in (tile / 41, (tile + 0.5) / 41)]
+
+    x = np.arange(4096, dtype=np.float32).reshape(4, 1024)
+    (plain, centred), _ = run(kernel, x)
+    np.testing.assert_array_equal(plain, np.floor(x * (np.float32(1) / np.float32(41))))
+    assert plain[0, 41] == 0
+    np.testing.assert_array_equal(centred, x // 41)
+
+
 def test_a_product_of_its_own_sum_is_no_reduction():
     def kernel(x):
         total = nisa.nc_matmul(tile := nl.load(x[:, :64]), tile)
@@ -617,6 +629,10 @@ def test_a_mistake_is_an_error_at_its_line(command, line, message):
         ),
         ("t[:, i::3] = t[:, i::3] * t[:, i::3] + 1", None, []),
         ("t += blocks[i]\n t[...] = nl.add(blocks[i], t)", None, []),
+        ("t[...] = t - blocks[i]\n t[...] = nisa.tensor_scalar(t, np.subtract, 1.0)", None, []),
+        ("t[...] = t / (blocks[i] + 2)\n t /= 2", None, []),
+        ("t[...] = blocks[i] - t", "t", [("read", 1), ("written", 1)]),
+        ("t[...] = t - blocks[i]\n t /= 2", "t", [("accumulated into", n) for n in (1, 2)]),
         ("u = nl.zeros((64, 1), x.dtype)\n for j in range(2):\n  u[...] = nl.exp(u)", None, []),
     ],
 )

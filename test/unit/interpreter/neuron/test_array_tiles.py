@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from levels import PIPELINES, assert_close, normal
+from tracing import diagnostics_of
 
 import tilewright
 from tilewright import nki
@@ -38,6 +39,22 @@ def test_tiles_give_the_product_and_run_side_by_side(pipeline, size, positions):
         for places in (positions, positions[:1] * 4)
     )
     assert together - apart == pytest.approx(3 * 20 * 500 / 2.4, rel=0.02)
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir", "lower-to-pe"])
+@pytest.mark.parametrize(
+    ("height", "partition", "column", "is_wrong"),
+    [(128, 64, 64, False), (64, 0, 64, False), (128, 0, 64, True), (128, 64, 0, True)],
+)
+def test_a_column_tile_writes_its_own_partitions(pipeline, height, partition, column, is_wrong):
+    def kernel(w):
+        sums, weights = nl.ndarray((height, 8), nl.float32, nl.psum), nl.load(w)
+        tile = {"tile_position": (0, column), "tile_size": (128, 64)}
+        nisa.nc_matmul(sums[nl.ds(partition, 8)], weights[:, :8], weights[:, :8], **tile)
+
+    found, _ = diagnostics_of(lambda: tilewright.compile(kernel, pipeline).run(W))
+    expected = f"dst starts at partition {partition}, expected {column}"
+    assert sum(expected in each.message for each in found) == is_wrong
 
 
 @pytest.mark.parametrize(

@@ -220,6 +220,48 @@ def test_a_sum_is_cut_only_if_it_must_give_up_its_bank(kernel, adds, arch):
     assert profile.figures["spill_bytes"] == 0
 
 
+@nki.jit
+def onto_a_fill(a, b, y, value, accumulate):
+    sums = [nl.ndarray((24, 512), nl.float32, nl.psum) for _ in range(10)]
+    for each in sums if value is not None else ():
+        nisa.memset(each, value)
+    for k in range(3):
+        for n in range(10):
+            nisa.nc_matmul(sums[n], nl.load(a[k]), nl.load(b[k, n]), accumulate=accumulate)
+    for n in range(10):
+        nl.store(y[n], nl.copy(sums[n]))
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize(
+    ("value", "accumulate", "arch", "message"),
+    [
+        (1.0, None, "trn2", "a memset or copy filled"),
+        (0.0, True, "trn1", "a memset or copy filled"),
+        (None, True, "trn3", "was never written"),
+        (0.0, None, "trn2", None),
+        (1.0, True, "trn3", None),
+    ],
+)
+def test_a_spill_hides_no_undefined_sum(pipeline, value, accumulate, arch, message):
+    a, b, y = integers(3, 16, 24), integers(3, 10, 16, 512), np.zeros((10, 24, 512), np.float32)
+
+    def run():
+        program = tilewright.compile(onto_a_fill, pipeline, arch).trace(a, b, y, value, accumulate)
+        return program.executable(is_timed=True).run([a, b, y], is_timed=True).arguments[2]
+
+    if message:
+        with pytest.raises(tilewright.TilewrightError, match=f"onto PSUM that {message}") as caught:
+            diagnostics_of(run)
+        assert (
+            caught.value.diagnostic.location.line
+            == onto_a_fill.function.__code__.co_firstlineno + 7
+        )
+    else:
+        expected = value + np.einsum("kpm,knpf->nmf", a, b)
+        np.testing.assert_array_equal(diagnostics_of(run)[1], expected)
+
+
 def test_check_passes_covers_partial_sums(command):
     inputs = (f"--input={shape}xf32" for shape in ("3x16x24", "3x10x16x512", "10x24x512"))
     flags = ("--entry=sums_side_by_side", "-p", "lower-to-bir", "--check-passes")

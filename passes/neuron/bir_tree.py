@@ -156,6 +156,7 @@ class BirTree(LoopTree):
         if isinstance(op, MatmultOpBase):
             step.overwrites = self._has_flag(op, AccumulationFlag.START)
             step.resumes = self._has_flag(op, AccumulationFlag.RESUME)
+            step.zero_region = op.psum_zero_region.value.data
         self._read[step] = form, operands
         return step
 

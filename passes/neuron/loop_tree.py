@@ -57,6 +57,8 @@ class Step:
     """For a matmul: whether it ignores what dst holds."""
     resumes: Condition = False
     """Whether it adds onto dst, whatever that holds."""
+    zero_region: int | None = None
+    """Its `psum_zero_region`, in BIR."""
     group: GroupEnds | None = None
 
     @property

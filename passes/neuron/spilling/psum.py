@@ -22,7 +22,7 @@ from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
 from tilewright.hardware.strides import pairs_of, reach
 from tilewright.hardware.tiling import round_up
 from tilewright.passes.neuron.loop_tree import GroupEnds, LoopTree, Nest, Step, with_tiles
-from tilewright.passes.neuron.spilling.sums import undefined_sum
+from tilewright.passes.neuron.spilling.sums import are_counted, only_adds, undefined_sum
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -66,7 +66,11 @@ class PsumSpiller(Spiller):
         return (
             all(self._works_in_sbuf(use) for use in self.facts.uses[tile] if not use.is_result)
             and all(min(use.view.steps) >= 0 and self._starts_once(use) for use in results)
-            and (has_own_banks or not any(map(self._adds, self._groups(tile))))
+            and (
+                has_own_banks
+                or not any(map(self._adds, self._groups(tile)))
+                or only_adds(self._writes(tile), len(self.facts.around[tile]))
+            )
             and self._sums_are_defined(tile)
         )
 
@@ -75,7 +79,7 @@ class PsumSpiller(Spiller):
         writes, generation = self._writes(tile), self.tree.generation
         if not (found := undefined_sum(writes, len(self.facts.around[tile]), generation)):
             return True
-        if any(len(use.axes(0)) < len(use.path) - 1 for use in writes):
+        if not are_counted(writes):
             return False
         form, reason = found[0].step.form, found[1]
         raise TilewrightError(

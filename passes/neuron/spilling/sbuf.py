@@ -12,7 +12,7 @@ packed: its DMAs gather and scatter just its own elements.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import combinations, groupby
 from math import prod
 from typing import NamedTuple
 
@@ -29,7 +29,7 @@ from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair, coalesce, is_contiguous, pairs_of, row_major_steps
 from tilewright.hardware.tiling import round_up
-from tilewright.passes.neuron.loop_tree import LoopTree, Step, is_static
+from tilewright.passes.neuron.loop_tree import LoopTree, Nest, Step, is_static
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -84,15 +84,34 @@ class SbufSpiller(Spiller):
             parts = [u for u in uses if u.time < first], [u for u in uses if u.time > last]
             # No piece may reach from one arm of a branch into another.
             arms = (arm for part in parts for _, arm in groupby(part, partial(self._block, depth)))
-            outside += [self._piece(list(arm), depth) for arm in arms]
+            outside += [self._cheapest(list(arm), depth) for arm in arms]
             if not (uses := [use for use in uses if first <= use.time <= last]):
                 yield outside
                 return
             yield [*outside, self._piece(uses, depth)]
         # An instruction may reach far-apart slots of one tile, as it does those of a rolled list.
-        operands = [self._piece(each, len(path) - 1) for each in _by_operand(uses)]
+        operands = self._by_operand(uses, len(path) - 1)
         yield [*outside, *operands]
         yield [*outside, *map(self._packed, operands)]
+
+    def _cheapest(self, uses: Sequence[Use], depth: int) -> Piece:
+        """A loop that skips most of what it spans is better served an iteration at a time."""
+        pieces, first, last = [self._piece(uses, depth)], uses[0].path, uses[-1].path
+        while isinstance(loop := first[depth], Nest) and loop.axis and loop is last[depth]:
+            pieces.append(self._piece(uses, depth := depth + 1))
+        return min(pieces, key=lambda piece: piece.cost_ns)
+
+    def _by_operand(self, uses: Sequence[Use], depth: int) -> Sequence[Piece]:
+        """Those of one instruction. Results stay together if one's save could undo another's."""
+        groups: dict[Operand, list[Use]] = {}
+        for use in uses:
+            groups.setdefault(use.view, []).append(use)
+        pieces = [self._piece(each, depth) for each in groups.values()]
+        written = [each for each in pieces if any(use.role is not Role.IN for use in each.uses)]
+        if not any(_may_overlap(*pair) for pair in combinations(written, 2)):
+            return pieces
+        joined = self._piece([u for u in uses if any(u in each.uses for each in written)], depth)
+        return [joined, *(each for each in pieces if each not in written)]
 
     def _block(self, depth: int, use: Use) -> int:
         """Identifies the block, at this depth, that holds it."""
@@ -279,13 +298,9 @@ class SbufSpiller(Spiller):
         )
 
 
-def _by_operand(uses: Sequence[Use]) -> Sequence[Sequence[Use]]:
-    """Those of one instruction. Its writes stay together, since one's save could undo another's."""
-    written = [use.view for use in uses if use.role is not Role.IN]
-    groups: dict[Operand | None, list[Use]] = {}
-    for use in uses:
-        groups.setdefault(None if use.view in written else use.view, []).append(use)
-    return list(groups.values())
+def _may_overlap(one: Piece, other: Piece) -> bool:
+    ends = (other.start - one.start).interval()
+    return ends is None or (ends[0] < one.size and -ends[1] < other.size)
 
 
 def _distinct(view: Operand) -> Operand:

@@ -221,6 +221,65 @@ def test_a_sum_is_cut_only_if_it_must_give_up_its_bank(kernel, adds, arch):
 
 
 @nki.jit
+def sums_that_share_banks(a, b, y, restarts):
+    sums = nl.ndarray((24, 20, 256), nl.float32, nl.psum)
+    for k in range(3):
+        left = nl.load(a[k])
+        for n in range(20):
+            adds = False if restarts and k == 1 else None
+            nisa.nc_matmul(sums[:, n], left, nl.load(b[k, n]), accumulate=adds)
+        nisa.nc_matmul(sums[:8, 3, 10:30], left[:, :8], nl.load(b[k, 0, :, :20]))
+    for n in range(20):
+        nl.store(y[n], nl.copy(sums[:, n]))
+
+
+def test_sums_that_share_banks_or_differ_in_shape_are_cut_too():
+    a, b, y = integers(3, 16, 24), integers(3, 20, 16, 256), np.zeros((20, 24, 256), np.float32)
+    expected = np.einsum("kpm,knpf->nmf", a, b)
+    expected[3, :8, 10:30] += expected[0, :8, :20]
+    kernel = nki.jit(lambda a, b, y: sums_that_share_banks(a, b, y, False))
+    np.testing.assert_array_equal(spilled(kernel, a, b, y)[0], expected)
+    for pipeline in ("", "lower-to-bir"):
+        with pytest.raises(tilewright.TilewrightError, match="spilling cannot make room"):
+            tilewright.compile(sums_that_share_banks, pipeline).profile(a, b, y, True)
+
+
+@nki.jit
+def results_far_apart(x, y):
+    table = nl.ndarray((4, 8, 8192), x.dtype)
+    for i in range(8):
+        nisa.dma_copy(table[:, i], x[i])
+    nisa.activation_reduce(table[:, 0], nl.square, table[:, 1], nl.add, table[:, 7, 8191:])
+    for i in range(8):
+        nisa.dma_copy(y[i], table[:, i])
+
+
+def test_two_results_in_one_tile_are_held_apart():
+    x = integers(8, 4, 8192)
+    y, *_ = spilled(results_far_apart, x, np.zeros_like(x))
+    x[0], x[7, :, -1] = x[1] ** 2, (x[1] ** 2).sum(1)
+    np.testing.assert_array_equal(y, x)
+
+
+@nki.jit
+def one_slice_of_each(x, y):
+    table = nl.ndarray((128, 10, 4096), x.dtype)
+    for j in range(10):
+        nisa.tensor_scalar(table[:, j], nl.load(x[:, :4096]), nl.add, 1.0)
+    for i in range(2):
+        nl.store(y[i, :, 1280:], nl.load(x))
+        for j in range(10):
+            nl.store(y[i, :, nl.ds(128 * j, 128)], table[:, j, :128])
+
+
+def test_a_loop_reloads_only_the_slices_that_it_reads():
+    x, y = integers(128, 14000), np.zeros((2, 128, 15280), np.float32)
+    y, profile, _ = spilled(one_slice_of_each, x, y)
+    np.testing.assert_array_equal(y[1], np.hstack([np.tile(x[:, :128] + 1, 10), x]))
+    assert profile.figures["spill_bytes"] == 128 * 4 * 10 * (4096 + 2 * 128)
+
+
+@nki.jit
 def onto_a_fill(a, b, y, value, accumulate):
     sums = [nl.ndarray((24, 512), nl.float32, nl.psum) for _ in range(10)]
     for each in sums if value is not None else ():

@@ -158,6 +158,12 @@ class Scoreboard(Generic[_State]):
             for region in cover.regions:
                 self._merge(region)
 
+    def clear(self, space: Hashable) -> None:
+        """Gives its cells their first states again."""
+        for column in self._spaces[space][1] if space in self._spaces else ():
+            for cell in column.cells:
+                cell.written = cell.read = self._initial
+
     def _cells(self, region: Region) -> list[Cell[_State]]:
         space, spans, (top, bottom) = region
         if space not in self._spaces:

@@ -26,6 +26,8 @@ from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action
 from tilewright.interpreter.neuron.packing_checks import PackingChecker
 from tilewright.interpreter.neuron.timing.advice import with_host_work
+from tilewright.interpreter.neuron.timing.budget import Budget
+from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.without_values import timing_semantics
 from tilewright.interpreter.options import Allowance, raise_unless_allowed
 from tilewright.interpreter.profile import Profile
@@ -179,20 +181,30 @@ class Executable:
         """` (at i = 2)` for an instruction's nth execution, if more is known than its loops say."""
         return None
 
+    def check_length(self, alternative: str = "") -> None:
+        """For a run that follows every instruction."""
+        if (self.instruction_count or 0) > MAX_TIMED_INSTRUCTIONS:
+            raise TilewrightError(
+                f"@{self.function.sym_name.data} runs up to {self.instruction_count:,} "
+                f"instructions, expected at most {MAX_TIMED_INSTRUCTIONS:,} to follow one by one"
+                + alternative,
+                location_of(self.function),
+            )
+
     def run_on(
         self, machine: Machine, arguments: Sequence[object], progress: Progress | None = None
     ) -> tuple[Code, Frame, Sequence[Any]]:
         """The code that ran, the frame that it leaves, and the values that it returns."""
         check_argument_count(self.function, len(arguments))
-        if machine.is_timed and (self.instruction_count or 0) > MAX_TIMED_INSTRUCTIONS:
-            raise TilewrightError(
-                f"@{self.function.sym_name.data} runs up to {self.instruction_count:,} "
-                f"instructions, expected at most {MAX_TIMED_INSTRUCTIONS:,} to follow one by one",
-                location_of(self.function),
-            )
+        if machine.is_timed and machine.computes_values:
+            self.check_length(", or a run without values")
         arguments = with_packed_arguments(self.function, arguments, not machine.computes_values)
         code = self.code_for(machine)
         on_instruction = _counting(progress, self.instruction_count)
+        budget = Budget(self.instruction_count or 0, location_of(self.function))
+        if machine.is_timed and budget.is_binding:
+            # Little of such a run is followed, so it has no progress to show.
+            machine.profiler(TrainiumProfiler).budget, on_instruction = budget, budget.spend
         frame = Frame(code.compiler.slot_count, machine.cores[0], on_instruction, machine)
         frame.core.locate = partial(code.compiler.locate, frame)
         assign(frame, code.parameters, bound := bind_arguments(self.function, arguments, frame))

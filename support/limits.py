@@ -25,7 +25,10 @@ MAX_BUFFERS = 64
 """Buffers that one tile takes in turn."""
 
 MAX_TIMED_INSTRUCTIONS = 10_000_000
-"""Executed Trainium instructions that one run times or encodes."""
+"""Executed Trainium instructions that one run encodes, or times one by one."""
+
+MAX_FOLLOWED_INSTRUCTIONS = 1_000_000
+"""What is left to follow of a longer run, once the repetitions of its loops are skipped."""
 
 MAX_TRACED_CALLS = 2_000_000
 """Instructions that a Python kernel calls."""

@@ -80,14 +80,14 @@ def _compile_from(
 
     if isinstance(compiler, LaneCompiler):
         return in_lanes(compiler).run
-    loop = _Loop(counter, compile_inner(compiler), compiler)
+    loop = ScalarLoop(counter, compile_inner(compiler), compiler)
     if nest is None or found is None:
         return lambda frame: loop.run_sequentially(frame, loop.values(frame))
     compile_lanes = cache(lambda: in_lanes(LaneCompiler(compiler)))
     return _outermost(loop, found, width, _attempt(counter, nest, compile_lanes, compiler))
 
 
-class _Loop:
+class ScalarLoop:
     def __init__(self, counter: Counter, body: Body, compiler: Compiler) -> None:
         self._body, self._slot = body, compiler.slot(counter.variable)
         self._bounds = compile_bounds(counter, compiler.slots)
@@ -106,7 +106,7 @@ class _Loop:
 
 
 def _outermost(
-    loop: _Loop, found: Vectorisable, width: Compiled, attempt: Callable[[Frame, range], bool]
+    loop: ScalarLoop, found: Vectorisable, width: Compiled, attempt: Callable[[Frame, range], bool]
 ) -> Step:
     threshold = _MIN_LANES * (_SCAN_OVERHEAD if found.is_chained else 1)
 

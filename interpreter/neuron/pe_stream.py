@@ -42,7 +42,9 @@ from tilewright.interpreter.arguments import Deferred, describe_argument
 from tilewright.interpreter.executable import Executable
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.neuron.actions import GroupControl
+from tilewright.interpreter.neuron.timing.budget import Budget
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
+from tilewright.interpreter.neuron.timing.repeats import Periods
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.locations import location_of, op_error
@@ -59,10 +61,10 @@ def encoded_stream(function: func.FuncOp) -> bytes:
         if not isinstance(op, BirOp):
             raise op_error(op, f"is above the pe level; {_LOWER_FIRST}")
     machine = Machine(is_timed=True, computes_values=False)
-    Executable(function).run_on(machine, _stand_ins(function))
-    record = [
-        w for w in machine.profiler(TrainiumProfiler).record if w.site.engine is Engine.TENSOR
-    ]
+    (executable := Executable(function)).check_length()
+    executable.run_on(machine, _stand_ins(function))
+    run = Periods(machine.profiler(TrainiumProfiler).record, Budget()).tree
+    record = [work for work in run if work.site.engine is Engine.TENSOR]
     words: dict[Work, bytes] = {}
     for work in dict.fromkeys(record):
         with located(work.site.location, f"'{work.site.name}' op "):

@@ -39,7 +39,9 @@ from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 from tilewright.interpreter.neuron.checks import placement_checks
 from tilewright.interpreter.neuron.launches import meet
-from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
+from tilewright.interpreter.neuron.timing.loop_keys import key_of_traced
+from tilewright.interpreter.neuron.timing.record import Entry, Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.neuron.unwritten import computation_of
 from tilewright.support.collector import collector_paused
@@ -99,7 +101,8 @@ class TraceRun:
         self._decoded: dict[Form | Call, _Decoded] = {}
         self._empty: dict[tuple[Allocation, int], Buffer] = {}
         self._noted: dict[Call, tuple[Callable[[Any], Any], dict[Any, Work]]] = {}
-        self._record: list[Work] | None = None
+        self._folders: dict[Loop, LoopFolder | None] = {}
+        self._record: list[Entry] | None = None
         if frame.machine.is_timed:
             profiler = frame.machine.profiler(TrainiumProfiler)
             self._record, profiler.tiles, profiler.options = profiler.record, tiles, trace.options
@@ -140,10 +143,26 @@ class TraceRun:
 
     def _repeat(self, loop: Loop) -> None:
         self._loops.append(loop)
-        for iteration in range(len(loop.values)):
-            self._state[loop.axis] = iteration
-            self._run(loop.body)
+        iterations = range(len(loop.values))
+        if not self._machine.computes_values and (folder := self._folder(loop)):
+            enter, body = partial(self._enter, loop), partial(self._run, loop.body)
+            folder.run(self._frame.core, iterations, enter, body)
+        else:
+            for iteration in iterations:
+                self._state[loop.axis] = iteration
+                self._run(loop.body)
         self._loops.pop()
+
+    def _folder(self, loop: Loop) -> LoopFolder | None:
+        if loop not in self._folders:
+            assert self._record is not None
+            key = key_of_traced(loop, self._places) if len(loop.values) >= FEWEST_TRIPS else None
+            self._folders[loop] = LoopFolder(key, self._record) if key and key.may_repeat else None
+        return self._folders[loop]
+
+    def _enter(self, loop: Loop, iteration: int) -> dict[Any, Any]:
+        self._state[loop.axis] = iteration
+        return self._state
 
     def _repeat_on_device(self, loop: DeviceLoop) -> None:
         def value_of(bound: Allocation | int) -> int:

@@ -21,6 +21,8 @@ from tilewright.hardware.neuron.matmul import FLOAT32_PENALTY, PE_COLUMNS, PE_RO
 from tilewright.hardware.neuron.speeds import DMA_ENGINES, SPEEDS
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.interpreter.neuron.actions import Site
+from tilewright.interpreter.neuron.timing.critical_path import critical_path
+from tilewright.interpreter.neuron.timing.reuse import distinct_tiles
 from tilewright.interpreter.neuron.timing.totals import Line, Totals
 from tilewright.interpreter.neuron.timing.usage import Usage
 from tilewright.interpreter.profile import Profile, format_bytes, format_time
@@ -39,7 +41,7 @@ def advise(totals: Totals) -> list[Diagnostic]:
     """Only about engines that hold up the run, and lines that take a notable share of it."""
     on_path: dict[Engine, float] = defaultdict(float)
     stalls: dict[Site, float] = defaultdict(float)
-    path = totals.schedule.critical_path()
+    path = critical_path(totals.schedule)
     for work, count in path.counts.items():
         usage = totals.schedule.plan.usages[work]
         on_path[work.site.engine] += count * max(usage.cost.execute, usage.issue_ns)
@@ -103,9 +105,10 @@ def _issued(totals: Totals) -> Mapping[Usage, int]:
 def _on_dma(line: Line, totals: Totals) -> Iterator[str]:
     if line.engine is not Engine.DMA:
         return
-    usage, tiles = line.costliest, {work.operands[1] for work in line.works}
-    times = line.usages.total() / len(tiles)
-    if usage.hbm_read and times >= 1.5 and not isinstance(usage.site.instruction, IndirectDma):
+    usage, sites = line.costliest, {found.site for found in line.usages}
+    is_load = usage.hbm_read and not isinstance(usage.site.instruction, IndirectDma)
+    tiles = is_load and distinct_tiles(totals.record, sites, line.tensor)
+    if tiles and (times := line.usages.total() / tiles) >= 1.5:
         moved = sum(found.hbm_read * count for found, count in line.usages.items())
         yield (
             f"this tile is loaded {times:.0f} times, which reads {format_bytes(moved)} for "

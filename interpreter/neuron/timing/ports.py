@@ -1,12 +1,17 @@
 """When a port is idle. A port is an engine, or a part of one, that does one thing at a time."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from math import inf
+from typing import TypeAlias
 
 from tilewright.hardware.neuron.speeds import ISSUE_WINDOW
 
 _LEAST_GAP_NS = 20
 """Next to nothing fits in less."""
+
+Gap: TypeAlias = tuple[float, float, int]
+"""Its start, its end and its maker."""
 
 
 class Port:
@@ -18,6 +23,12 @@ class Port:
         self.starts, self.ends = [0.0], [inf]
         self.makers = [-1]
         """The position in the run of the instruction at whose end each gap starts."""
+
+    def gaps(self) -> list[Gap]:
+        return [*zip(self.starts, self.ends, self.makers, strict=True)]
+
+    def set_gaps(self, gaps: Sequence[Gap]) -> None:
+        self.starts, self.ends, self.makers = map(list, zip(*gaps, strict=True))
 
     def first_gap(self, ready: float, duration: float) -> int:
         """The first that has room for so long, from that time on."""

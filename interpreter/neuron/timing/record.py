@@ -1,8 +1,11 @@
 """The instructions that a run executes, with their addresses but not their values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+from tilewright.analysis.traces import Call
+from tilewright.dialects.neuron.base import TileOp
 from tilewright.hardware.strides import Pair, pairs_of
 from tilewright.interpreter.memory import Home, View
 from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
@@ -55,3 +58,35 @@ class Work:
     @property
     def core(self) -> int:
         return self.operands[0].core
+
+
+HbmOperand: TypeAlias = tuple[TileOp | Call, int]
+"""An instruction in the program, and the position of one of its tiles."""
+
+
+@dataclass(eq=False, slots=True)
+class Iteration:
+    """One execution of a loop's body. It also stands for those that differ only in HBM offsets."""
+
+    entries: Sequence["Entry"]
+    offsets: tuple[int, ...]
+    """For each of the loop's `operands`, what this loop and those around it add to its offset."""
+    length: int
+
+
+@dataclass(eq=False, slots=True)
+class FoldedLoop:
+    """One execution of a loop, with nothing lost."""
+
+    operands: Sequence[HbmOperand]
+    iterations: Sequence[tuple[Iteration, tuple[int, ...]]]
+    """For each, the one that stands for it, and its own offsets."""
+    length: int
+
+
+Entry: TypeAlias = Work | FoldedLoop
+
+
+def length_of(entries: Sequence[Entry]) -> int:
+    """How many executions they stand for."""
+    return sum(entry.length if isinstance(entry, FoldedLoop) else 1 for entry in entries)

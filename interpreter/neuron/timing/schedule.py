@@ -3,35 +3,40 @@
 This is list scheduling with insertion, in program order. An instruction is ready once its RAW, WAR
 and WAW dependences have ended. It takes the first idle gap of its ports that is long enough, which
 may lie before earlier instructions, and notes its end in the cells that it used. That stands for
-the overlap which AWS's compiler finds between the iterations of a loop that it has unrolled. The
-critical path is found afterwards, by following each wait back from the last instruction to end.
+the overlap which AWS's compiler finds between the iterations of a loop that it has unrolled.
+
+The periods of a loop are played until they reach a steady state, and the rest are skipped.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from itertools import chain, count, repeat, takewhile
+from math import inf
 
+from tilewright.hardware.tiling import ceil_divide
+from tilewright.interpreter.memory import Home
+from tilewright.interpreter.neuron.timing.budget import Budget
 from tilewright.interpreter.neuron.timing.ports import Port
 from tilewright.interpreter.neuron.timing.record import Work
-from tilewright.interpreter.neuron.timing.semaphores import tasks_with_semaphores
-from tilewright.interpreter.neuron.timing.tasks import TaskGraph
+from tilewright.interpreter.neuron.timing.repeats import Part, Repeat
+from tilewright.interpreter.neuron.timing.semaphores import Semaphores
+from tilewright.interpreter.neuron.timing.steady_state import LoopState, Skip
+from tilewright.interpreter.neuron.timing.tasks import Task, TaskGraph, Tasks
 
-
-class CriticalPath(NamedTuple):
-    """The last instruction to end, and those before it that each held up the next."""
-
-    counts: Mapping[Work, int]
-    stalls_ns: Mapping[Work, float]
-    """How long each left its engine idle because its output's memory was still in use."""
+_WORTH_SKIPPING = 128
+_BETWEEN_SNAPSHOTS = 32
+"""Numbers of executions, below which watching the state costs more than it saves."""
+_MOST_SNAPSHOTS = 16
 
 
 @dataclass
 class Schedule:
-    """Indexed by the position of an execution in the run."""
+    """Indexed by the position of an execution among those that were played."""
 
-    record: Sequence[Work]
     plan: TaskGraph
+    record: list[Work] = field(default_factory=list[Work])
     starts: list[float] = field(default_factory=list[float])
     """When it begins to execute, after its read-init."""
     ends: list[float] = field(default_factory=list[float])
@@ -42,22 +47,12 @@ class Schedule:
     """Otherwise, the position of the one that it followed on a port."""
     stalls: dict[int, float] = field(default_factory=dict[int, float])
     """How long its engine was idle, if it waited for its output's memory and not for an input."""
+    skips: list[Skip] = field(default_factory=list[Skip])
 
-    def critical_path(self) -> CriticalPath:
-        record, ends, waits = self.record, self.ends, self.waits
-        path, position = list[int](), ends.index(max(ends))
-        while position >= 0:
-            path.append(position)
-            if (end := waits.get(position)) is None:
-                position = self.blockers[position]
-                continue
-            position -= 1
-            while position >= 0 and ends[position] != end:
-                position -= 1
-        stalls: dict[Work, float] = defaultdict(float)
-        for position in filter(self.stalls.__contains__, path):
-            stalls[record[position]] += self.stalls[position]
-        return CriticalPath(Counter(map(record.__getitem__, path)), stalls)
+    def end_ns(self, first: int = 0) -> float:
+        """Of what there is from this position on, played or skipped."""
+        skips = takewhile(lambda skip: skip.stop > first, reversed(self.skips))
+        return max([max(self.ends[first:]), *(skip.end_ns for skip in skips)])
 
 
 def _book(
@@ -81,11 +76,67 @@ def _book(
     return start, idle, blocker
 
 
-def play(record: Sequence[Work], plan: TaskGraph) -> Schedule:
+def play(tree: Repeat, plan: TaskGraph, budget: Budget, may_skip: bool = True) -> Schedule:
+    player = _Player(plan, budget, may_skip)
+    player.play(tree)
+    return player.schedule
+
+
+class _Player:
+    """Each method returns the earliest time at which something that it played was ready."""
+
+    def __init__(self, plan: TaskGraph, budget: Budget, may_skip: bool) -> None:
+        self.schedule, self._budget, self._may_skip = Schedule(plan), budget, may_skip
+        self._tasks, self._semaphores = Tasks(plan), Semaphores(plan.counts)
+        self._numbers = count(-2, -1)
+
+    def play(self, loop: Repeat) -> float:
+        if self._may_skip and loop.count > 1 and loop.count * loop.length >= _WORTH_SKIPPING:
+            return self._until_steady(loop)
+        return self._periods(loop, loop.count)
+
+    def _periods(self, loop: Repeat, times: int) -> float:
+        return min(map(self._part, chain.from_iterable(repeat(loop.parts, times))), default=inf)
+
+    def _part(self, part: Part) -> float:
+        if isinstance(part, Home):
+            self._tasks.clear(part)
+            return inf
+        return self.play(part) if isinstance(part, Repeat) else self._works(part)
+
+    def _works(self, works: Sequence[Work]) -> float:
+        self._budget.spend(len(works))
+        self.schedule.record += works
+        return _place(self._semaphores.added_to(works, self._tasks.of(works)), self.schedule)
+
+    def _until_steady(self, loop: Repeat) -> float:
+        """A steady state may span several periods, so each state is compared with a few."""
+        schedule, cores = self.schedule, {work.core for work in loop.counts}
+        state = LoopState(self._tasks.kept(loop.counts), partial(self._semaphores.cells, cores))
+        stride = ceil_divide(_BETWEEN_SNAPSHOTS, loop.length)
+        left, floors = loop.count, list[float]()
+        history = deque([state.snapshot(len(schedule.ends))], _MOST_SNAPSHOTS)
+        while left >= 2 * stride:
+            floors.append(self._periods(loop, stride))
+            after, left, floor = state.snapshot(len(schedule.ends)), left - stride, inf
+            for strides, before in enumerate(history, 1):
+                floor = min(floor, floors[-strides] - 1)
+                skipped, rest = divmod(left, strides * stride)
+                if skipped and after.repeats(before, floor):
+                    end = schedule.end_ns(before.position)
+                    schedule.skips.append(
+                        state.skip(before, after, floor, end, skipped, self._numbers)
+                    )
+                    return min(*floors, self._periods(loop, rest))
+            history.appendleft(after)
+        return min([*floors, self._periods(loop, left)])
+
+
+def _place(tasks: Iterable[Task], schedule: Schedule) -> float:
     # This loop runs for every instruction, which is why it calls so little.
-    schedule = Schedule(record, plan)
     starts, ends, waits, stalls = schedule.starts, schedule.ends, schedule.waits, schedule.stalls
-    for position, task in enumerate(tasks_with_semaphores(record, plan)):
+    blockers, floor = schedule.blockers, inf
+    for position, task in enumerate(tasks, len(ends)):
         reads, writes, overlap, ports, sequences, is_dma, generator, issue, cost = task
         read_init, execute, drain = cost
         ready = earliest = 0.0
@@ -101,6 +152,8 @@ def play(record: Sequence[Work], plan: TaskGraph) -> Schedule:
                     ready = cell.written
                 elif cell.written - overlap > earliest:
                     earliest = cell.written - overlap
+        if ready < floor:
+            floor = ready
         start = soonest = ready + read_init
         leader = -1
         if generator:
@@ -131,7 +184,7 @@ def play(record: Sequence[Work], plan: TaskGraph) -> Schedule:
             waits[position] = ready
             if ready > has_inputs:
                 stalls[position] = start - idle
-        schedule.blockers.append(leader if leader >= 0 and start > idle else blocker)
+        blockers.append(leader if leader != -1 and start > idle else blocker)
         for cell in sequences:
             cell.written, cell.read = start if is_dma else end, position
         starts.append(start)
@@ -146,4 +199,4 @@ def play(record: Sequence[Work], plan: TaskGraph) -> Schedule:
                 cell.written = cell.read = end
             elif end > cell.written:
                 cell.written = end
-    return schedule
+    return floor

@@ -1,6 +1,6 @@
 """Trainium's profile: the figures, their tables and the timeline."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from tilewright.hardware.neuron.addresses import capacity
 from tilewright.hardware.neuron.speeds import FIXED_NS, SPEEDS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.interpreter.neuron.timing.advice import advise
-from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.budget import Budget
+from tilewright.interpreter.neuron.timing.record import Entry, length_of
+from tilewright.interpreter.neuron.timing.repeats import Periods, Repeat
 from tilewright.interpreter.neuron.timing.schedule import Schedule, play
 from tilewright.interpreter.neuron.timing.tasks import plan
 from tilewright.interpreter.neuron.timing.totals import Totals
@@ -44,22 +46,24 @@ _REWRITES = {
 
 class TrainiumProfiler(Profiler):
     def __init__(self) -> None:
-        self.record: list[Work] = []
+        self.record: list[Entry] = []
         """What has been executed, in order."""
+        self.budget = Budget()
+        """For recording it."""
         self.tiles: Sequence[Lifetime] = ()
         """Those of a trace, allocated. Those of IR are found from its ops."""
         self.options = CompilerOptions()
         """Likewise."""
 
     def profile(self) -> Profile:
-        if not self.record:
+        if not (length := length_of(self.record)):
             raise TilewrightError(NOTHING_TO_TIME)
-        counts = Counter(self.record)
-        tiles, options = self.tiles, self.options
-        if isinstance(origin := self.record[0].site.origin, TileOp):
+        periods = Periods(self.record, Budget(length))
+        counts, tiles, options = periods.tree.counts, self.tiles, self.options
+        if isinstance(origin := next(iter(counts)).site.origin, TileOp):
             tiles, options = lifetimes([*ancestors(origin)][-1]), CompilerOptions.of(origin)
-        schedule = play(self.record, plan(counts, options))
-        totals = Totals(schedule, counts, tiles)
+        schedule = play(periods.tree, plan(counts, periods.ordered, options), Budget(length))
+        totals = Totals(schedule, self.record, tiles)
         figures = _figures(totals)
         return Profile(
             totals.time_ns + FIXED_NS,
@@ -68,7 +72,7 @@ class TrainiumProfiler(Profiler):
             figures,
             [_overview(totals, figures), _costliest_lines(totals)],
             advise(totals),
-            partial(_events, schedule, totals.cores > 1),
+            partial(_events, schedule, periods.tree, totals.cores > 1),
         )
 
 
@@ -178,8 +182,16 @@ def _costliest_lines(totals: Totals) -> Table:
     return Table(("Source", "Op", "Engine", "Count", "Busy", "Share"), rows)
 
 
-def _events(schedule: Schedule, names_cores: bool) -> Iterator[Event]:
-    """A bar for each execution, in whole nanoseconds. Bars that overlap get lanes of their own."""
+def _events(schedule: Schedule, tree: Repeat, names_cores: bool) -> Iterator[Event]:
+    """A bar for each execution, in whole nanoseconds. Bars that overlap get lanes of their own.
+
+    A run with skips is played again in full. If it is too long for that, each skip is one bar.
+    """
+    if schedule.skips and not Budget(tree.length).is_binding:
+        schedule = play(tree, schedule.plan, Budget(), may_skip=False)
+    for skip in schedule.skips:
+        start = round(skip.end_ns - skip.count * skip.period_ns)
+        yield Event("Not drawn", "repeats of what comes before", start, round(skip.end_ns), None)
     lanes: dict[str, list[int]] = defaultdict(list)
     for work, start, end in zip(schedule.record, schedule.starts, schedule.ends, strict=True):
         if (usage := schedule.plan.usages[work]).is_signal:

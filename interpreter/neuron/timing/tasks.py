@@ -5,19 +5,20 @@ A task that runs often keeps its cells for the whole run, so those of a loop are
 other finds its cells when its turn comes, and the scoreboard may then merge them away.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from math import inf
 from typing import NamedTuple, TypeAlias
 
-from tilewright.analysis.regions import Cell, Region, Scoreboard, bounding_box, tile_spans
+from tilewright.analysis.regions import Cell, Cover, Region, Scoreboard, bounding_box, tile_spans
 from tilewright.dialects.neuron.options import CompilerOptions
 from tilewright.hardware.neuron.costs import Cost
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.isa.meetings import CoreBarrier
 from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.tiles import Memory
+from tilewright.interpreter.memory import Home
 from tilewright.interpreter.neuron.timing.ports import Port
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
 from tilewright.interpreter.neuron.timing.usage import Usage, usage_key, usage_of
@@ -26,6 +27,8 @@ _OFTEN = 16
 """How many executions make a task worth keeping."""
 _FEW_REGIONS = 1024
 """With no more than this, cells stay few without merging, and every task is kept."""
+_TICKS_PER_NS = 2**16
+"""Sums of whole ticks are exact for two minutes, so a loop plays alike whenever it starts."""
 
 _Positions: TypeAlias = tuple[Sequence[int], Sequence[int]]
 
@@ -65,69 +68,92 @@ class TaskGraph(NamedTuple):
     ports: Mapping[Region, Sequence[int]]
     """The numbers of the ports in each of the usages' regions."""
     port_count: int
+    ordered: Collection[Home]
+    """The tensors in HBM that may hold something up."""
 
-    def tasks(self, record: Iterable[Work]) -> Iterator[Task]:
+
+class Tasks:
+    """The cells and ports of one play of a run."""
+
+    def __init__(self, plan: TaskGraph) -> None:
+        self._plan, self._board = plan, Scoreboard(0.0)
+        self._ports = [Port() for _ in range(plan.port_count)]
+        self._sequences = [Cell(0.0, -1.0, []) for _ in self._ports]
+        self._positions, self._resources = cache(_read_and_written), cache(self._find_resources)
+        self._open_for_good = cache(self._board.open)
+        self._templates, region_count = self._find_templates()
+        self._often = 1 if region_count <= _FEW_REGIONS else _OFTEN
+
+    def of(self, works: Iterable[Work]) -> Iterator[Task]:
         """Each must be played before the next is asked for."""
-        board, positions = Scoreboard(0.0), cache(_read_and_written)
-        ports = [Port() for _ in range(self.port_count)]
-        sequences = [Cell(0.0, -1.0, []) for _ in ports]
-        resources = cache(partial(self._resources, ports=ports, sequences=sequences))
-        templates, region_count = self._templates(positions)
-        open_for_good, often = cache(board.open), 1 if region_count <= _FEW_REGIONS else _OFTEN
-        for template in map(templates.__getitem__, record):
+        for template in map(self._templates.__getitem__, works):
             if task := template.task:
                 yield task
-                continue
-            usage, regions, is_kept = template.usage, template.regions, template.executions >= often
-            (read, written), find = positions(usage), open_for_good if is_kept else board.open
-            awaited, signalled = ((), usage.meeting) if usage.is_signal else (usage.meeting, ())
-            reads = find(*[region for at in read if (region := regions[at])], *awaited)
-            writes = find(*[region for at in written if (region := regions[at])], *signalled)
-            yield (task := Task(reads.cells, writes.cells, *resources(usage), usage.cost))
-            if is_kept:
-                template.task = task
+            elif template.executions >= self._often:
+                yield self._keep(template)
             else:
-                board.close(reads, is_written=False)
-                board.close(writes, is_written=True)
+                task, reads, writes = self._open(template, self._board.open)
+                yield task
+                self._board.close(reads, is_written=False)
+                self._board.close(writes, is_written=True)
 
-    def _resources(
-        self, usage: Usage, ports: Sequence[Port], sequences: Sequence[Cell[float]]
-    ) -> tuple[float, Sequence[Port], Sequence[Cell[float]], bool, Port | None, float]:
-        engine = usage.site.engine
-        overlap = usage.cost.write_drain if engine is Engine.TENSOR else 0
+    def kept(self, works: Iterable[Work]) -> list[Task]:
+        """The distinct tasks of these. They are kept from now on."""
+        templates = dict.fromkeys(map(self._templates.__getitem__, works))
+        return [template.task or self._keep(template) for template in templates]
+
+    def clear(self, tensor: Home) -> None:
+        self._board.clear(tensor)
+
+    def _keep(self, template: _Template) -> Task:
+        template.task = self._open(template, self._open_for_good)[0]
+        return template.task
+
+    def _open(
+        self, template: _Template, find: Callable[..., Cover[float]]
+    ) -> tuple[Task, Cover[float], Cover[float]]:
+        usage, regions = template.usage, template.regions
+        read, written = self._positions(usage)
+        awaited, signalled = ((), usage.meeting) if usage.is_signal else (usage.meeting, ())
+        reads = find(*[region for at in read if (region := regions[at])], *awaited)
+        writes = find(*[region for at in written if (region := regions[at])], *signalled)
+        return Task(reads.cells, writes.cells, *self._resources(usage)), reads, writes
+
+    def _find_resources(
+        self, usage: Usage
+    ) -> tuple[float, Sequence[Port], Sequence[Cell[float]], bool, Port | None, float, Cost]:
+        engine, numbers, cost = usage.site.engine, self._plan.ports, Cost(*map(_ticks, usage.cost))
+        overlap = cost.write_drain if engine is Engine.TENSOR else 0
         return (
             inf if isinstance(usage.site.instruction, CoreBarrier) else overlap,
-            [ports[number] for port in usage.ports for number in self.ports[port]],
-            [sequences[number] for each in usage.sequences for number in self.ports[each]],
+            [self._ports[number] for port in usage.ports for number in numbers[port]],
+            [self._sequences[number] for each in usage.sequences for number in numbers[each]],
             engine is Engine.DMA,
-            usage.generator and ports[self.ports[usage.generator][0]],
-            usage.issue_ns,
+            usage.generator and self._ports[numbers[usage.generator][0]],
+            _ticks(usage.issue_ns),
+            cost,
         )
 
-    def _templates(
-        self, positions: Callable[[Usage], _Positions]
-    ) -> tuple[Mapping[Work, _Template], int]:
+    def _find_templates(self) -> tuple[Mapping[Work, _Template], int]:
         """Each execution's, and how many distinct regions they have."""
-        # A tensor in HBM that is only read, or only written, holds nothing up.
-        dmas = [(w, positions(u)) for w, u in self.usages.items() if u.hbm_read or u.hbm_written]
-        read, written = ({w.operands[at].home for w, p in dmas for at in p[n]} for n in (0, 1))
-        both = (read & written) | {w.operands[0].home for w, u in self.usages.items() if u.meeting}
         regions, templates = dict[RecordedView, Region](), dict[object, _Template]()
 
         def region(operand: RecordedView) -> Region | None:
-            if operand.home.memory is Memory.HBM and operand.home not in both:
+            if operand.home.memory is Memory.HBM and operand.home not in self._plan.ordered:
                 return None
             return regions.get(operand) or regions.setdefault(operand, _region(operand))
 
         found: dict[Work, _Template] = {}
-        for work, usage in self.usages.items():
+        for work, usage in self._plan.usages.items():
             key = usage, tuple(map(region, work.operands))
             found[work] = templates.get(key) or templates.setdefault(key, _Template(*key))
-            found[work].executions += self.counts[work]
+            found[work].executions += self._plan.counts[work]
         return found, len(set(regions.values()))
 
 
-def plan(counts: Mapping[Work, int], options: CompilerOptions) -> TaskGraph:
+def plan(
+    counts: Mapping[Work, int], ordered: Collection[Home], options: CompilerOptions
+) -> TaskGraph:
     """`counts` says how often each was executed."""
     keys = {work: usage_key(work) for work in counts}
     found = {key: usage_of(work, options) for key, work in {k: w for w, k in keys.items()}.items()}
@@ -139,7 +165,12 @@ def plan(counts: Mapping[Work, int], options: CompilerOptions) -> TaskGraph:
         cover.regions[0]: [numbers.setdefault(cell, len(numbers)) for cell in cover.cells]
         for cover in covers
     }
-    return TaskGraph(counts, {work: found[key] for work, key in keys.items()}, ports, len(numbers))
+    usages = {work: found[key] for work, key in keys.items()}
+    return TaskGraph(counts, usages, ports, len(numbers), ordered)
+
+
+def _ticks(time_ns: float) -> float:
+    return round(time_ns * _TICKS_PER_NS) / _TICKS_PER_NS
 
 
 def _read_and_written(usage: Usage) -> _Positions:

@@ -13,7 +13,7 @@ from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import Memory
-from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.record import Entry
 from tilewright.interpreter.neuron.timing.schedule import Schedule
 from tilewright.interpreter.neuron.timing.usage import Usage
 from tilewright.support.diagnostics import Location
@@ -32,7 +32,6 @@ class Line:
     tensor: str
     rewrite: Rewrite | None
     usages: Counter[Usage] = field(default_factory=Counter[Usage])
-    works: list[Work] = field(default_factory=list[Work])
     busy_ns: float = 0
 
     @property
@@ -42,24 +41,23 @@ class Line:
 
 class Totals:
     def __init__(
-        self, schedule: Schedule, counts: Mapping[Work, int], tiles: Sequence[Lifetime]
+        self, schedule: Schedule, record: Sequence[Entry], tiles: Sequence[Lifetime]
     ) -> None:
         self.tiles = {lifetime.tile: lifetime for lifetime in tiles}
-        self.schedule = schedule
+        self.schedule, self.record = schedule, record
         self.generation = schedule.record[0].site.generation
-        self.time_ns = max(schedule.ends)
+        self.time_ns = schedule.end_ns()
         """Without the fixed cost of a run."""
         self.usages = Counter[Usage]()
         lines: dict[object, Line] = {}
         line_of: dict[Usage, Line] = {}
-        for work, count in counts.items():
+        for work, count in schedule.plan.counts.items():
             if work.is_signal:
                 continue
             if (usage := schedule.plan.usages[work]) not in line_of:
                 site = usage.site
                 key = (site.name, site.location, site.engine, usage.tensor, site.rewrite)
                 line_of[usage] = lines.setdefault(key, Line(*key))
-            line_of[usage].works.append(work)
             self.usages[usage] += count
         for usage, line in line_of.items():
             line.usages[usage] = self.usages[usage]

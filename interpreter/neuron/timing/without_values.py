@@ -1,23 +1,31 @@
 """Other semantics for a Trainium program's ops, with which it is only timed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
+from tilewright.analysis.accesses import Access, bir_access
 from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import counters_of
 from tilewright.analysis.host_work import reachable_ops, steering_ops, touches_elements
+from tilewright.analysis.indices import trip_count
+from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.memrefs import element_type_of, memref_type, name_of, static_shape
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.placement import places_of
 from tilewright.hardware.neuron.isa.meetings import Meeting
 from tilewright.interpreter.compiler import Compiler, Frame, Semantics, Step
+from tilewright.interpreter.host.loops import ScalarLoop
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.neuron.decoding import decode
-from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
+from tilewright.interpreter.neuron.timing.loop_keys import BirKey, plain_loop
+from tilewright.interpreter.neuron.timing.record import Entry, Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.support.locations import op_error
 
@@ -27,6 +35,7 @@ def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operati
     if not (needed := steering_ops(function)):
         return {}
     record, overrides = machine.profiler(TrainiumProfiler).record, dict[Operation, Semantics]()
+    fold = partial(_fold, steering=needed, access=cache(bir_access), machine=machine)
     for op in reachable_ops(function):
         if op not in needed:
             overrides[op] = _skip
@@ -35,6 +44,8 @@ def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operati
                 overrides[op] = lambda op, compiler: _note(op, compiler, record)
         elif is_allocation(op) and places_of(op.results[0]):
             overrides[op] = _take_turns
+        elif plain_loop(op):
+            overrides[op] = fold
         elif touches_elements(op):
             raise op_error(
                 op,
@@ -46,6 +57,34 @@ def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operati
 
 def _skip(op: Operation, compiler: Compiler) -> Step:
     return lambda _: None
+
+
+def _fold(
+    op: Operation,
+    compiler: Compiler,
+    steering: Collection[Operation],
+    access: Callable[[BirOp, str], Access],
+    machine: Machine,
+) -> Step:
+    loop, profiler = plain_loop(op), machine.profiler(TrainiumProfiler)
+    assert loop is not None
+    body, slot = compiler.block(loop.body), compiler.slot(loop.variable)
+    scalar = ScalarLoop(counters_of(op)[0], body, compiler)
+    key = cache(lambda: BirKey(loop, steering, access, compiler))
+    folder = cache(lambda: LoopFolder(key(), profiler.record))
+
+    def step(frame: Frame) -> None:
+        def enter(index: int) -> Mapping[Any, Any]:
+            frame[slot] = index
+            return key().values(frame, index)
+
+        profiler.budget.spend(trips := trip_count(indices := scalar.values(frame)))
+        if trips >= FEWEST_TRIPS and key().may_repeat:
+            folder().run(frame.core, indices, enter, partial(body, frame))
+        else:
+            scalar.run_sequentially(frame, indices)
+
+    return step
 
 
 def _take_turns(op: Operation, compiler: Compiler) -> Step:
@@ -64,7 +103,7 @@ def _take_turns(op: Operation, compiler: Compiler) -> Step:
     return step
 
 
-def _note(op: TileOp, compiler: Compiler, record: list[Work]) -> Step:
+def _note(op: TileOp, compiler: Compiler, record: list[Entry]) -> Step:
     """Decodes and checks the op only for operands that it has not had before."""
     _, act = decode(op, compiler)
     operands, known = itemgetter(*compiler.slots(op.operands)), dict[Any, Work]()

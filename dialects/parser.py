@@ -68,6 +68,10 @@ def parse_module(context: Context, source: Source, implicit_module: bool = True)
         from tilewright.dialects.upstream.llvm import name_variadic_callees
 
         name_variadic_callees(module)
+    if "unsigned" in source.text:
+        from tilewright.dialects.upstream.scf import make_loops_signed
+
+        make_loops_signed(module)
     return module
 
 

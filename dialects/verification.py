@@ -21,13 +21,13 @@ def verify(module: ModuleOp) -> None:
     """Raises a `TilewrightError` at the first op that does not verify."""
     record_implied_architecture(module)
     architecture_of(module)
+    ops = list(module.walk())
+    is_host = DIALECTS.keys().isdisjoint(op.dialect_name() for op in ops)
     try:
         module.verify()
     except Exception as error:
-        raise _locate(module) or _failure(module, error) from None
+        raise _locate(module, is_host) or _failure(module, error) from None
     check_dominance(module)
-    ops = list(module.walk())
-    is_host = DIALECTS.keys().isdisjoint(op.dialect_name() for op in ops)
     for op in ops:
         verify_op(op, is_host)
         if isinstance(op, memref.AllocOp | memref.AllocaOp):
@@ -49,19 +49,29 @@ def _check_tile(op: Operation) -> None:
             check_partition_count("result", tile.get_shape())
 
 
-def _locate(module: ModuleOp) -> TilewrightError | None:
+def _locate(module: ModuleOp, is_host: bool) -> TilewrightError | None:
     """Finds the op at fault, which xDSL's exception does not hold."""
     for op in module.walk(region_first=True):
         try:
             op.verify(verify_nested_ops=False)
         except Exception as error:
-            return _failure(op, error)
+            is_last = "terminates block" in str(error)
+            return _unterminated(op, is_host) if is_last else _failure(op, error)
     return None
 
 
+def _unterminated(op: Operation, is_host: bool) -> TilewrightError:
+    """As in MLIR, a fault of the op itself is reported before that of its block."""
+    try:
+        op.verify_()
+        for inner in op.walk():
+            verify_op(inner, is_host)
+    except Exception as error:
+        return _failure(op, error)
+    return op_error(op, "is the last of its block, expected a terminator such as 'return' next")
+
+
 def _failure(op: Operation, error: Exception) -> TilewrightError:
-    if isinstance(error, TilewrightError) and error.diagnostic.location:
-        return error
-    if "terminates block" in str(error):
-        return op_error(op, "is the last of its block, expected a terminator such as 'return' next")
+    if isinstance(error, TilewrightError):
+        return error if error.diagnostic.location else op_error(op, error.diagnostic.message)
     return op_error(op, " ".join(str(error).split()) or "is malformed")

@@ -6,25 +6,29 @@ from typing import Any, Self
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
+    AnyFloat,
     IndexType,
     IntegerAttr,
     IntegerType,
+    Signedness,
     TensorType,
+    UnitAttr,
     VectorType,
     i1,
     i32,
     i64,
 )
 from xdsl.ir import Attribute, Data, Operation
-from xdsl.irdl import IRDLOperation, operand_def, result_def, traits_def
+from xdsl.irdl import AnyAttr, IRDLOperation, operand_def, opt_prop_def, result_def, traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.checked_op import op_named
-from tilewright.dialects.upstream.extension import extended, hidden_properties, subclass
+from tilewright.dialects.upstream.extension import amended, extended, subclass
 from tilewright.dialects.upstream.syntax import (
     parse_attributes_and_type,
     parse_conversion,
@@ -32,7 +36,7 @@ from tilewright.dialects.upstream.syntax import (
     print_parts,
 )
 
-_ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+ROUNDING_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
 _FlagsAttr = arith.FastMathFlagsAttr | arith.IntegerOverflowAttr
 _FLAGS: dict[str, tuple[str, type[Data[Any]]]] = {
     "fastmath": ("fastmath", arith.FastMathFlagsAttr),
@@ -65,23 +69,17 @@ class SameAsArith(OpTrait):
 class IndexCastBase(IRDLOperation):
     """A cast between `index` and an integer type."""
 
-    input = operand_def(IntegerType | IndexType)
-    result = result_def(IntegerType | IndexType)
+    input = operand_def()
+    result = result_def()
 
     traits = traits_def(Pure())
 
     assembly_format = "$input attr-dict `:` type($input) `to` type($result)"
 
-    def verify_(self) -> None:
-        if isinstance(self.input.type, IndexType) == isinstance(self.result.type, IndexType):
-            raise VerifyException(
-                f"casts {self.input.type} to {self.result.type}, expected one of them to be index"
-            )
-
 
 @op_named("arith.index_castui")
 class IndexCastUIOp(IndexCastBase):
-    """Casts between `index` and a scalar integer, extending with zeros.
+    """Casts between `index` and an integer, extending with zeros.
 
     ```mlir
     func.func @widen(%i: i8) -> index {
@@ -108,36 +106,90 @@ def _flags_text(op: Operation, names: Iterable[str]) -> str:
     return "".join(f" {str(found).removeprefix('#arith.')}" for found in shown)
 
 
+def _parse_cast_flags(parser: Parser) -> dict[str, Attribute]:
+    mode = parser.parse_optional_keyword_in(ROUNDING_MODES)
+    rounding = {"roundingmode": IntegerAttr(ROUNDING_MODES.index(mode), i32)} if mode else {}
+    return {**rounding, **_parse_flags(parser, _FLAGS)}
+
+
+def _cast_flags_text(op: Operation) -> str:
+    number = op.properties.get("roundingmode")
+    mode = f" {ROUNDING_MODES[number.value.data]}" if isa(number, IntegerAttr) else ""
+    return mode + _flags_text(op, _FLAGS)
+
+
 class _CastSyntax(Operation):
     """`%x [rounding-mode] [fastmath<flags>] [overflow<flags>] : from to type`."""
-
-    def verify_(self) -> None:
-        types = (*self.operand_types, *self.result_types)
-        shapes = set(map(booleans_like, types))
-        # Most stock casts take scalars only.
-        if len(self.operands) != 1 or len(types) != 2 or len(shapes) != 1 or shapes == {i1}:
-            with hidden_properties(self, ("roundingmode", *_FLAGS)):
-                super().verify_()
-        self._rounding_mode()
-
-    def _rounding_mode(self) -> str | None:
-        if (mode := self.properties.get("roundingmode")) is None:
-            return None
-        if not isa(mode, IntegerAttr) or mode.value.data not in range(len(_ROUNDING_MODES)):
-            raise VerifyException(f"has the unknown rounding mode {mode}")
-        return _ROUNDING_MODES[mode.value.data]
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operand = parser.parse_unresolved_operand()
-        properties: dict[str, Attribute] = {}
-        if mode := parser.parse_optional_keyword_in(_ROUNDING_MODES):
-            properties["roundingmode"] = IntegerAttr(_ROUNDING_MODES.index(mode), i32)
-        return parse_conversion(cls, parser, operand, properties | _parse_flags(parser, _FLAGS))
+        return parse_conversion(cls, parser, operand, _parse_cast_flags(parser))
 
     def print(self, printer: Printer) -> None:
-        mode = f" {mode}" if (mode := self._rounding_mode()) else ""
-        print_conversion(printer, self, mode + _flags_text(self, _FLAGS))
+        print_conversion(printer, self, _cast_flags_text(self))
+
+
+class ScalingBase(IRDLOperation):
+    input = operand_def()
+    scale = operand_def()
+    result = result_def()
+    fastmath = opt_prop_def(arith.FastMathFlagsAttr)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        position, none = parser.pos, parser.Delimiter.NONE
+        operands = parser.parse_comma_separated_list(none, parser.parse_unresolved_operand)
+        properties, attributes = _parse_cast_flags(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(none, parser.parse_type)
+        parser.parse_keyword("to")
+        return cls.create(
+            operands=parser.resolve_operands(operands, types, position),
+            result_types=[parser.parse_type()],
+            properties=properties,
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_conversion(printer, self, _cast_flags_text(self))
+
+
+@op_named("arith.scaling_extf")
+class ScalingExtFOp(ScalingBase):
+    """Widens floats, and multiplies them by their block's scale. It is read, but does not run.
+
+    ```mlir
+    func.func @decode(%x: f4E2M1FN, %scale: f8E8M0FNU) -> f32 {
+      %r = arith.scaling_extf %x, %scale : f4E2M1FN, f8E8M0FNU to f32
+      return %r : f32
+    }
+    ```
+    """
+
+
+@op_named("arith.scaling_truncf")
+class ScalingTruncFOp(ScalingBase):
+    """Divides floats by their block's scale, and narrows them. It is read, but does not run.
+
+    ```mlir
+    func.func @encode(%x: f32, %scale: f8E8M0FNU) -> f4E2M1FN {
+      %r = arith.scaling_truncf %x, %scale : f32, f8E8M0FNU to f4E2M1FN
+      return %r : f4E2M1FN
+    }
+    ```
+    """
+
+    roundingmode = opt_prop_def(IntegerAttr)
+
+
+def is_number(element: Attribute) -> bool:
+    """Whether `arith` computes with it."""
+    if isa(element, IntegerType):
+        return element.signedness.data is Signedness.SIGNLESS
+    return isa(element, AnyFloat | IndexType)
 
 
 def booleans_like(shaped: Attribute) -> Attribute:
@@ -163,6 +215,10 @@ class _ComparisonSyntax(Operation):
             raise VerifyException("expected two operands of one type")
         if self.result_types != (expected := booleans_like(self.operands[0].type),):
             raise VerifyException(f"expected a result of {expected}")
+        element = get_element_type_or_self(self.operands[0].type)
+        if isinstance(self, arith.CmpfOp) != isa(element, AnyFloat) or not is_number(element):
+            kind = "floats" if isinstance(self, arith.CmpfOp) else "signless integers"
+            raise VerifyException(f"compares {element}, expected {kind}")
         if expected == i1:
             super().verify_()
         self._predicate()
@@ -223,10 +279,16 @@ class SelectOp(arith.SelectOp):
         print_parts(printer, " ", self.operands, self.attributes, " : ", types)
 
 
-_CASTS = (
-    *(arith.ExtFOp, arith.TruncFOp, arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp),
-    *(arith.SIToFPOp, arith.UIToFPOp, arith.FPToSIOp, arith.FPToUIOp, arith.IndexCastOp),
-)
+_FAST_MATH = {"fastmath": arith.FastMathFlagsAttr}
+_CASTS: dict[type[IRDLOperation], dict[str, Any]] = {
+    arith.ExtFOp: _FAST_MATH,
+    arith.TruncFOp: {"roundingmode": IntegerAttr, **_FAST_MATH},
+    arith.TruncIOp: {"overflowFlags": arith.IntegerOverflowAttr},
+    **{op: {} for op in (arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp)},
+    **{op: {} for op in (arith.SIToFPOp, arith.UIToFPOp, arith.FPToSIOp, arith.FPToUIOp)},
+}
+"""With their flags. Most stock casts take scalars only."""
+_EXACT = "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)"
 
 CmpiOp = subclass(arith.CmpiOp, {}, _ComparisonSyntax)
 CmpfOp = subclass(arith.CmpfOp, {}, _ComparisonSyntax)
@@ -234,7 +296,16 @@ CmpfOp = subclass(arith.CmpfOp, {}, _ComparisonSyntax)
 DIALECT = extended(
     arith.Arith,
     [
-        *(subclass(op, {}, _CastSyntax) for op in _CASTS),
+        *(
+            amended(op, _CastSyntax, input=AnyAttr(), result=AnyAttr(), **flags)
+            for op, flags in _CASTS.items()
+        ),
+        *(
+            amended(op, syntax=_EXACT, isExact=UnitAttr)
+            for op in (arith.DivSIOp, arith.DivUIOp, arith.ShRSIOp, arith.ShRUIOp)
+        ),
+        ScalingExtFOp,
+        ScalingTruncFOp,
         CmpiOp,
         CmpfOp,
         SelectOp,

@@ -1,17 +1,16 @@
 """Ops that stand for several of `linalg` and `tensor`, and are replaced by those on reading.
 
-These are StableHLO's and CHLO's, as JAX prints them, and linalg's `softmax`, `pack` and `unpack`.
+These are StableHLO's and CHLO's, as JAX prints them.
 One grammar reads them all: operands, then clauses such as `dims = [0, 1]`, and then the types.
 """
 
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
-from xdsl.dialects.builtin import FunctionType, TensorType
-from xdsl.ir import Attribute, Dialect, Operation, Region, SSAValue
+from xdsl.dialects.builtin import FunctionType
+from xdsl.ir import Attribute, Dialect, Operation, Region
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tilewright.dialects.upstream.linalg_named import parse_operands
 from tilewright.dialects.upstream.syntax import parse_result_types
 
 _STABLEHLO = """
@@ -103,45 +102,11 @@ def _parse_types(parser: Parser, count: int) -> tuple[Sequence[Attribute], Seque
     return [*listed, *listed[-1:] * count][:count], parse_result_types(parser) or listed[-1:]
 
 
-class _Softmax(CompositeOp):
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        parser.parse_keyword("dimension")
-        with parser.in_parens():
-            clauses = {"dimension": parser.parse_integer()}
-        inputs, out = parse_operands(parser)
-        return cls._made(clauses, operands=[*inputs, out], result_types=parse_result_types(parser))
-
-
-class _Packing(CompositeOp):
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        position, source, clauses = parser.pos, parser.parse_unresolved_operand(), dict[str, Any]()
-        padding: list[SSAValue] = []
-        if parser.parse_optional_keyword("padding_value"):
-            with parser.in_parens():
-                value = parser.parse_unresolved_operand()
-                parser.parse_punctuation(":")
-                padding.append(parser.resolve_operand(value, parser.parse_type()))
-        while (word := parser.parse_identifier()) != "into":
-            parser.parse_punctuation("=")
-            clauses[word] = _parse_optional_list(parser)
-        target = parser.parse_unresolved_operand()
-        parser.parse_optional_attr_dict()
-        parser.parse_punctuation(":")
-        given, results = _parse_types(parser, 1)
-        if not isinstance(results[0], TensorType):
-            parser.raise_error(f"found {results[0]}, expected a tensor")
-        first, last = parser.resolve_operands([source, target], [*given, *results], position)
-        return cls._made(clauses, operands=[first, *padding, last], result_types=results)
-
-
 def _define(base: type[CompositeOp], dialect: str, names: str) -> list[type[Operation]]:
     meaning = "Read as the `linalg` and `tensor` ops that it stands for."
     members = ({"name": f"{dialect}.{name}", "__doc__": meaning} for name in names.split())
     return [cast(type[Operation], type(each["name"], (base,), each)) for each in members]
 
 
-LINALG_OPS = [*_define(_Softmax, "linalg", "softmax"), *_define(_Packing, "linalg", "pack unpack")]
 STABLEHLO = Dialect("stablehlo", _define(CompositeOp, "stablehlo", _STABLEHLO))
 CHLO = Dialect("chlo", _define(CompositeOp, "chlo", "erf erfc square"))

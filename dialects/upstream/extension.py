@@ -2,11 +2,17 @@
 
 from collections.abc import Collection, Generator, Iterable, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from xdsl.context import Context
 from xdsl.ir import Attribute, Data, Dialect, Operation
-from xdsl.irdl import IRDLOperation
+from xdsl.irdl import (
+    IRDLOperation,
+    OptPropertyDef,
+    get_accessors_from_op_def,
+    irdl_to_attr_constraint,
+)
 from xdsl.irdl.declarative_assembly_format import FormatProgram
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
@@ -47,6 +53,29 @@ def with_syntax(stock: type[_Op], assembly_format: str) -> type[_Op]:
         program.print(printer, self)
 
     return subclass(stock, {"parse": classmethod(parse), "print": print_op})
+
+
+def amended(stock: type[_Op], *mixins: type, syntax: str | None = None, **fields: Any) -> type[_Op]:
+    """A subclass of a stock op whose definition is narrower than MLIR's.
+
+    Each of `fields` gives an operand or a result a new constraint, or else adds an optional
+    property. The stock op's own verifier is dropped, for a rule in `verifiers`.
+    """
+    old = stock.get_irdl_definition()
+    given = {name: irdl_to_attr_constraint(field) for name, field in fields.items()}
+    operands, results = (
+        [(name, type(was)(given.pop(name)) if name in given else was) for name, was in side]
+        for side in (old.operands, old.results)
+    )
+    new = replace(
+        old,
+        operands=operands,
+        results=results,
+        properties=old.properties | {name: OptPropertyDef(c) for name, c in given.items()},
+        accessor_names=old.accessor_names | {name: (name, "property") for name in given},
+        assembly_format=None if mixins else syntax or old.assembly_format,
+    )
+    return subclass(stock, get_accessors_from_op_def(new, None), *mixins)
 
 
 def subclass(stock: type[_Op], members: Mapping[str, object], *mixins: type) -> type[_Op]:

@@ -6,9 +6,10 @@ from typing import Self
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import FunctionType, IndexType, IntegerAttr, UnitAttr, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import irdl_attr_definition
+from xdsl.irdl import irdl_attr_definition, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
@@ -265,7 +266,7 @@ _INDEX_OPS = (
 DIALECT = extended(
     gpu.GPU,
     [
-        *(subclass(stock, {}, _IndexSyntax) for stock in _INDEX_OPS),
+        *(subclass(stock, {"traits": traits_def(Pure())}, _IndexSyntax) for stock in _INDEX_OPS),
         *(with_syntax(stock, "attr-dict") for stock in (gpu.BarrierOp, gpu.TerminatorOp)),
         with_syntax(gpu.ReturnOp, "attr-dict ($args^ `:` type($args))?"),
         with_syntax(gpu.HostRegisterOp, "$value attr-dict `:` type($value)"),

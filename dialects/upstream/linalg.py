@@ -8,27 +8,24 @@ from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar, Self
 
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     ArrayAttr,
-    DenseIntOrFPElementsAttr,
+    ComplexType,
     DictionaryAttr,
+    IndexType,
     IntegerType,
     StringAttr,
     TensorType,
-    i1,
-    i64,
 )
 from xdsl.dialects.linalg import Linalg, ops
 from xdsl.dialects.linalg.abstract_ops import (
-    ConvOperation,
     LinalgStructuredOperation,
     NamedOperation,
 )
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 from xdsl.parser import Parser
@@ -37,25 +34,29 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
-from tilewright.dialects.upstream.composites import LINALG_OPS
 from tilewright.dialects.upstream.extension import (
     KeywordAttr,
     extended,
     hidden_properties,
     subclass,
 )
+from tilewright.dialects.upstream.linalg_composites import PackOp, SoftmaxOp, UnpackOp
 from tilewright.dialects.upstream.linalg_named import (
     ElementwiseKindAttr,
     ReduceOp,
+    multiply_add,
     named_ops,
     read_as,
 )
-from tilewright.dialects.upstream.payloads import add_cast
+from tilewright.dialects.upstream.linalg_stock import STOCK_OPS
+from tilewright.dialects.upstream.payloads import region_of
 from tilewright.dialects.upstream.syntax import (
     parse_result_types,
     parse_typed_operands,
     print_parts,
 )
+
+_NUMBER = AnyFloat | IntegerType | IndexType | ComplexType
 
 # Each op's loops, and the subscripts of its two inputs and its output.
 _SUBSCRIPTS = {
@@ -139,17 +140,7 @@ class Contraction(NamedOperation, ABC):
     def get_hidden_region(
         cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue], is_unsigned: bool = False
     ) -> Region:
-        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
-        a, b, total = block.args
-        multiply, add = (arith.MuliOp, arith.AddiOp)
-        if isinstance(total.type, AnyFloat):
-            multiply, add = (arith.MulfOp, arith.AddfOp)
-        elif total.type == i1:
-            multiply, add = (arith.AndIOp, arith.OrIOp)
-        a, b = (add_cast(block, value, total.type, is_unsigned) for value in (a, b))
-        product = multiply(a, b)
-        block.add_ops([product, updated := add(total, product), ops.YieldOp(updated)])
-        return Region(block)
+        return region_of([*inputs, *outputs], partial(multiply_add, is_unsigned=is_unsigned))
 
     def verify_(self) -> None:
         if (len(self.inputs), len(self.outputs)) != (2, 1):
@@ -176,8 +167,8 @@ class Contraction(NamedOperation, ABC):
         if [len(group) for group in groups] != [2, 1]:
             parser.raise_error("expected two inputs and one output", position)
         operands = (value.type for group in groups for value in group)
-        if not all(isa(get_element_type_or_self(t), AnyFloat | IntegerType) for t in operands):
-            parser.raise_error("expected integer or real elements", position)
+        if not all(isa(get_element_type_or_self(t), _NUMBER) for t in operands):
+            parser.raise_error("expected integer, real or complex elements", position)
         cast = attributes.pop("cast", None) if has_own_maps else None
         maps = attributes.pop("indexing_maps", maps)
         is_unsigned = cast == TypeFunctionAttr("cast_unsigned")
@@ -281,75 +272,14 @@ class GenericOp(ops.GenericOp):
         )
 
 
-class CopyOp(ops.CopyOp):
-    """The stock body does not convert between element types."""
-
-    @classmethod
-    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
-        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
-        block.add_op(ops.YieldOp(add_cast(block, block.args[0], block.args[1].type, False)))
-        return Region(block)
-
-
-class PoolingNchwMaxOp(ops.PoolingNchwMaxOp):
-    """The stock body takes the maximum of the input and the window, not the output."""
-
-    @classmethod
-    def get_hidden_region(cls, inputs: Sequence[SSAValue], outputs: Sequence[SSAValue]) -> Region:
-        block = Block(arg_types=cls.body_arg_types((*inputs, *outputs)))
-        value, _, best = block.args
-        maximum = arith.MaximumfOp if isinstance(best.type, AnyFloat) else arith.MaxSIOp
-        larger = maximum(best, add_cast(block, value, best.type, False))
-        block.add_ops([larger, ops.YieldOp(larger)])
-        return Region(block)
-
-
-class _UnitStrides(Operation):
-    """xDSL's convolutions need the strides and dilations that MLIR lets default to 1."""
-
-    def __post_init__(self) -> None:
-        ones = DenseIntOrFPElementsAttr.from_list(TensorType(i64, [2]), [1, 1])
-        self.properties = {"strides": ones, "dilations": ones} | self.properties
-        super().__post_init__()
-
-    def verify_(self) -> None:
-        for name in ("strides", "dilations"):
-            found = self.properties[name]
-            if isa(found, DenseIntOrFPElementsAttr) and len(found) != 2:
-                raise VerifyException(f"has {len(found)} {name}, expected 2")
-        super().verify_()
-
-
-class _LeadingAttributes(Operation):
-    """MLIR writes a named op's attributes first, where xDSL reads them only for some."""
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        attributes = parser.parse_optional_attr_dict()
-        op = super().parse(parser)
-        op.attributes |= attributes
-        return op
-
-
 DIALECT = extended(
     Linalg,
     [
-        *(
-            subclass(op, {}, _LeadingAttributes)
-            for op in Linalg.operations
-            if issubclass(op, NamedOperation) and not op.PRINT_ATTRS_IN_FRONT
-        ),
+        *STOCK_OPS,
         *CONTRACTIONS.values(),
-        *(CopyOp, GenericOp, ReduceOp),
+        *(GenericOp, PackOp, ReduceOp, SoftmaxOp, UnpackOp),
         *named_ops(),
-        *LINALG_OPS,
-        subclass(PoolingNchwMaxOp, {}, _UnitStrides),
         *map(_transposed, _TRANSPOSED),
-        *(
-            subclass(op, {}, _UnitStrides)
-            for op in Linalg.operations
-            if issubclass(op, ConvOperation)
-        ),
     ],
     [TypeFunctionAttr, ElementwiseKindAttr],
 )

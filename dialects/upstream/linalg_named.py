@@ -6,34 +6,36 @@ So nothing after the parser needs to know them, as after MLIR's `linalg-generali
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Self, cast
+from typing import Any, Self, cast
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
     DenseIntElementsAttr,
+    MemRefType,
     ShapedType,
+    TensorType,
     f64,
     i32,
     i64,
 )
 from xdsl.dialects.linalg import ops
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser
-from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.extension import KeywordAttr
-from tilewright.dialects.upstream.payloads import Payload, generic
+from tilewright.dialects.upstream.payloads import Payload, generic, region_of
 from tilewright.dialects.upstream.syntax import parse_result_types, parse_typed_operands
 from tilewright.support.diagnostics import TilewrightError, counted
 
 _Make = Callable[[Sequence[SSAValue], SSAValue, dict[str, Attribute]], ops.GenericOp]
 
-_ELEMENTWISE = {
+ELEMENTWISE = {
     **dict.fromkeys(("abs", "ceil", "erf", "floor", "negf", "reciprocal", "round"), 1),
     **dict.fromkeys(("rsqrt", "square", "tanh", "exp", "log", "sqrt"), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "div_unsigned", "powf"), 2),
@@ -60,18 +62,27 @@ class ElementwiseKindAttr(KeywordAttr):
     name = "linalg.elementwise_kind"
 
 
-def parse_operands(parser: Parser) -> tuple[Sequence[SSAValue], SSAValue]:
-    """Parses `ins(...) outs(...)`, with one output."""
+def _parse_groups(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
+    """Parses `ins(...) outs(...)`."""
     inputs: Sequence[SSAValue] = ()
     if parser.parse_optional_keyword("ins"):
         with parser.in_parens():
             inputs = parse_typed_operands(parser)
     parser.parse_keyword("outs")
     with parser.in_parens():
-        outputs = parse_typed_operands(parser)
-    if len(outputs) != 1 or not isinstance(outputs[0].type, ShapedType):
+        return inputs, parse_typed_operands(parser)
+
+
+def parse_operands(parser: Parser) -> tuple[Sequence[SSAValue], SSAValue]:
+    """Those of an op with one output."""
+    inputs, outputs = _parse_groups(parser)
+    return inputs, _only_output(outputs)
+
+
+def _only_output(outputs: Sequence[SSAValue]) -> SSAValue:
+    if len(outputs) != 1 or not isa(outputs[0].type, TensorType | MemRefType):
         raise TilewrightError("expected one output, a tensor or a memref")
-    return inputs, outputs[0]
+    return outputs[0]
 
 
 def _check_count(inputs: Sequence[SSAValue], count: int) -> None:
@@ -87,9 +98,9 @@ def _identities(out: SSAValue, count: int) -> list[AffineMap]:
 def _elementwise(
     function: str, inputs: Sequence[SSAValue], out: SSAValue, attributes: dict[str, Attribute]
 ) -> ops.GenericOp:
-    if function not in _ELEMENTWISE:
+    if function not in ELEMENTWISE:
         raise TilewrightError(f"there is no elementwise function '{function}'")
-    _check_count(inputs, _ELEMENTWISE[function])
+    _check_count(inputs, ELEMENTWISE[function])
     given, maps = attributes.pop("indexing_maps", None), _identities(out, len(inputs) + 1)
     if isa(given, ArrayAttr[AffineMapAttr]):
         maps = [each.data for each in given]
@@ -107,10 +118,10 @@ def _maps(subscripts: Sequence[str], windows: Mapping[str, tuple[int, int]]) -> 
     ]
 
 
-def _multiply_add(body: Payload, *elements: SSAValue) -> SSAValue:
+def multiply_add(body: Payload, *elements: SSAValue, is_unsigned: bool = False) -> SSAValue:
     """With any zero points after the two factors."""
     *given, total = elements
-    a, b, *zeros = (body.cast(each, total.type) for each in given)
+    a, b, *zeros = (body.cast(each, total.type, is_unsigned) for each in given)
     if zeros:
         a, b = body.apply("sub", a, zeros[0]), body.apply("sub", b, zeros[1])
     return body.apply("add", total, body.apply("mul", a, b))
@@ -123,7 +134,9 @@ def _windowed(
     image, second = re.findall(r"_(n[a-z]+)_([a-z]+)", name)[0]
     spatial, zeros = [x for x in image if x in "dhw"], [""] * 2 * name.endswith("_q")
     _check_count(inputs, 2 + len(zeros))
-    steps, gaps = (_per_axis(attributes, key, len(spatial)) for key in ("strides", "dilations"))
+    steps, gaps = (
+        per_axis(attributes.pop(key, None), key, len(spatial)) for key in ("strides", "dilations")
+    )
     windows = dict(zip(spatial, zip(steps, gaps, strict=True), strict=True))
     if name.startswith("pooling"):
         is_unsigned = name.endswith("unsigned")
@@ -136,22 +149,25 @@ def _windowed(
         return generic(inputs, out, _maps([image, "".join(spatial).upper(), image], windows), pool)
     result = image.replace("c", "f") if "f" in second else image + "m" * ("m" in second)
     weights = "".join(x.upper() if x in spatial else x for x in second)
-    return generic(inputs, out, _maps([image, weights, *zeros, result], windows), _multiply_add)
+    return generic(inputs, out, _maps([image, weights, *zeros, result], windows), multiply_add)
 
 
-def _per_axis(attributes: dict[str, Attribute], name: str, count: int) -> Sequence[int]:
-    if (given := attributes.pop(name, None)) is None:
+def per_axis(given: Attribute | None, name: str, count: int) -> Sequence[int]:
+    """A window's strides or dilations."""
+    if given is None:
         return [1] * count
-    if not isa(given, DenseIntElementsAttr) or len(given) != count:
+    if not isa(given, DenseIntElementsAttr) or given.get_shape() != (count,):
         raise TilewrightError(f"{name} is {given}, expected {counted(count, 'integer')}")
-    return given.get_values()
+    if min(values := given.get_values()) <= 0:
+        raise TilewrightError(f"{name} is {given}, expected positive integers")
+    return values
 
 
 def _quantized_batch_matmul(
     inputs: Sequence[SSAValue], out: SSAValue, _: dict[str, Attribute]
 ) -> ops.GenericOp:
     _check_count(inputs, 4)
-    return generic(inputs, out, _maps(["bmk", "bkn", "", "", "bmn"], {}), _multiply_add)
+    return generic(inputs, out, _maps(["bmk", "bkn", "", "", "bmn"], {}), multiply_add)
 
 
 def _fill_rng(inputs: Sequence[SSAValue], out: SSAValue, _: dict[str, Attribute]) -> ops.GenericOp:
@@ -178,9 +194,19 @@ def _parse_named(make: _Make, parser: Parser) -> ops.GenericOp:
         attributes["indexing_maps"] = parser.parse_attribute()
     inputs, out = parse_operands(parser)
     attributes |= parser.parse_optional_attr_dict()
+    return _named(make, inputs, out, attributes, parse_result_types(parser))
+
+
+def _named(
+    make: _Make,
+    inputs: Sequence[SSAValue],
+    out: SSAValue,
+    attributes: dict[str, Attribute],
+    results: Sequence[Attribute],
+) -> ops.GenericOp:
     attributes.pop("linalg.memoized_indexing_maps", None)
     op = make(inputs, out, attributes)
-    if parse_result_types(parser) != list(op.result_types):
+    if list(results) != list(op.result_types):
         raise TilewrightError(f"expected {'the' if op.results else 'no'} result type {out.type}")
     op.attributes |= attributes
     return op
@@ -210,14 +236,17 @@ def _parse_short_body(parser: Parser) -> Callable[..., SSAValue] | None:
     return apply
 
 
+def _parse_arguments(parser: Parser) -> list[Parser.Argument]:
+    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+
+
 def _parse_map(parser: Parser) -> ops.GenericOp:
     short, (inputs, out) = _parse_short_body(parser), parse_operands(parser)
     attributes, maps = parser.parse_optional_attr_dict(), _identities(out, len(inputs) + 1)
     if short:
         op = generic(inputs, out, maps, lambda body, *xs: short(body, *xs[:-1]))
     else:
-        given = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-        region = parser.parse_region(given)
+        region = parser.parse_region(given := _parse_arguments(parser))
         if len(given) == len(inputs):  # Before MLIR 22, the body was not given the output.
             region.block.insert_arg(Payload([out]).block.args[0].type, len(given))
         op = generic(inputs, out, maps, region)
@@ -226,33 +255,67 @@ def _parse_map(parser: Parser) -> ops.GenericOp:
 
 
 class ReduceOp(ops.ReduceOp):
-    """With the short form of its body, as in `linalg.reduce { arith.addf } ins(...)`."""
+    """With the short form of its body, as in `linalg.reduce { arith.addf } ins(...)`.
+
+    One of several inputs is read as a `linalg.generic`.
+    """
+
+    def verify_(self) -> None:
+        self.get_irdl_definition().verify(self)
+        _kept_by_reduction(self.input, self.dimensions.get_values())
+        super().verify_()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        if (short := _parse_short_body(parser)) is None:
-            return super().parse(parser)
-        inputs, out = parse_operands(parser)
-        _check_count(inputs, 1)
+        short, attributes = _parse_short_body(parser), parser.parse_optional_attr_dict()
+        inputs, outputs = _parse_groups(parser)
+        _check_count(inputs, 1 if short else len(outputs))
         parser.parse_keyword("dimensions")
         parser.parse_punctuation("=")
         dims = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer)
-        body = Payload([*inputs, out])
-        body.block.add_op(ops.YieldOp(short(body, *reversed(body.block.args))))
-        return cls(inputs[0], out, DenseArrayBase.from_list(i64, dims), Region(body.block))
+        attributes |= parser.parse_optional_attr_dict()
+        if short:
+            region = region_of([*inputs, *outputs], lambda body, *xs: short(body, *xs[::-1]))
+        else:
+            region = parser.parse_region(_parse_arguments(parser))
+        if len(outputs) == 1:
+            op = cls(inputs[0], outputs[0], DenseArrayBase.from_list(i64, dims), region)
+        else:
+            whole, kept = _kept_by_reduction(inputs[0], dims)
+            op = generic(inputs, outputs, [whole] * len(inputs) + [kept] * len(outputs), region)
+        op.attributes |= attributes
+        return cast(Self, op)
 
 
-def read_as(name: str, parse: Callable[[Parser], Operation], meaning: str) -> type[Operation]:
-    """An op that exists only as text."""
+def _kept_by_reduction(source: SSAValue, dims: Sequence[int]) -> tuple[AffineMap, AffineMap]:
+    """The subscripts of an input, and those of an output."""
+    whole = AffineMap.identity(rank := memref_type(source).get_num_dims())
+    if list(dims) != [dim for dim in range(rank) if dim in dims]:
+        raise TilewrightError(f"has the dimensions {list(dims)}, expected some of {rank}, in order")
+    return whole, whole.drop_results([dim in dims for dim in range(rank)])
 
-    def verify(_: Operation) -> None:
-        raise VerifyException(f"is read only in its custom form; write {meaning} instead")
+
+def read_as(
+    name: str, parse: Callable[[Parser], Operation], meaning: str, make: _Make | None = None
+) -> type[Operation]:
+    """An op that exists only as text. With `make`, that text may be its generic form."""
+
+    def create(operands: Sequence[SSAValue], **parts: Any) -> Operation:
+        if make is None:
+            raise TilewrightError(f"'{name}' is read only in its custom form; write {meaning}")
+        attributes = parts.get("attributes", {}) | parts.get("properties", {})
+        attributes.pop("operandSegmentSizes", None)
+        op = _named(
+            make, operands[:-1], _only_output(operands[-1:]), attributes, parts["result_types"]
+        )
+        op.location = parts.get("location") or op.location
+        return op
 
     members: dict[str, object] = {
         "name": name,
         "__doc__": f"Read as {meaning}.",
-        "parse": classmethod(lambda _, parser: parse(parser)),  # pyright: ignore[reportUnknownLambdaType, reportUnknownArgumentType]
-        "verify_": verify,
+        "parse": staticmethod(parse),
+        "create": staticmethod(create),
     }
     return cast(type[Operation], type(name, (Operation,), members))
 
@@ -262,7 +325,7 @@ def named_ops() -> Iterator[type[Operation]]:
     makers: dict[str, _Make] = {
         **{
             x: partial(_elementwise, x)
-            for x in _ELEMENTWISE
+            for x in ELEMENTWISE
             if x not in stock and x[:4] not in ("max_", "min_")
         },
         **{name: partial(_windowed, name) for name in _WINDOWED.split()},
@@ -271,4 +334,4 @@ def named_ops() -> Iterator[type[Operation]]:
     }
     parsers = {name: partial(_parse_named, make) for name, make in makers.items()}
     for name, parse in (parsers | {"elementwise": _parse_elementwise, "map": _parse_map}).items():
-        yield read_as(f"linalg.{name}", parse, "a `linalg.generic`")
+        yield read_as(f"linalg.{name}", parse, "a `linalg.generic`", makers.get(name))

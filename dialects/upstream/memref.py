@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import memref
@@ -23,22 +23,33 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
+    AnyAttr,
     IRDLOperation,
+    ParsePropInAttrDict,
+    RangeOf,
+    RangeVarConstraint,
+    VarConstraint,
+    base,
     operand_def,
+    opt_operand_def,
+    opt_prop_def,
     prop_def,
+    region_def,
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import NoMemoryEffect
+from xdsl.traits import HasParent, IsTerminator, NoMemoryEffect
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.checked_op import op_named
 from tilewright.dialects.upstream.dense import print_elements
-from tilewright.dialects.upstream.extension import extended, subclass, with_syntax
+from tilewright.dialects.upstream.dma import MemRefDmaStartOp, MemRefDmaWaitOp
+from tilewright.dialects.upstream.extension import amended, extended, subclass, with_syntax
 from tilewright.dialects.upstream.syntax import (
     OptionalOutputShape,
     parse_attributes_and_type,
@@ -55,6 +66,7 @@ ATOMIC_KINDS = (
 )
 """In the order of their numbers in MLIR 22's generic form."""
 
+_ANY_MEMREF = MemRefType | UnrankedMemRefType
 _OLD_ATOMIC_KINDS = {"maxf": "maximumf", "minf": "minimumf"}
 
 
@@ -96,21 +108,6 @@ class AtomicRMWOp(memref.AtomicRMWOp):
         print_parts(printer, f" {ATOMIC_KINDS[self.kind.value.data]} ", self.value, ", ")
         print_parts(printer, self.memref, "[", self.indices, "]", self.attributes, " : ")
         printer.print_function_type([self.value.type, self.memref.type], self.result_types)
-
-
-class CopyOp(memref.CopyOp):
-    """The stock op takes neither unranked memrefs, nor a dynamic size beside a static one."""
-
-    def verify_(self) -> None:
-        if len(self.operands) != 2 or self.results:
-            raise VerifyException("expected two operands and no result")
-
-
-class ReinterpretCastOp(memref.ReinterpretCastOp):
-    """The stock op refuses a `?` in its type for a size that is a constant."""
-
-    def verify_(self) -> None:
-        self.get_irdl_definition().verify(self)
 
 
 def _parse_initial_value(parser: Parser, tensor: TensorType) -> Attribute:
@@ -188,6 +185,10 @@ class PrefetchBase(IRDLOperation, ABC):
     isWrite = prop_def(BoolAttr)
     localityHint = prop_def(IntegerAttr)
     isDataCache = prop_def(BoolAttr)
+
+    def verify_(self) -> None:
+        if (locality := self.localityHint.value.data) not in range(4):
+            raise VerifyException(f"has the locality {locality}, expected 0 to 3")
 
     @classmethod
     def parse_hints(
@@ -287,11 +288,90 @@ class ReshapeOp(IRDLOperation):
     ```
     """
 
-    source = operand_def(MemRefType | UnrankedMemRefType)
+    source = operand_def(_ANY_MEMREF)
     shape = operand_def(MemRefType)
-    result = result_def(MemRefType | UnrankedMemRefType)
+    result = result_def(_ANY_MEMREF)
 
     assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
+
+
+@op_named("memref.realloc")
+class ReallocOp(IRDLOperation):
+    """Resizes an allocation of one dimension, keeping its elements. It is read, but does not run.
+
+    ```mlir
+    func.func @grow(%a: memref<4xf32>, %n: index) -> memref<?xf32> {
+      %b = memref.realloc %a(%n) : memref<4xf32> to memref<?xf32>
+      return %b : memref<?xf32>
+    }
+    ```
+    """
+
+    source = operand_def(MemRefType)
+    size = opt_operand_def(IndexType)
+    result = result_def(MemRefType)
+    alignment = opt_prop_def(IntegerAttr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+
+    assembly_format = "$source (`(` $size^ `)`)? attr-dict `:` type($source) `to` type($result)"
+
+
+@op_named("memref.distinct_objects")
+class DistinctObjectsOp(IRDLOperation):
+    """Its operands, with the promise that they do not overlap. It is read, but does not run.
+
+    ```mlir
+    func.func @apart(%a: memref<4xf32>, %b: memref<4xf32>) {
+      %x, %y = memref.distinct_objects %a, %b : memref<4xf32>, memref<4xf32>
+      return
+    }
+    ```
+    """
+
+    TYPES: ClassVar = RangeVarConstraint("TYPES", RangeOf(base(MemRefType)))
+
+    sources = var_operand_def(TYPES)
+    views = var_result_def(TYPES)
+
+    assembly_format = "$sources attr-dict `:` type($sources)"
+
+
+@op_named("memref.generic_atomic_rmw")
+class GenericAtomicRMWOp(IRDLOperation):
+    """Replaces an element by what its body makes of it. It is read, but does not run.
+
+    ```mlir
+    func.func @negate(%a: memref<8xf32>, %i: index) {
+      %r = memref.generic_atomic_rmw %a[%i] : memref<8xf32> {
+      ^bb0(%old: f32):
+        %new = arith.negf %old : f32
+        memref.atomic_yield %new : f32
+      }
+      return
+    }
+    ```
+    """
+
+    ELEMENT: ClassVar = VarConstraint("ELEMENT", AnyAttr())
+
+    memref = operand_def(MemRefType.constr(ELEMENT))
+    indices = var_operand_def(IndexType)
+    result = result_def(ELEMENT)
+    body = region_def("single_block")
+
+    assembly_format = "$memref `[` $indices `]` `:` type($memref) $body attr-dict"
+
+
+@op_named("memref.atomic_yield")
+class AtomicYieldOp(IRDLOperation):
+    """Ends the body of a `memref.generic_atomic_rmw` with the element's new value."""
+
+    value = operand_def()
+
+    traits = traits_def(IsTerminator(), HasParent(GenericAtomicRMWOp))
+
+    assembly_format = "$value attr-dict `:` type($value)"
 
 
 _CAST = "$source attr-dict `:` type($source) `to` type($dest)"
@@ -302,12 +382,14 @@ DIALECT = extended(
     memref.MemRef,
     [
         with_syntax(memref.CastOp, _CAST),
-        with_syntax(memref.MemorySpaceCastOp, _CAST),
+        amended(memref.MemorySpaceCastOp, syntax=_CAST),
         with_syntax(memref.DimOp, "attr-dict $source `,` $index `:` type($source)"),
-        with_syntax(memref.RankOp, "$source attr-dict `:` type($source)"),
+        amended(memref.RankOp, syntax="$source attr-dict `:` type($source)", source=_ANY_MEMREF),
         with_syntax(memref.ExtractAlignedPointerAsIndexOp, _POINTER),
         subclass(memref.ExpandShapeOp, {}, OptionalOutputShape),
-        with_syntax(CopyOp, _COPY),
-        *(AtomicRMWOp, GlobalOp, PrefetchOp, ReinterpretCastOp, ReshapeOp, TransposeOp),
+        amended(memref.CopyOp, syntax=_COPY, source=_ANY_MEMREF, destination=_ANY_MEMREF),
+        amended(memref.ReinterpretCastOp, source=_ANY_MEMREF),
+        *(AtomicRMWOp, AtomicYieldOp, DistinctObjectsOp, GenericAtomicRMWOp, GlobalOp),
+        *(MemRefDmaStartOp, MemRefDmaWaitOp, PrefetchOp, ReallocOp, ReshapeOp, TransposeOp),
     ],
 )

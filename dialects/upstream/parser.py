@@ -9,20 +9,25 @@ from xdsl.dialects import affine
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
+    BoolAttr,
     DenseArrayBase,
     DictionaryAttr,
     FileLineColLoc,
     FusedLoc,
     IntAttr,
+    IntegerAttr,
     LocationAttr,
+    MemRefType,
     NoneAttr,
     StringAttr,
+    UnitAttr,
     i32,
 )
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.ir.affine import AffineExpr, AffineMap, AffineSet
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import ParserState
+from xdsl.utils.hints import isa
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRTokenKind
 
@@ -162,6 +167,37 @@ class UpstreamParser(DenseParser):
             attr_name, is_type, is_opaque, starting_opaque_pos
         )
 
+    def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
+        """xDSL refuses a space before the element type, as in `memref<4 x f32>`."""
+        shape: list[int] = []
+        while self._current_token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION):
+            position = self.pos
+            shape.append(self.parse_shape_dimension())
+            if shape[-1] >= 2**63:
+                self.raise_error("this size overflows 64 bits", position)
+            self.parse_shape_delimiter()
+        return shape, self.expect(self.parse_optional_type, "expected a size or an element type")
+
+    def _parse_vector_attrs(self) -> Any:
+        position, found = self.pos, super()._parse_vector_attrs()
+        if 0 in found.get_shape():
+            self.raise_error(f"found {found}, expected a vector of positive sizes", position)
+        return found
+
+    def _parse_memref_attrs(self) -> Any:
+        """To MLIR, an identity map and the memory space 0 make no other type."""
+        found = super()._parse_memref_attrs()
+        if not isinstance(found, MemRefType):
+            return found
+        layout, space = found.layout, found.memory_space
+        if isinstance(layout, AffineMapAttr):
+            rank, given = found.get_num_dims(), layout.data
+            if (given.num_dims, given.results) == (rank, AffineMap.identity(rank).results):
+                layout = NoneAttr()
+        if isa(space, IntegerAttr) and not space.value.data:
+            space = NoneAttr()
+        return MemRefType(found.element_type, found.shape, layout, space)
+
     @cached_property
     def _memref_types(self) -> dict[str, TypeAttribute | None]:
         return {}
@@ -186,13 +222,18 @@ class UpstreamParser(DenseParser):
         return found
 
     def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
-        """Also reads the names that MLIR 17 and older gave to some properties."""
+        """Also reads the properties that xDSL holds otherwise, and their names in MLIR 17."""
         op = super()._parse_generic_operation(op_type)
         if op.attributes and isinstance(op, IRDLOperation):
             known = op.get_irdl_definition().properties
             for old, new in _RENAMED_PROPERTIES.items():
                 if old in op.attributes and new in known:
                     op.properties[new] = op.attributes.pop(old)
+        if op.name in ("memref.load", "memref.store") and "alignment" in op.properties:
+            op.attributes["alignment"] = op.properties.pop("alignment")
+        if isa(flag := op.properties.get("disjoint"), BoolAttr) and op.dialect_name() == "affine":
+            del op.properties["disjoint"]
+            op.properties |= {"disjoint": UnitAttr()} if flag else {}
         if isinstance(op, affine.ForOp) and "operandSegmentSizes" not in op.properties:
             maps = (op.properties.get(f"{side}BoundMap") for side in ("lower", "upper"))
             sizes = [

@@ -7,6 +7,7 @@ from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
+    ComplexType,
     FloatAttr,
     IndexType,
     IntegerAttr,
@@ -53,6 +54,12 @@ def constant_op(value: float, like: Attribute) -> arith.ConstantOp:
     return arith.ConstantOp(IntegerAttr(int(value), like))
 
 
+def _complex_op(function: str) -> Any:
+    from xdsl.dialects.complex import Complex  # Rare, and slow to import.
+
+    return next((op for op in Complex.operations if op.name == f"complex.{function}"), None)
+
+
 class Payload:
     """The body of a structured op, as it is built."""
 
@@ -91,6 +98,8 @@ class Payload:
                 return self.apply("sub", self.constant(0, like), first)
             case "abs":
                 return self.emit((math.AbsFOp if is_float else math.AbsIOp)(first))
+            case _ if isinstance(like, ComplexType):
+                kind = _complex_op(function)
             case _ if function in _BINARY:
                 kind = _BINARY[function][0 if is_float else 2 if like == i1 else 1]
             case _:
@@ -104,8 +113,8 @@ def add_cast(block: Block, value: SSAValue, target: Attribute, is_unsigned: bool
     source = value.type
     if source == target:
         return value
-    assert isa(source, AnyFloat | IntegerType)
-    assert isa(target, AnyFloat | IntegerType)
+    if not (isa(source, AnyFloat | IntegerType) and isa(target, AnyFloat | IntegerType)):
+        raise TilewrightError(f"cannot convert {source} to {target}")
     widens = source.bitwidth < target.bitwidth
     op: type[IRDLOperation]
     match isinstance(source, AnyFloat), isinstance(target, AnyFloat):
@@ -129,20 +138,24 @@ class Body(Protocol):
     def __call__(self, payload: Payload, /, *elements: SSAValue) -> SSAValue: ...
 
 
+def region_of(operands: Sequence[SSAValue], body: Body) -> Region:
+    payload = Payload(operands)
+    payload.block.add_op(ops.YieldOp(body(payload, *payload.block.args)))
+    return Region(payload.block)
+
+
 def generic(
     inputs: Sequence[SSAValue],
-    out: SSAValue,
+    out: SSAValue | Sequence[SSAValue],
     maps: Sequence[AffineMap],
     body: Body | Region,
 ) -> ops.GenericOp:
     """The loops that `out` lacks reduce."""
-    if not isinstance(body, Region):
-        payload = Payload([*inputs, out])
-        payload.block.add_op(ops.YieldOp(body(payload, *payload.block.args)))
-        body = Region(payload.block)
+    outputs = [out] if isinstance(out, SSAValue) else out
+    region = body if isinstance(body, Region) else region_of([*inputs, *outputs], body)
     kinds = [
         IteratorTypeAttr.parallel() if is_kept else IteratorTypeAttr.reduction()
         for is_kept in maps[-1].used_dims_bit_vector()
     ]
-    results = [out.type] * isinstance(out.type, TensorType)
-    return ops.GenericOp(inputs, [out], body, [*map(AffineMapAttr, maps)], kinds, results)
+    results = [each.type for each in outputs if isa(each.type, TensorType)]
+    return ops.GenericOp(inputs, outputs, region, [*map(AffineMapAttr, maps)], kinds, results)

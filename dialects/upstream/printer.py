@@ -41,8 +41,6 @@ def _custom_form_loses_something(op: Operation) -> bool:
     """Several stock printers leave out attributes, the op's own or its terminator's."""
     if is_function(op):
         return not op.regions[0].blocks and bool({"arg_attrs", "res_attrs"} & op.properties.keys())
-    if op.name == "scf.execute_region" and not op.results:  # `scf` is not loaded at start-up.
-        return True
     if not (op.attributes or op.regions) or isinstance(op, ModuleOp):
         return False
     ends = (block.last_op for region in op.regions for block in region.blocks)

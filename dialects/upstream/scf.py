@@ -3,18 +3,22 @@
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     ArrayAttr,
     DenseArrayBase,
     IndexType,
+    IntegerAttr,
+    IntegerType,
+    ModuleOp,
     TensorType,
+    UnitAttr,
     i1,
     i64,
 )
 from xdsl.dialects.utils import parse_assignment, print_assignment, verify_dynamic_index_list
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -27,11 +31,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator, NoTerminator, RecursiveMemoryEffect
 from xdsl.utils.exceptions import VerifyException
+from xdsl.utils.hints import isa
 
 from tilewright.dialects.checked_op import op_named
-from tilewright.dialects.upstream.extension import extended
+from tilewright.dialects.upstream.extension import amended, extended
 from tilewright.dialects.upstream.syntax import (
     parse_body,
     parse_branches,
@@ -80,6 +86,7 @@ class ForOp(scf.ForOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        is_unsigned = parser.parse_optional_keyword("unsigned")
         variable = parser.parse_argument(expect_type=False)
         bounds = _parse_ranges(parser, parser.parse_unresolved_operand)
         carried, inits, types = _parse_carried(parser, "iter_args")
@@ -87,9 +94,77 @@ class ForOp(scf.ForOp):
         return cls.create(
             operands=[*(parser.resolve_operand(bound, counter) for bound in bounds), *inits],
             result_types=types,
+            properties={"unsignedCmp": UnitAttr()} if is_unsigned else {},
             regions=[parse_body(parser, [variable.resolve(counter), *carried], scf.YieldOp)],
             attributes=parser.parse_optional_attr_dict(),
         )
+
+
+def make_loops_signed(module: ModuleOp) -> None:
+    """Rewrites each `scf.for unsigned`: flipping the sign bit turns one order into the other."""
+    for loop in [op for op in module.walk() if isinstance(op, scf.ForOp)]:
+        if loop.properties.pop("unsignedCmp", None) is None:
+            continue
+        try:
+            loop.verify_()
+        except VerifyException:
+            continue  # The verifier will say so, with the line.
+        variable, counter = loop.body.block.args[0], loop.lb.type
+        assert isa(counter, IntegerType | IndexType)
+        width = counter.bitwidth if isinstance(counter, IntegerType) else 64
+        sign = arith.ConstantOp(IntegerAttr(-1 << max(width - 1, 0), counter))
+        lower, upper, inside = (arith.XOrIOp(value, sign) for value in (loop.lb, loop.ub, variable))
+        variable.replace_uses_with_if(inside.result, lambda use: use.operation is not inside)  # noqa: B023
+        loop.operands[0], loop.operands[1] = lower.result, upper.result
+        Rewriter.insert_op([sign, lower, upper], InsertPoint.before(loop))
+        Rewriter.insert_op(inside, InsertPoint.at_start(loop.body.block))
+
+
+class WhileOp(scf.WhileOp):
+    """The stock syntax wants parentheses even with no arguments, and misplaces a location."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if not parser.parse_optional_punctuation(":"):
+            return super().parse(parser)
+        position, signature = parser.pos, parser.parse_function_type()
+        parser.resolve_operands([], signature.inputs.data, position)
+        before, _, after = parser.parse_region(), parser.parse_keyword("do"), parser.parse_region()
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            result_types=signature.outputs.data,
+            regions=[before, after],
+            attributes=attributes.data if attributes else {},
+        )
+
+    def print(self, printer: Printer) -> None:
+        pairs = zip(self.before_region.block.args, self.arguments, strict=True)
+        printer.print_string(" ")
+        print_in_parens(printer, pairs, lambda pair: print_assignment(printer, *pair))
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
+        print_parts(printer, self.before_region, " do ")
+        printer.print_region(self.after_region)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+
+
+class _ExecuteRegionSyntax(Operation):
+    """The stock syntax lacks `no_inline`, and leaves out a terminator that MLIR needs."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        result_types, stays = parse_result_types(parser), parser.parse_optional_keyword("no_inline")
+        return cls.create(
+            result_types=result_types,
+            properties={"no_inline": UnitAttr()} if stays else {},
+            regions=[parser.parse_region()],
+            attributes=parser.parse_optional_attr_dict(),
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, result_arrow(self), " no_inline" * bool(self.properties), " ")
+        printer.print_region(self.regions[0])
+        printer.print_op_attributes(self.attributes)
 
 
 class IfOp(scf.IfOp):
@@ -173,6 +248,9 @@ class InParallelOp(IRDLOperation):
     def verify_(self) -> None:
         if not isinstance(self.parent_op(), ForallOp):
             raise VerifyException("expected to end an scf.forall")
+        for op in self.body.ops:
+            if op.name != "tensor.parallel_insert_slice":
+                raise VerifyException(f"holds {op.name}, expected tensor.parallel_insert_slice")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -231,6 +309,8 @@ class ForallOp(IRDLOperation):
                 raise VerifyException(f"expected {rank} lower bounds, upper bounds and steps")
         if any(step <= 0 and step != DYNAMIC_INDEX for step in self.staticStep.get_values()):
             raise VerifyException("has a step of 0 or less, expected positive ones")
+        if self.mapping and len(self.mapping) != rank:
+            raise VerifyException(f"has a mapping of {len(self.mapping)} loops, expected {rank}")
         shared = tuple(self.outputs.types)
         if block.arg_types != (IndexType(),) * rank + shared or self.result_types != shared:
             raise VerifyException(
@@ -278,4 +358,10 @@ class ForallOp(IRDLOperation):
         print_parts(printer, result_arrow(self), self.body, mapping | self.attributes)
 
 
-DIALECT = extended(scf.Scf, [ForOp, IfOp, ParallelOp, ReduceOp, ForallOp, InParallelOp])
+DIALECT = extended(
+    scf.Scf,
+    [
+        *(ForOp, IfOp, ParallelOp, ReduceOp, ForallOp, InParallelOp, WhileOp),
+        amended(scf.ExecuteRegionOp, _ExecuteRegionSyntax, no_inline=UnitAttr),
+    ],
+)

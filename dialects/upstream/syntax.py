@@ -117,8 +117,8 @@ def parse_conversion(
 
 def print_conversion(printer: Printer, op: Operation, clauses: str) -> None:
     """Prints `%x clauses {attributes} : type to type`."""
-    types = f" : {op.operands[0].type} to {op.results[0].type}"
-    print_parts(printer, " ", op.operands[0], clauses, op.attributes, types)
+    print_parts(printer, " ", op.operands, clauses, op.attributes, " : ", op.operand_types)
+    print_parts(printer, " to ", op.result_types)
 
 
 def parse_loop_variables(parser: Parser) -> list[Parser.Argument]:

@@ -15,7 +15,8 @@ from xdsl.utils.hints import isa
 from tilewright.analysis.structured import is_unsigned
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memref_type
-from tilewright.dialects.upstream.linalg import Contraction, add_cast
+from tilewright.dialects.upstream.linalg import Contraction
+from tilewright.dialects.upstream.payloads import add_cast
 from tilewright.passes.builder import Builder
 from tilewright.passes.linalg.accesses import known
 from tilewright.passes.views import alloc

@@ -36,6 +36,7 @@ from xdsl.utils.hints import isa
 from tilewright.dialects.memrefs import memref_type, static_shape
 from tilewright.dialects.upstream.composites import CompositeOp
 from tilewright.dialects.upstream.linalg import CONTRACTIONS
+from tilewright.dialects.upstream.linalg_composites import Decomposable
 from tilewright.dialects.upstream.math import ErfcOp
 from tilewright.dialects.upstream.payloads import Body, Payload, constant_op, generic
 from tilewright.passes.builder import Builder, named
@@ -43,6 +44,7 @@ from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming
 from tilewright.support.value_names import record_names, written_name
 
+_Composite = CompositeOp | Decomposable
 _FUNCTIONS = {
     "subtract": "sub",
     "multiply": "mul",
@@ -64,7 +66,7 @@ _FUNCTIONS = {
 
 
 def decompose(module: ModuleOp) -> None:
-    found = [op for op in module.walk() if isinstance(op, CompositeOp) and op.clauses is not None]
+    found = [op for op in module.walk() if isinstance(op, _Composite) and op.clauses is not None]
     for op in (op for op in found if not isinstance(op.parent_op(), CompositeOp)):
         with blaming(op):
             try:
@@ -96,7 +98,7 @@ def _map(rank: int, subscripts: Sequence[int | None]) -> AffineMap:
     )
 
 
-def _scalar(body: Payload, op: CompositeOp, name: str, *xs: SSAValue) -> SSAValue:
+def _scalar(body: Payload, op: _Composite, name: str, *xs: SSAValue) -> SSAValue:
     """What an elementwise op does to one element of each operand."""
     x, like = xs[0], xs[-1].type
     match name:
@@ -140,7 +142,7 @@ def _compare(body: Payload, direction: str, a: SSAValue, b: SSAValue) -> SSAValu
 class _Decomposer:
     """Has a method for each op that is not elementwise, which takes its operands."""
 
-    def __init__(self, op: CompositeOp) -> None:
+    def __init__(self, op: _Composite) -> None:
         self._op, self._b, self._clauses = op, Builder(op), op.clauses or {}
         self._like = op.results[0] if op.results else op.operands[-1]
         self._shape, self._element = _shape(self._like), _element(self._like)
@@ -368,10 +370,10 @@ class _Decomposer:
         ]
         return [d for group in groups for d in group], [prod(packed[d] for d in g) for g in groups]
 
-    def pack(self, x: SSAValue, *rest: SSAValue) -> SSAValue:
+    def pack(self, x: SSAValue, _: SSAValue, *padding: SSAValue) -> SSAValue:
         order, whole = self._tiling(self._shape)
         if tuple(whole) != _shape(x):
-            x = self._padded(x, rest[-2], whole, [0] * len(whole), [1] * len(whole))
+            x = self._padded(x, padding[0], whole, [0] * len(whole), [1] * len(whole))
         x = self.reshape(x, [self._shape[d] for d in order])
         return self._generic([x], [_map(self._rank, order)], _copy)
 

@@ -31,8 +31,8 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tilewright.dialects.checked_op import op_named
-from tilewright.dialects.upstream.affine.subscripts import parse_map_operands, print_map_operands
 from tilewright.dialects.upstream.extension import subclass
+from tilewright.dialects.upstream.subscripts import parse_map_operands, print_map_operands
 from tilewright.dialects.upstream.syntax import (
     parse_attributes_and_type,
     parse_index_list,

@@ -23,13 +23,13 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
-from tilewright.dialects.upstream.affine.subscripts import (
+from tilewright.dialects.upstream.memref import ATOMIC_KINDS, parse_atomic_kind
+from tilewright.dialects.upstream.subscripts import (
     SubscriptParser,
     parse_map_operands,
     print_map_operands,
     print_subscripts,
 )
-from tilewright.dialects.upstream.memref import ATOMIC_KINDS, parse_atomic_kind
 from tilewright.dialects.upstream.syntax import (
     parse_body,
     parse_branches,

@@ -11,9 +11,9 @@ from xdsl.printer import Printer
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.checked_op import op_named
-from tilewright.dialects.upstream.affine.subscripts import SubscriptParser, print_subscripts
 from tilewright.dialects.upstream.extension import subclass
 from tilewright.dialects.upstream.memref import PrefetchBase
+from tilewright.dialects.upstream.subscripts import SubscriptParser, print_subscripts
 
 _VectorOp = affine.VectorLoadOp | affine.VectorStoreOp
 

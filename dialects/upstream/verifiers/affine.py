@@ -17,9 +17,11 @@ from tilewright.dialects.upstream.affine.arithmetic import (
 )
 from tilewright.dialects.upstream.affine.control import ParallelOp
 from tilewright.dialects.upstream.affine.memory import PrefetchOp
+from tilewright.dialects.upstream.dma import DmaStartOp, DmaWaitOp
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS
 from tilewright.dialects.upstream.verifiers import Faults, no_block_arguments, rule, yields
-from tilewright.dialects.upstream.verifiers.memref import atomic_kind, subscripts
+from tilewright.dialects.upstream.verifiers.memref import atomic_kind
+from tilewright.dialects.upstream.verifiers.shapes import subscripts
 
 _LOOPS = (affine.ForOp, affine.ParallelOp)
 _CONTROL = (*_LOOPS, affine.IfOp)
@@ -64,6 +66,8 @@ def _maps(op: Operation) -> Iterator[tuple[AffineMap | AffineSet, Sequence[SSAVa
             lower = op.lowerBoundsMap.data
             yield lower, op.operands[: (split := lower.num_dims + lower.num_symbols)]
             yield op.upperBoundsMap.data, op.operands[split:]
+        case DmaStartOp() | DmaWaitOp():
+            yield from ((found, operands) for _, found, operands in op.parts() if found)
         case affine.IfOp():
             yield op.condition.data, op.operands
         case _ if isinstance(found := op.properties.get("map"), AffineMapAttr):
@@ -97,11 +101,13 @@ def _subscripts(op: affine.LoadOp) -> Faults:
             yield f"has {value}, expected elements of {array.element_type}"
 
 
-@rule(*_ACCESSES, *_CONTROL, affine.ApplyOp, host_only=True)
+@rule(*_ACCESSES, *_CONTROL, affine.ApplyOp, DmaStartOp, DmaWaitOp, host_only=True)
 def _dimensions_and_symbols(op: Operation) -> Faults:
     for found, operands in _maps(op):
         for position, value in enumerate(operands):
-            is_symbol = value not in operands[: found.num_dims]
+            is_symbol = position >= found.num_dims
+            if isinstance(op, _ACCESSES):  # Older versions of MLIR let these be either.
+                is_symbol &= value not in operands[: found.num_dims]
             if isinstance(op, affine.ApplyOp):
                 # It takes any index, so long as that does not turn a dimension into a symbol.
                 is_valid = not is_symbol or _is_valid(value, True) or not _is_valid(value, False)

@@ -1,33 +1,61 @@
 """MLIR's rules for `memref`: a view's type must be the one that its source and operands give."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
-from math import prod
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
     AffineMapAttr,
     AnyFloat,
     DenseIntOrFPElementsAttr,
     IndexType,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     NoneAttr,
     StridedLayoutAttr,
+    StringAttr,
     TensorType,
     UnrankedMemRefType,
 )
 from xdsl.ir import Attribute, Operation
-from xdsl.ir.affine import AffineDimExpr
-from xdsl.traits import SymbolTable
+from xdsl.traits import SymbolTable, is_side_effect_free
 from xdsl.utils.hints import isa
+from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.memrefs import memref_type
-from tilewright.dialects.upstream.memref import ATOMIC_KINDS, PrefetchOp, ReshapeOp, TransposeOp
-from tilewright.dialects.upstream.verifiers import Faults, count, listed, operand_lists, rule
+from tilewright.dialects.upstream.memref import (
+    ATOMIC_KINDS,
+    AtomicYieldOp,
+    GenericAtomicRMWOp,
+    PrefetchOp,
+    ReallocOp,
+    ReshapeOp,
+    TransposeOp,
+)
+from tilewright.dialects.upstream.verifiers import (
+    Faults,
+    count,
+    listed,
+    rule,
+    yields,
+)
+from tilewright.dialects.upstream.verifiers.shapes import (
+    Size,
+    agree,
+    dynamic_sizes,
+    refines,
+    regrouping,
+    same_shape,
+    shape_operand,
+    sizes_of,
+    slice_bounds,
+    slice_lists,
+    slice_shape,
+    static_parameters,
+    subscripts,
+    times,
+)
 from tilewright.dialects.upstream.views import (
     dimension_groups,
     kept_dimensions,
@@ -35,25 +63,16 @@ from tilewright.dialects.upstream.views import (
     plain_dimensions,
 )
 
-Size: TypeAlias = int | None
-"""None is `?`."""
 Layout: TypeAlias = tuple[Size, Sequence[Size]]
 """An offset and strides."""
 
 _ANY_MEMREF = MemRefType | UnrankedMemRefType
+_VISIBILITIES = tuple(map(StringAttr, ("public", "private", "nested")))
 _REGROUPINGS = (memref.ExpandShapeOp, memref.CollapseShapeOp)
 
 
-def _sizes(values: Sequence[int]) -> list[Size]:
-    return [None if value == DYNAMIC_INDEX else value for value in values]
-
-
-def _times(a: Size, b: Size) -> Size:
-    return 0 if 0 in (a, b) else None if a is None or b is None else a * b
-
-
 def _row_major(shape: Sequence[Size], last: Size = 1) -> list[Size]:
-    return list(accumulate([last, *shape[:0:-1]], _times))[::-1] if shape else []
+    return list(accumulate([last, *shape[:0:-1]], times))[::-1] if shape else []
 
 
 def strided_layout(array: MemRefType) -> Layout | None:
@@ -63,17 +82,7 @@ def strided_layout(array: MemRefType) -> Layout | None:
     if isinstance(array.layout, AffineMapAttr):
         found = linear_layout(array.layout.data)
         return (found[0], found[1:]) if found else None
-    return 0, _row_major(_sizes(array.get_shape()))
-
-
-def _agree(a: Sequence[Size], b: Sequence[Size]) -> bool:
-    return len(a) == len(b) and all(x == y or None in (x, y) for x, y in zip(a, b, strict=True))
-
-
-def _refines(given: Sequence[int], shape: Sequence[int]) -> bool:
-    """Whether a type's shape is the given sizes, some of which it may leave as `?`."""
-    pairs = zip(given, shape, strict=True)
-    return len(given) == len(shape) and all(size in (g, DYNAMIC_INDEX) for g, size in pairs)
+    return 0, _row_major(sizes_of(array.get_shape()))
 
 
 def _layouts(result: MemRefType, expected: Layout) -> tuple[list[Size], list[Size]]:
@@ -90,11 +99,6 @@ def _has_layout(result: MemRefType, expected: Layout, may_forget: bool = False) 
     if any(found != wanted and not (may_forget and found is None) for found, wanted in pairs):
         layout = f"strided<[{listed(strides)}], offset: {listed([offset])}>"
         yield f"has the result {result}, expected the layout {layout}"
-
-
-def subscripts(array: MemRefType, found: int) -> Faults:
-    if found != array.get_num_dims():
-        yield f"has {found} subscripts for {array}, expected {array.get_num_dims()}"
 
 
 def atomic_kind(kind: str, value: Attribute) -> Faults:
@@ -115,7 +119,9 @@ def _layout_ranks(op: Operation) -> Faults:
 
 
 @rule(
-    *_REGROUPINGS, memref.SubviewOp, memref.ReinterpretCastOp, memref.CastOp, ReshapeOp, TransposeOp
+    *_REGROUPINGS,
+    *(memref.SubviewOp, memref.ReinterpretCastOp, memref.CastOp),
+    *(ReallocOp, ReshapeOp, TransposeOp),
 )
 def _same_elements(op: Operation) -> Faults:
     source, result = op.operands[0].type, op.results[0].type
@@ -125,68 +131,38 @@ def _same_elements(op: Operation) -> Faults:
         yield f"has the result {result}, expected the type and memory of {source}"
 
 
-@rule(memref.SubviewOp, memref.ReinterpretCastOp)
-def _slice_lists(op: memref.SubviewOp | memref.ReinterpretCastOp) -> Faults:
-    is_cast = isinstance(op, memref.ReinterpretCastOp)
-    rank = memref_type(op.result if is_cast else op.source).get_num_dims()
-    yield from count("offsets", len(op.static_offsets), 1 if is_cast else rank)
-    yield from count("sizes", len(op.static_sizes), rank)
-    yield from count("strides", len(op.static_strides), rank)
-    yield from operand_lists(
-        op, static_offsets="offsets", static_sizes="sizes", static_strides="strides"
-    )
-    sizes, shape = op.static_sizes.get_values(), op.result.type.get_shape()
-    if isinstance(op, memref.SubviewOp):
-        kept = kept_dimensions(op)
-        if len(kept) != len(shape) or {s for dim, s in enumerate(sizes) if dim not in kept} - {1}:
-            yield f"has {op.result.type}, expected the sizes [{listed(sizes)}], less any 1s"
-    elif not _refines(sizes, shape):
+@rule(memref.SubviewOp)
+def _subview_shape(op: memref.SubviewOp) -> Faults:
+    return slice_shape(op, memref_type(op.source), op.result.type)
+
+
+@rule(memref.ReinterpretCastOp)
+def _reinterpreted_shape(op: memref.ReinterpretCastOp) -> Faults:
+    yield from slice_lists(op, 1, op.result.type.get_num_dims())
+    if not refines(sizes := op.static_sizes.get_values(), op.result.type.get_shape()):
         yield f"has {op.result.type}, expected the sizes [{listed(sizes)}]"
-
-
-def _parameters(op: memref.SubviewOp | memref.ReinterpretCastOp) -> list[list[Size]]:
-    return [_sizes(a.get_values()) for a in (op.static_offsets, op.static_sizes, op.static_strides)]
 
 
 @rule(memref.SubviewOp, host_only=True)
 def _subview(op: memref.SubviewOp) -> Faults:
-    source, (starts, sizes, steps) = memref_type(op.source), _parameters(op)
-    slices = zip(starts, sizes, steps, _sizes(source.get_shape()), strict=True)
-    for dim, (start, size, step, extent) in enumerate(slices):
-        if start is not None and size != 0:
-            first, last = sorted((start, start + (_times(size and size - 1, step) or 0)))
-            if first < 0 or (extent is not None and last >= extent):
-                yield f"reaches [{first}, {last + 1}), out of bounds in dimension {dim} of {source}"
+    source, (starts, _, steps) = memref_type(op.source), static_parameters(op)
+    yield from slice_bounds(op, source)
     if layout := strided_layout(source):
-        terms = [layout[0], *map(_times, starts, layout[1])]
-        strides = [_times(steps[dim], layout[1][dim]) for dim in kept_dimensions(op)]
+        terms = [layout[0], *map(times, starts, layout[1])]
+        strides = [times(steps[dim], layout[1][dim]) for dim in kept_dimensions(op)]
         offset = None if None in terms else sum(filter(None, terms))
         yield from _has_layout(op.result.type, (offset, strides))
 
 
 @rule(memref.ReinterpretCastOp, host_only=True)
 def _reinterpret_cast(op: memref.ReinterpretCastOp) -> Faults:
-    (offset,), _, strides = _parameters(op)
+    (offset,), _, strides = static_parameters(op)
     return _has_layout(op.result.type, (offset, strides), may_forget=True)
 
 
 @rule(*_REGROUPINGS)
 def _groups(op: memref.ExpandShapeOp | memref.CollapseShapeOp) -> Faults:
-    few, many = (memref_type(value).get_shape() for value in (op.src, op.result))
-    if isinstance(op, memref.CollapseShapeOp):
-        few, many = many, few
-    groups = dimension_groups(op)
-    yield from count("groups", len(groups), len(few))
-    if groups and ([] in groups or list(chain(*groups)) != list(range(len(many)))):
-        yield f"has the groups {groups}, expected each of {len(many)} dimensions once, in order"
-    for size, group in zip(few or [1], groups or [range(len(many))], strict=True):
-        parts = [many[dim] for dim in group]
-        if size != (DYNAMIC_INDEX if DYNAMIC_INDEX in parts else prod(parts)):
-            yield f"has the sizes [{listed(parts)}], expected a product of {listed([size])}"
-    if isinstance(op, memref.ExpandShapeOp):
-        yield from operand_lists(op, static_output_shape="output_shape")
-        if not _refines(given := op.static_output_shape.get_values(), many):
-            yield f"has the output shape [{listed(given)}], expected that of {op.result.type}"
+    return regrouping(op, "output_shape" if isinstance(op, memref.ExpandShapeOp) else None)
 
 
 @rule(*_REGROUPINGS, host_only=True)
@@ -194,17 +170,17 @@ def _regrouped_layout(op: memref.ExpandShapeOp | memref.CollapseShapeOp) -> Faul
     source, result, groups = memref_type(op.src), memref_type(op.result), dimension_groups(op)
     if (layout := strided_layout(source)) is None:
         return
-    (offset, old), new, strides = layout, _sizes(result.get_shape()), list[Size]()
+    (offset, old), new, strides = layout, sizes_of(result.get_shape()), list[Size]()
     if isinstance(source.layout, NoneAttr) or not groups:
         strides = _row_major(new)
     elif isinstance(op, memref.ExpandShapeOp):
         for group, stride in zip(groups, old, strict=True):
             strides += _row_major([new[dim] for dim in group], stride)
     else:
-        shape = _sizes(source.get_shape())
+        shape = sizes_of(source.get_shape())
         for group in groups:
             dims = [dim for dim in group if shape[dim] != 1] or group[:1]
-            if not all(_agree([old[a]], [_times(old[b], shape[b])]) for a, b in pairwise(dims)):
+            if not all(agree([old[a]], [times(old[b], shape[b])]) for a, b in pairwise(dims)):
                 yield f"has the source {source}, expected no gaps within a group"
             # A dynamic size may turn out to be 1, and the stride beside it to mean nothing.
             strides.append(old[dims[-1]] if shape[dims[-1]] or dims[-1] == group[0] else None)
@@ -227,26 +203,16 @@ def _transposed_layout(op: TransposeOp) -> Faults:
 
 @rule(ReshapeOp)
 def _reshape(op: ReshapeOp) -> Faults:
-    shape, result = memref_type(op.shape), op.result.type
-    if shape.get_num_dims() != 1 or not isa(shape.element_type, IntegerType | IndexType):
-        yield f"has the shape operand {shape}, expected one dimension of integers"
-    if isa(result, MemRefType) and shape.get_shape() != (result.get_num_dims(),):
-        yield f"has the shape operand {shape}, expected a size for each dimension of {result}"
-    for array in (op.source.type, result):
+    yield from shape_operand(op)
+    for array in (op.source.type, op.result.type):
         if isa(array, MemRefType) and isinstance(array.layout, StridedLayoutAttr):
             yield f"has {array}, expected no layout"
 
 
-@rule(memref.CastOp, memref.CopyOp)
+@rule(memref.CastOp, memref.CopyOp, memref.MemorySpaceCastOp)
 def _same_shape(op: Operation) -> Faults:
     source, target = types = (*op.operand_types, *op.result_types)
-    shapes = [_sizes(array.get_shape()) for array in types if isa(array, MemRefType)]
-    is_alike = (
-        isa(source, _ANY_MEMREF)
-        and isa(target, _ANY_MEMREF)
-        and source.element_type == target.element_type
-    )
-    if not is_alike or (len(shapes) == 2 and not _agree(*shapes)):
+    if len(set(map(get_element_type_or_self, types))) > 1 or any(same_shape(*types)):
         yield f"has {source} and {target}, expected one shape and element type"
 
 
@@ -256,12 +222,12 @@ def _cast_layout(op: memref.CastOp) -> Faults:
     if isa(source, UnrankedMemRefType) and isa(result, UnrankedMemRefType):
         yield "has two unranked memrefs, expected at most one"
     layout = strided_layout(source) if isa(source, MemRefType) else None
-    if layout and isa(result, MemRefType) and not _agree(*_layouts(result, layout)):
+    if layout and isa(result, MemRefType) and not agree(*_layouts(result, layout)):
         yield from _has_layout(result, layout)
 
 
-@rule(memref.AtomicRMWOp, PrefetchOp)
-def _subscripts(op: memref.AtomicRMWOp | PrefetchOp) -> Faults:
+@rule(memref.AtomicRMWOp, GenericAtomicRMWOp, PrefetchOp)
+def _subscripts(op: memref.AtomicRMWOp | GenericAtomicRMWOp | PrefetchOp) -> Faults:
     yield from subscripts(memref_type(op.memref), len(op.indices))
     if isinstance(op, memref.AtomicRMWOp):
         yield from atomic_kind(ATOMIC_KINDS[op.kind.value.data], op.value.type)
@@ -270,11 +236,32 @@ def _subscripts(op: memref.AtomicRMWOp | PrefetchOp) -> Faults:
 @rule(memref.AllocOp, memref.AllocaOp)
 def _allocation(op: memref.AllocOp | memref.AllocaOp) -> Faults:
     layout = memref_type(op.memref).layout
-    # MLIR drops an identity map, with any symbols that it declares.
-    if isinstance(layout, AffineMapAttr) and not all(
-        isinstance(result, AffineDimExpr) for result in layout.data.results
-    ):
+    if isinstance(layout, AffineMapAttr):
         yield from count("symbols", len(op.symbol_operands), layout.data.num_symbols)
+
+
+@rule(GenericAtomicRMWOp)
+def _atomic_body(op: GenericAtomicRMWOp) -> Faults:
+    yield from yields(op, AtomicYieldOp)
+    if (given := op.body.block.arg_types) != (op.result.type,):
+        yield f"has the block arguments ({listed(given)}), expected ({op.result.type})"
+    for inner in op.body.walk():
+        if not (isinstance(inner, AtomicYieldOp) or is_side_effect_free(inner)):
+            yield f"has {inner.name} in its body, expected ops with no side effects"
+
+
+@rule(ReallocOp)
+def _reallocation(op: ReallocOp) -> Faults:
+    for array in map(memref_type, (op.source, op.result)):
+        if array.get_num_dims() != 1 or strided_layout(array) != (0, [1]):
+            yield f"has {array}, expected one dimension and no layout"
+    yield from dynamic_sizes(op.result.type, len(op.operands) - 1)
+
+
+@rule(memref.DimOp)
+def _has_dimensions(op: memref.DimOp) -> Faults:
+    if isa(op.source.type, MemRefType) and not op.source.type.get_num_dims():
+        yield f"has {op.source.type}, expected at least one dimension"
 
 
 @rule(memref.AssumeAlignmentOp, memref.GlobalOp, memref.LoadOp, memref.StoreOp)
@@ -300,7 +287,9 @@ def _global_symbol(op: memref.GetGlobalOp) -> Faults:
 
 
 @rule(memref.GlobalOp)
-def _initial_value(op: memref.GlobalOp) -> Faults:
+def _global(op: memref.GlobalOp) -> Faults:
+    if (visibility := op.properties.get("sym_visibility")) not in (None, *_VISIBILITIES):
+        yield f"has the visibility {visibility}, expected one of {listed(_VISIBILITIES)}"
     value = op.properties.get("initial_value")
     expected = TensorType(op.type.element_type, op.type.shape)
     if isa(value, DenseIntOrFPElementsAttr) and value.get_type() != expected:

@@ -21,10 +21,5 @@ func.func @attributes(%a: memref<?xf32>, %i: index, %p: !llvm.ptr) {
   // CHECK: "linalg.add"
   // CHECK: {tag}
   linalg.add {tag} ins(%a, %a : memref<?xf32>, memref<?xf32>) outs(%a : memref<?xf32>)
-  // CHECK: "scf.execute_region"
-  // CHECK-NEXT: "scf.yield"
-  scf.execute_region {
-    scf.yield
-  }
   return
 }

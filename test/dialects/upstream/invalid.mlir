@@ -220,7 +220,7 @@ func.func @nothing_to_choose_from() {
 // -----
 
 func.func @cast_without_index(%n: i32) {
-  // expected-error @+1 {{expected one of them to be index}}
+  // expected-error @+1 {{expected an integer on one side and index on the other}}
   %r = arith.index_castui %n : i32 to i64
   return
 }
@@ -364,7 +364,7 @@ func.func @index_too_wide(%p: !llvm.ptr) {
 // -----
 
 func.func @copy_without_outs(%a: memref<8xf32>) {
-  // expected-error @+1 {{this is malformed: a part is missing, repeated or out of place}}
+  // expected-error @+1 {{expected 1 input and one output}}
   linalg.copy ins(%a : memref<8xf32>)
   return
 }
@@ -382,8 +382,27 @@ func.func @size_too_wide(%m: memref<8xf32>) {
 
 !image = memref<1x1x1x1xf32>
 func.func @three_strides(%x: !image) {
-  // expected-error @+1 {{has 3 strides, expected 2}}
+  // expected-error @+1 {{expected 2 integers}}
   linalg.conv_2d_nchw_fchw {strides = dense<1> : vector<3xi64>}
     ins(%x, %x : !image, !image) outs(%x : !image)
+  return
+}
+
+// -----
+
+func.func @own_fault_comes_before_the_missing_return(%t: tensor<4xf32>) {
+  // expected-error @+1 {{has 0 subscripts for tensor<4xf32>, expected 1}}
+  %v = tensor.extract %t[] : tensor<4xf32>
+}
+
+// -----
+
+func.func @insertion_into_no_shared_output(%t: tensor<4xf32>) {
+  %r = scf.forall (%i) in (4) shared_outs(%out = %t) -> tensor<4xf32> {
+    scf.forall.in_parallel {
+      // expected-error @+1 {{not among its scf.forall's shared_outs}}
+      tensor.parallel_insert_slice %t into %t[0] [4] [1] : tensor<4xf32> into tensor<4xf32>
+    }
+  }
   return
 }

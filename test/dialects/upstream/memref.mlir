@@ -43,3 +43,28 @@ func.func @views(%a: memref<4x8xf32>, %b: memref<?x8xf32>, %shape: memref<1xinde
   %back = bufferization.to_buffer %t read_only : tensor<8x4xf32> to memref<8x4xf32, strided<[?, ?], offset: ?>>
   return
 }
+
+// CHECK-LABEL: @transfers
+func.func @transfers(%a: memref<6xf32>, %near: memref<6xf32, 1>, %tag: memref<1xi32>, %any: memref<*xf32>, %n: index) {
+  // CHECK-NEXT: memref.dma_start %a[%n], %near[%n], %n, %tag[%n], %n, %n :
+  memref.dma_start %a[%n], %near[%n], %n, %tag[%n], %n, %n : memref<6xf32>, memref<6xf32, 1>, memref<1xi32>
+  // CHECK-NEXT: memref.dma_wait %tag[%n], %n : memref<1xi32>
+  memref.dma_wait %tag[%n], %n : memref<1xi32>
+  // CHECK-NEXT: affine.dma_start %a[symbol(%n) + 1], %near[0], %tag[0], %n :
+  affine.dma_start %a[symbol(%n) + 1], %near[0], %tag[0], %n : memref<6xf32>, memref<6xf32, 1>, memref<1xi32>
+  // CHECK-NEXT: affine.dma_wait %tag[0], %n : memref<1xi32>
+  affine.dma_wait %tag[0], %n : memref<1xi32>
+  // An identity map and the memory space 0 make no other type.
+  // CHECK-NEXT: memref.copy %any, %a : memref<*xf32> to memref<6xf32>
+  memref.copy %any, %a : memref<*xf32> to memref<6xf32, affine_map<(i) -> (i)>, 0>
+  // CHECK-NEXT: memref.realloc %a(%n) : memref<6xf32> to memref<?xf32>
+  %larger = memref.realloc %a(%n) : memref<6xf32> to memref<?xf32>
+  // CHECK-NEXT: memref.distinct_objects %a, %larger : memref<6xf32>, memref<?xf32>
+  %p, %q = memref.distinct_objects %a, %larger : memref<6xf32>, memref<?xf32>
+  // CHECK-NEXT: memref.generic_atomic_rmw %p[%n] : memref<6xf32> {
+  %same = memref.generic_atomic_rmw %p[%n] : memref<6xf32> {
+  ^bb0(%old: f32):
+    memref.atomic_yield %old : f32
+  }
+  return
+}

@@ -40,3 +40,16 @@ func.func @scalars(%x: f32, %n: index, %v: vector<4x8xf32>) {
   %scale = vector.vscale
   return
 }
+
+// CHECK-LABEL: @flags_and_scales
+func.func @flags_and_scales(%i: i32, %v: vector<4xi8>, %x: f32, %scale: f8E8M0FNU) {
+  // CHECK-NEXT: arith.divsi %i, %i exact : i32
+  %one = arith.divsi %i, %i exact : i32
+  // CHECK-NEXT: arith.index_castui %v : vector<4xi8> to vector<4xindex>
+  %wide = arith.index_castui %v : vector<4xi8> to vector<4xindex>
+  // CHECK-NEXT: arith.scaling_truncf %x, %scale downward : f32, f8E8M0FNU to f4E2M1FN
+  %small = arith.scaling_truncf %x, %scale downward : f32, f8E8M0FNU to f4E2M1FN
+  // CHECK-NEXT: arith.scaling_extf %small, %scale : f4E2M1FN, f8E8M0FNU to f32
+  %back = arith.scaling_extf %small, %scale : f4E2M1FN, f8E8M0FNU to f32
+  return
+}

@@ -49,3 +49,18 @@ func.func @forall(%t: tensor<8xf32>, %part: tensor<1xf32>, %n: index) {
   } {mapping = [#gpu.block<x>, #gpu.block<y>]}
   return
 }
+
+// CHECK-LABEL: @no_arguments
+func.func @no_arguments(%again: i1) {
+  // CHECK-NEXT: scf.while () : () -> ()
+  scf.while : () -> () {
+    scf.condition(%again)
+  } do {
+    // CHECK: scf.execute_region no_inline {
+    scf.execute_region no_inline {
+      scf.yield
+    }
+    scf.yield
+  }
+  return
+}

@@ -86,7 +86,7 @@ def assert_meaning_is_kept(opt, texts):
 
 
 def test_upstream_syntax(opt):
-    names = ("affine", "constants", "gpu", "linalg", "memref", "scalars", "scf")
+    names = ("affine", "constants", "gpu", "linalg", "memref", "scalars", "scf", "tensor")
     paths = (ROOT / f"test/dialects/upstream/{name}.mlir" for name in names)
     assert_meaning_is_kept(opt, map(Path.read_text, paths))
 

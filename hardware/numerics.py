@@ -4,6 +4,7 @@ Values are held decoded: floats of up to 32 bits as float32, which holds each of
 and everything else in its own type. `encode` and `decode` go to and from the stored bytes.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -25,6 +26,7 @@ Array: TypeAlias = NDArray[Any]
 _F32_EXPONENT = np.uint32(0x7F800000)
 
 
+@cache
 def storage_dtype(element_type: ElementType) -> np.dtype[Any]:
     if hasattr(np, element_type.storage):
         return np.dtype(element_type.storage)
@@ -32,6 +34,7 @@ def storage_dtype(element_type: ElementType) -> np.dtype[Any]:
     return np.dtype(getattr(import_module("ml_dtypes"), element_type.storage))
 
 
+@cache
 def decoded_dtype(element_type: ElementType) -> np.dtype[Any]:
     return np.dtype(np.float32) if _is_narrow(element_type) else storage_dtype(element_type)
 
@@ -41,13 +44,21 @@ def element_type_for(dtype: np.dtype[Any]) -> ElementType | None:
     return next((t for t in ELEMENT_TYPES.values() if t.storage == dtype.name), None)
 
 
+@cache
+def is_exact(source: ElementType, target: ElementType) -> bool:
+    """Whether `cast` leaves decoded values as they are."""
+    if source.is_float:
+        return source is target or (target is F32 and source is not F64)
+    return source.storage == target.storage
+
+
 def cast(values: Array, source: ElementType, target: ElementType) -> Array:
     """Converts decoded values as the hardware does; the result may be `values` itself.
 
     A change of type goes through float32 and rounds to nearest, ties to even. Integers saturate,
     and NaN becomes the integer 0. A float overflows to infinity; f8E4M3FN has none, and saturates.
     """
-    if source is target or (not source.is_float and source.storage == target.storage):
+    if is_exact(source, target):
         return values
     if target is F64:
         return values.astype(np.float64)

@@ -126,12 +126,13 @@ class Executable:
         is_timed: bool = False,
         computes_values: bool = True,
         is_intermediate: bool = False,
+        is_bit_exact: bool = False,
     ) -> Outcome:
         """Runs the function. The arrays that it is given are never changed.
 
         Without values, the outcome has no results and no arguments.
         """
-        machine = Machine(is_timed, computes_values, is_intermediate)
+        machine = Machine(is_timed, computes_values, is_intermediate, is_bit_exact)
         code, frame, returned = self.run_on(machine, arguments, progress)
         subject = f"@{self.function.sym_name.data} "
         with located(location_of(self.function), subject), collector_paused():

@@ -28,8 +28,10 @@ _State = TypeVar("_State")
 class Core:
     """One core, with on-chip addresses and registers of its own."""
 
-    def __init__(self, number: int, first_reads: FirstReads) -> None:
+    def __init__(self, number: int, first_reads: FirstReads, is_bit_exact: bool = True) -> None:
         self.number, self.first_reads = number, first_reads
+        self.is_bit_exact = is_bit_exact
+        """Whether even a long run must get the bits that any other level would."""
         self.locate: Callable[[Any, TilewrightError], TilewrightError] = lambda _, error: error
         """Gives an error the line of an op or a call that is running here, and the loop indices."""
         self.launch: Launch | None = None
@@ -75,8 +77,9 @@ class Machine:
         is_timed: bool = False,
         computes_values: bool = True,
         is_intermediate: bool = False,
+        is_bit_exact: bool = False,
     ) -> None:
-        self.cores = [Core(0, FirstReads())]
+        self.cores = [Core(0, FirstReads(), is_bit_exact)]
         self.is_timed = is_timed
         self.computes_values = computes_values
         self.is_intermediate = is_intermediate
@@ -92,8 +95,8 @@ class Machine:
 
     def core(self, number: int) -> Core:
         """Adds cores up to this one, if a launch is the first to need them."""
-        reads = self.cores[0].first_reads
-        self.cores += (Core(each, reads) for each in range(len(self.cores), number + 1))
+        shared = self.cores[0].first_reads, self.cores[0].is_bit_exact
+        self.cores += (Core(each, *shared) for each in range(len(self.cores), number + 1))
         return self.cores[number]
 
     def launch(self) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import count
 from math import prod
 from typing import Protocol
 
@@ -12,7 +13,15 @@ import numpy as np
 from tilewright.hardware.element_types import BF16, F32, ElementType
 from tilewright.hardware.neuron.addresses import Placement
 from tilewright.hardware.neuron.tiles import Memory
-from tilewright.hardware.numerics import Array, cast, decode, decoded_dtype, encode, storage_dtype
+from tilewright.hardware.numerics import (
+    Array,
+    cast,
+    decode,
+    decoded_dtype,
+    encode,
+    is_exact,
+    storage_dtype,
+)
 from tilewright.hardware.strides import is_contiguous, row_major_steps
 from tilewright.interpreter.addresses import AddressSpace
 from tilewright.interpreter.origins import Shadow
@@ -22,7 +31,7 @@ from tilewright.support.limits import MAX_ARRAY_ELEMENTS
 
 _MOST_DERIVED = 16
 """How many times its own bytes a buffer may keep in things made from it."""
-_is_contiguous = lru_cache(maxsize=1024)(is_contiguous)
+_new_version = count().__next__
 
 
 class State(IntEnum):
@@ -38,11 +47,30 @@ class State(IntEnum):
     """A sum that the next matmul of its accumulation group adds onto."""
 
 
+_UNWRITTEN, _PSUM = State.UNWRITTEN, Memory.PSUM  # A member is slow to look up.
+
+
 def check_array_shape(shape: tuple[int, ...]) -> None:
     if min(shape, default=0) < 0 or prod(shape) > MAX_ARRAY_ELEMENTS:
         raise TilewrightError(
             f"has the shape {list(shape)}, expected from 0 to {MAX_ARRAY_ELEMENTS:,} elements"
         )
+
+
+@lru_cache(maxsize=1024)
+def _bytes_of(
+    memory: Memory, element_type: ElementType, shape: tuple[int, ...]
+) -> tuple[int, int, int]:
+    """Of a buffer, of each of its partitions, and `Home.row_bytes`."""
+    check_array_shape(shape)
+    size, row = element_type.size, shape[1:] if memory.is_on_chip else shape[-1:]
+    return prod(shape) * size, prod(shape[1:]) * size, max(prod(row) * size, 1)
+
+
+@lru_cache(maxsize=1024)
+def _consecutive(shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
+    """How many elements a view has if they follow one another in memory, and otherwise -1."""
+    return prod(shape) if is_contiguous(steps, shape) else -1
 
 
 @dataclass(eq=False, slots=True)
@@ -82,17 +110,12 @@ class Buffer:
         """`contents` are decoded values, or make them when they are first needed. They are copied
         before the first write, not changed. For bf16, they may also be as stored, in one piece.
         """
-        check_array_shape(shape)
         self.name = name
         self.memory = memory
         self.element_type = element_type
         self.shape = shape
-        self.byte_count = prod(shape) * element_type.size
-        self.partition_bytes = prod(shape[1:]) * element_type.size
-        row_bytes = (
-            self.partition_bytes if memory.is_on_chip else prod(shape[-1:]) * element_type.size
-        )
-        self.home = Home(name, memory, place, max(row_bytes, 1))
+        self.byte_count, self.partition_bytes, row_bytes = _bytes_of(memory, element_type, shape)
+        self.home = Home(name, memory, place, row_bytes)
         self.entering: AddressSpace | None = None
         """Where it moves in with its next write, if it has a place and is not there."""
         self.overlap: tuple[str, Placement] | None = None
@@ -103,6 +126,8 @@ class Buffer:
         """Whether one core of a launch has allocated it."""
         self.is_borrowed = contents is not None
         self.was_stored_to = False
+        self.version = _new_version()
+        """Changes with each write, and no other buffer ever has the same."""
         self.open_groups: list[int] = []
         """For each unstopped group in a PSUM tile, a bit for each partition of each bank."""
         self.late_readers: set[LateReader] = set()
@@ -116,16 +141,21 @@ class Buffer:
         self._conversions = 0
         """How many elements have been converted since the last write."""
         self._contents = contents
-        filled = State.BLANK if memory is Memory.PSUM else State.FILLED
-        self._uniform = State.UNWRITTEN if contents is None else filled
+        self._data: Array | None = None
+        self._uniform = (
+            _UNWRITTEN if contents is None else State.BLANK if memory is _PSUM else State.FILLED
+        )
 
-    @cached_property
+    @property
     def data(self) -> Array:
-        contents, self._contents = self._contents, None
-        if contents is None:
-            return np.empty(prod(self.shape), decoded_dtype(self.element_type))
-        flat = np.ascontiguousarray(contents() if callable(contents) else contents).reshape(-1)
-        return decode(flat, BF16) if _is_compact(flat, self.element_type) else flat
+        if self._data is None:
+            contents, self._contents = self._contents, None
+            if contents is None:
+                self._data = np.empty(prod(self.shape), decoded_dtype(self.element_type))
+            else:
+                flat = (contents() if callable(contents) else contents).ravel()
+                self._data = decode(flat, BF16) if _is_compact(flat, self.element_type) else flat
+        return self._data
 
     @property
     def compact(self) -> Array | None:
@@ -145,7 +175,7 @@ class Buffer:
 
     def replace(self, contents: Array | Callable[[], Array], state: State) -> None:
         """Writes every element, after `prepare_write`. It keeps `contents`, and may change them."""
-        vars(self).pop("data", None)
+        self._data = None
         self._contents, self._states, self._uniform, self.shadow = contents, None, state, None
 
     def move_in(self) -> None:
@@ -171,7 +201,7 @@ class Buffer:
     @property
     def is_fully_written(self) -> bool:
         """May be false although every element has been written, but not for long."""
-        return self._states is None and self._uniform is not State.UNWRITTEN and not self.shadow
+        return self._states is None and self._uniform is not _UNWRITTEN and not self.shadow
 
     @property
     def common_state(self) -> State | None:
@@ -211,10 +241,11 @@ class Buffer:
             self.late_readers.pop().read_now(self)
         if self.is_borrowed:
             is_copied_by_decoding = self.compact is not None
-            self.data = self.data if is_copied_by_decoding else self.data.copy()
+            self._data = self.data if is_copied_by_decoding else self.data.copy()
             self.is_borrowed = False
-        self.was_stored_to = True
-        self._derived, self._derived_bytes, self._conversions = {}, 0, 0
+        self.was_stored_to, self.version, self._conversions = True, _new_version(), 0
+        if self._derived:
+            self._derived, self._derived_bytes = {}, 0
 
     def converted(self, target: ElementType, wanted: int) -> Array | None:
         """All the elements as `target`, once converting them piece by piece has cost as much."""
@@ -239,7 +270,7 @@ class Buffer:
             self._states = np.repeat(self._states, self.element_type.size)
         if shadow := self.shadow:
             self.shadow = Shadow(np.repeat(shadow.origins, self.element_type.size), shadow.reads)
-        self.data = encode(self.data, self.element_type).view(np.uint8)
+        self._data = encode(self.data, self.element_type).view(np.uint8)
         self.is_raw = True
 
 
@@ -267,8 +298,8 @@ class View:
     @property
     def fills_buffer(self) -> bool:
         """Whether it has every byte of its buffer, in order."""
-        byte_count = prod(self.shape) * self.element_type.size
-        return byte_count == self.buffer.byte_count and _is_contiguous(self.steps, self.shape)
+        elements = _consecutive(self.shape, self.steps)
+        return elements * self.element_type.size == self.buffer.byte_count
 
     def row(self, index: int) -> "View":
         """One position of its first axis, which stays as an axis of length 1."""
@@ -335,14 +366,14 @@ class View:
 
     def load_as(self, target: ElementType) -> Array:
         """As `load`, rounded to `target`."""
-        if target in (BF16, F32) and (compact := self.compact()) is not None:
+        source = self.element_type
+        if source is BF16 and target in (BF16, F32) and (compact := self.compact()) is not None:
             return decode(compact, BF16)
         values = self.load()
-        if (
-            target is self.element_type
-            or (all_of := self.buffer.converted(target, self.size)) is None
-        ):
-            return cast(values, self.element_type, target)
+        if is_exact(source, target):
+            return values
+        if (all_of := self.buffer.converted(target, self.size)) is None:
+            return cast(values, source, target)
         return strided(all_of, all_of.dtype, self.offset, self.shape, self.steps)
 
     def compact(self) -> Array | None:
@@ -353,14 +384,20 @@ class View:
 
     def copy_from(self, source: "View") -> None:
         """Copies what `source.load` gives. A whole bf16 tile stays compact, if its source is."""
-        buffer = self.buffer
         self.prepare("dst")
-        may_stay = self.element_type is BF16 and not buffer.is_raw and self.fills_buffer
-        if may_stay and (compact := source.compact()) is not None:
-            buffer.prepare_write()
-            buffer.replace(compact.copy().reshape(-1), State.FILLED)
+        if self.may_be_compact and (compact := source.compact()) is not None:
+            self.write_compact(compact.copy())
         else:
             self.write(source.load_as(self.element_type).reshape(self.shape), "dst")
+
+    @property
+    def may_be_compact(self) -> bool:
+        return self.element_type is BF16 and not self.buffer.is_raw and self.fills_buffer
+
+    def write_compact(self, stored: Array) -> None:
+        """For a prepared view that `may_be_compact`. It keeps the array."""
+        self.buffer.prepare_write()
+        self.buffer.replace(stored.reshape(-1), State.FILLED)
 
     def load(self) -> Array:
         """As `read`, with no checks."""
@@ -421,8 +458,8 @@ class View:
             buffer.allow_view_as(self.element_type)
 
     def elements(self) -> Array:
-        data = self.buffer.data
-        dtype = storage_dtype(self.element_type) if self.buffer.is_raw else data.dtype
+        data = (buffer := self.buffer).data
+        dtype = storage_dtype(self.element_type) if buffer.is_raw else data.dtype
         return strided(data, dtype, self.offset, self.shape, self.steps)
 
 

@@ -31,7 +31,6 @@ from tilewright.hardware.neuron.sparsity import (
     check_lanes,
     expand,
     pack_tags,
-    selected_rows,
     tags_for,
     unpack_tags,
 )
@@ -216,9 +215,8 @@ def unpack(packed: PackedWeights) -> Array:
     rows = packed.layout.lane_rows(ratio).ravel()
     dense = np.empty(padded_shape(packed.shape, ratio), packed.values.dtype)
     for first in range(0, len(tags), PE_ROWS):
-        stored = slice(first, first + PE_ROWS)
-        picked = selected_rows(tags[stored], ratio)
-        dense[first * ratio + rows] = expand(packed.values[stored], picked, ratio)
+        stored = np.s_[first : first + PE_ROWS, np.newaxis]
+        dense[first * ratio + rows] = expand(packed.values[stored], tags[stored], ratio)
     return dense[: packed.shape[0], : packed.shape[1]]
 
 

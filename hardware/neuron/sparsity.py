@@ -16,6 +16,8 @@ LANE_MASK = 2**LANE_BITS - 1
 
 _TAG_BITS = 4
 _SHIFTS = _TAG_BITS * np.arange(TAGS_PER_WORD, dtype=np.uint16)
+_PIECE_ELEMENTS = 2**15
+_EACH_TAG = 0x1111
 _GROUP_OF_ROW = (np.arange(PE_ROWS, dtype=np.uint16) % GROUPS)[:, None]
 
 
@@ -45,6 +47,13 @@ def random_tag_words(shape: tuple[int, ...], ratio: int, generator: np.random.Ge
     return np.asarray(np.bitwise_or.reduce(tags_for(picked, ratio) << _SHIFTS, axis=-1))
 
 
+def are_lanes_fed(words: Array, ratio: int) -> bool:
+    """Whether their tags would pass `check_lanes`."""
+    # Adding this to a lane carries into its tag's third bit if the lane is too high.
+    lift = _EACH_TAG * (LANE_MASK + 1 - ratio)
+    return not (lift and ((words & _EACH_TAG * LANE_MASK) + lift & _EACH_TAG << LANE_BITS).any())
+
+
 def check_lanes(tags: Array, ratio: int) -> None:
     """Checks that no tag points at a lane that is not fed, which the hardware leaves undefined."""
     lanes = tags & LANE_MASK
@@ -57,33 +66,30 @@ def check_lanes(tags: Array, ratio: int) -> None:
         )
 
 
-def selected_rows(tags: Array, ratio: int) -> Array:
-    """For each tag, the element that it picks of a moving tile seen as `[128 * ratio, N]`."""
-    first_of_quadrant = (tags >> LANE_BITS).astype(np.uint16) * (GROUPS * ratio)
-    return first_of_quadrant + (tags & LANE_MASK) + _GROUP_OF_ROW * ratio
+def expand(stationary: Array, tags: Array, ratio: int) -> Array:
+    """The dense `[128 * count * ratio, M]` weights of `[128, count, M]` ones with these tags.
 
-
-def expand(stationary: Array, rows: Array, ratio: int) -> Array:
-    """The dense `[128 * ratio, M]` tile. Weights that pick the same element add up."""
-    columns = int(stationary.shape[1])
-    dense = np.zeros(PE_ROWS * ratio * columns, stationary.dtype)
-    positions = np.multiply(rows, columns, dtype=np.intp)
-    positions += np.arange(columns)
-    np.add.at(dense, positions.ravel(), stationary.ravel())
+    That is for `count` matmuls. Weights that pick the same element add up.
+    """
+    _, count, columns = stationary.shape
+    dense, each = np.zeros(stationary.size * ratio, stationary.dtype), np.arange(2**_TAG_BITS)
+    of_tag = ((each >> LANE_BITS) * GROUPS * count * ratio + (each & LANE_MASK)) * columns
+    in_row = np.arange(count)[:, None] * ratio * columns + np.arange(columns)
+    # A few groups at a time, so that what is scattered to stays in the cache.
+    step = max(1, _PIECE_ELEMENTS // (QUADRANTS * count * columns))
+    quadrants = [each.reshape(QUADRANTS, GROUPS, count, columns) for each in (stationary, tags)]
+    for first in range(0, GROUPS, step):
+        weights, picks = (each[:, first : first + step] for each in quadrants)
+        positions = of_tag.take(picks)
+        positions += in_row
+        positions += np.arange(GROUPS)[first : first + step, None, None] * (count * ratio * columns)
+        np.add.at(dense, positions.ravel(), weights.ravel())
     return dense.reshape(-1, columns)
 
 
-def sparse_product(stationary: Array, words: Array, moving: Array) -> Array:
+def picked_product(stationary: Array, tags: Array, moving: Array) -> Array:
     """`Y[m, n] = sum over p of stationary[p, m] * moving[row and lane of tag (p, m), n]`."""
     _, ratio, free = moving.shape
-    tags = unpack_tags(words)
-    if ratio <= LANE_MASK:
-        check_lanes(tags, ratio)
-    rows = selected_rows(tags, ratio)
+    rows = ((tags >> LANE_BITS) * GROUPS + _GROUP_OF_ROW) * ratio + (tags & LANE_MASK)
     fed = moving.reshape(PE_ROWS * ratio, free)
-    product = expand(stationary, rows, ratio).T @ fed
-    # An operand that is not finite spoils a whole row or column, so one of each tells.
-    if np.isfinite(product[0]).all() and np.isfinite(product[:, 0]).all():
-        return product
-    # The dense product lets 0 * Inf spread from elements that no tag picks.
     return np.stack([stationary[:, m] @ fed[rows[:, m]] for m in range(stationary.shape[1])])

@@ -3,13 +3,14 @@
 import numpy as np
 
 from tilewright.hardware.neuron.matmul import PE_ROWS, Matmul, SparseMatmul
-from tilewright.hardware.neuron.sparsity import sparse_product
+from tilewright.hardware.neuron.sparsity import are_lanes_fed, check_lanes, unpack_tags
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, sum_origins, write_product
 from tilewright.interpreter.neuron.actions import Action, compute
 from tilewright.interpreter.neuron.cautions import warn_once
-from tilewright.interpreter.neuron.products import defer_product, matrix, product_of
+from tilewright.interpreter.neuron.factors import Factors, matrix
+from tilewright.interpreter.neuron.products import defer_product
 from tilewright.interpreter.neuron.unwritten import carries_origins
 from tilewright.interpreter.neuron.zero_padding import Factor, without_zero_padding
 from tilewright.support.diagnostics import TilewrightError
@@ -38,32 +39,39 @@ def matmul(instruction: Matmul, action: Action) -> None:
             write_product(dst, left.values.T @ right.values, added)
             action.mark(dst, origins)
             return
-    origins = sum_origins(dst, added, rows, columns)
-    if not (isinstance(added, bool) and defer_product(dst, stationary, moving, m, n, added)):
-        write_product(dst, product_of([stationary], [moving], m, n), added)
-    action.mark(dst, origins)
+    _multiply(instruction, action, added, rows, columns)
 
 
 @compute.register
 @carries_origins
 def sparse_matmul(instruction: SparseMatmul, action: Action) -> None:
-    (dst, stationary, moving, tags), m, n = action.views, instruction.m, instruction.n
     rows, columns = _operand_origins(instruction, action)
-    weights, words = matrix(stationary.load(), m), tags.read("tags").reshape(PE_ROWS, -1)
-    product = sparse_product(weights, words, _lanes(moving, n).reshape(PE_ROWS, -1, n))
-    origins = sum_origins(dst, added := added_elements(action), rows, columns)
-    write_product(dst, product, added)
+    _, _, moving, tags = action.views
+    words, ratio = tags.read("tags"), moving.size // (PE_ROWS * instruction.n)
+    if not are_lanes_fed(words, ratio):
+        check_lanes(unpack_tags(words.reshape(PE_ROWS, -1)), ratio)
+    _multiply(instruction, action, added_elements(action), rows, columns)
+
+
+def _multiply(
+    instruction: Matmul,
+    action: Action,
+    added: bool | Array,
+    rows: Array | None,
+    columns: Array | None,
+) -> None:
+    """`rows` and `columns` are the operands' origins."""
+    (dst, stationary, moving, *tags), m, n = action.views, instruction.m, instruction.n
+    origins = sum_origins(dst, added, rows, columns)
+    if not (isinstance(added, bool) and defer_product(action, m, n, added)):
+        factors = Factors(m, n, [stationary], [moving], tags)
+        write_product(dst, factors.mended(factors.product()), added)
     action.mark(dst, origins)
 
 
 def _factor(view: View, origins: Array | None, columns: int) -> Factor:
     origins = None if origins is None else origins.reshape(-1, columns)
     return Factor(matrix(view.load(), columns), origins)
-
-
-def _lanes(moving: View, columns: int) -> Array:
-    """As a matrix, which may take a copy. Many sparse matmuls are fed the same tile."""
-    return moving.derived(columns, lambda: matrix(moving.load(), columns))
 
 
 def _operand_origins(instruction: Matmul, action: Action) -> tuple[Array | None, Array | None]:

@@ -175,7 +175,11 @@ class _Trial:
         try:
             function, title = find_entry(after, self._entry), f"running after {step.name}"
             run = run_function(
-                Executable(function), self._arguments, title, is_intermediate=not is_last
+                Executable(function),
+                self._arguments,
+                title,
+                is_intermediate=not is_last,
+                is_bit_exact=True,
             )
         except TilewrightError as error:
             blame = f"the program ran before the pass '{step.name}'{self.variant.description}"

@@ -94,6 +94,7 @@ def run_function(
     is_timed: bool = False,
     computes_values: bool = True,
     is_intermediate: bool = False,
+    is_bit_exact: bool = False,
 ) -> Run:
     """Runs the function, with a progress bar of this title."""
     with progress_bar(title) as progress:
@@ -103,6 +104,7 @@ def run_function(
             is_timed=is_timed,
             computes_values=computes_values,
             is_intermediate=is_intermediate,
+            is_bit_exact=is_bit_exact,
         )
     declared = declared_types(executable.function)
     results, arrays = outcome.results, outcome.arguments
@@ -126,5 +128,6 @@ def execute(
     function: func.FuncOp, arguments: Sequence[object], title: str, compiler: Compiler | None = None
 ) -> dict[str, Output]:
     """The outputs and globals alone, of a function that passes may still change."""
-    run = run_function(Executable(function, compiler), arguments, title, is_intermediate=True)
+    executable = Executable(function, compiler)
+    run = run_function(executable, arguments, title, is_intermediate=True, is_bit_exact=True)
     return run.outputs | run.globals

@@ -10,14 +10,16 @@ from tilewright.hardware.element_types import F64, MX_TYPES
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.isa.copies import Memset, StreamShuffle, TensorCopy, Transpose
 from tilewright.hardware.neuron.tiles import Memory, Tile
-from tilewright.hardware.numerics import cast, decoded_dtype
+from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.memory import State
 from tilewright.interpreter.neuron.actions import Action, compute
 from tilewright.interpreter.neuron.cautions import warn_once
 from tilewright.interpreter.neuron.unwritten import Marks, Origins, carries_origins, of_rows, spread
 from tilewright.support.diagnostics import TilewrightError
 
-_PADDING = 16
+_ROWS = 256
+"""Few enough that a transpose finds each of them still in the cache."""
+_PADDING = 32
 """Keeps the elements of a column from lying a power of two apart, which defeats the cache."""
 
 
@@ -79,10 +81,24 @@ def _is_finite(tile: Tile, action: Action) -> bool:
 
 def swap_axes(dst: Tile, source: Tile, action: Action) -> None:
     """Copies `source` with its first and last axes swapped."""
-    values = action.read(source, dst.element_type)
-    rows = np.empty((source.partitions, source.free_size + _PADDING), values.dtype)[:, :-_PADDING]
-    rows[...] = values.reshape(rows.shape)
-    action.write(dst, rows.reshape(source.partitions, -1, dst.partitions).T, dst.element_type)
+    view, given = action.view(dst), action.view(source)
+    view.prepare(dst.name)
+    given.prepare(source.name)
+    if view.may_be_compact and (compact := given.compact()) is not None:
+        view.write_compact(_swapped(compact, dst))
+    else:
+        action.write(dst, _swapped(given.load_as(dst.element_type), dst), dst.element_type)
+
+
+def _swapped(values: Array, dst: Tile) -> Array:
+    values = values.reshape(len(values), -1, dst.partitions)
+    result, free = np.empty(values.shape[::-1], values.dtype), values[0].size
+    rows = np.empty((min(len(values), _ROWS), free + _PADDING), values.dtype)[:, :free]
+    for first in range(0, len(values), _ROWS):
+        part = values[first : first + _ROWS]
+        (padded := rows[: len(part)].reshape(part.shape))[...] = part
+        result[..., first : first + _ROWS] = padded.T
+    return result
 
 
 @compute.register

@@ -80,9 +80,10 @@ def round_to(values: Array, target: ElementType) -> Array:
     if values.dtype != np.float32:
         with np.errstate(invalid="ignore"):  # An infinity less itself.
             singles = round_to_odd(singles, values - singles)
-    if target in (TF32, BF16):
+    if target is TF32:
         return _round_mantissa(singles, target.mantissa_bits)
-    return singles.astype(storage_dtype(target)).astype(np.float32)
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        return singles.astype(storage_dtype(target)).astype(np.float32)
 
 
 def round_to_odd(nearest: Array, error: Array) -> Array:
@@ -100,7 +101,7 @@ def decode(stored: Array, element_type: ElementType) -> Array:
     if not _is_narrow(element_type):
         return stored
     if element_type is BF16:
-        return np.asarray(np.left_shift(stored.view(np.uint16), 16, dtype=np.uint32)).view("f4")
+        return stored.view(storage_dtype(BF16)).astype(np.float32)
     with np.errstate(invalid="ignore"):
         values = stored.astype(np.float32)
     if (nans := np.isnan(values)).any():

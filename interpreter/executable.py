@@ -22,7 +22,7 @@ from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
 from tilewright.interpreter.arguments import bind_arguments, check_argument_count
 from tilewright.interpreter.compiler import Compiler, Frame, assign
 from tilewright.interpreter.machine import Machine
-from tilewright.interpreter.memory import View
+from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action
 from tilewright.interpreter.neuron.packing_checks import PackingChecker
 from tilewright.interpreter.neuron.timing.advice import with_host_work
@@ -150,10 +150,7 @@ class Executable:
         with blaming(end):
             for view in views.values():
                 view.buffer.check_not_overwritten()
-        results = tuple(
-            _result(value, f"result {position}", end) if isinstance(value, View) else value
-            for position, value in enumerate(returned)
-        )
+        results = tuple(_results(returned, end))
         checked = {v.buffer for v in returned if isinstance(v, View) and v.fills_buffer}
         for view in [*views.values(), *machine.globals.values()]:
             if view.buffer not in checked and view.origins() is not None:
@@ -219,6 +216,18 @@ class Executable:
         for core in machine.cores:
             del core.locate  # It holds the frame, which holds the core.
         return code, frame, returned
+
+
+def _results(returned: Sequence[Any], end: Operation) -> Iterator[Any]:
+    """An array is copied only if the caller, the program or another result has it too."""
+    taken = set[Buffer]()
+    for position, value in enumerate(returned):
+        if isinstance(value, View):
+            values, buffer = _result(value, f"result {position}", end), value.buffer
+            is_own = value.fills_buffer and not buffer.is_borrowed and buffer not in taken
+            taken.add(buffer)
+            value = values if is_own else np.array(values)
+        yield value
 
 
 def _result(view: View, name: str, end: Operation) -> Array:

@@ -253,7 +253,14 @@ def _run_and_check(
         apply_passes(context, program.module, passes)
     executable = program.executable(is_timed)
     if run is None or is_timed:
-        run = run_function(executable, arguments, "running", is_timed, not args.no_values)
+        run = run_function(
+            executable,
+            arguments,
+            "running",
+            is_timed,
+            not args.no_values,
+            is_bit_exact=args.check_passes,
+        )
     written = {name: output for name, output in run.outputs.items() if output.was_written}
     for name, output in written.items():
         say(f"{name}: {output}")

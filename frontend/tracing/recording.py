@@ -116,8 +116,10 @@ class Recording:
     def _locate(self, frame: FrameType | None, values: list[object] | None = None) -> CallPath:
         """Finds the frame's path and, for `values`, its loop variables."""
         sites: list[CallSite] = []
-        while frame is not None and frame is not self._root:
-            sites.append(site := self.site_of(frame))
+        root, known = self._root, self._sites.get
+        while frame is not None and frame is not root:
+            found = known(id(frame.f_code))
+            sites.append(site := found[frame.f_lasti] if found else self.site_of(frame))
             if site.variables and values is not None:
                 values[:0] = map(frame.f_locals.get, site.variables)
             if site.is_users:

@@ -104,11 +104,11 @@ class Instruction(ABC):
         """By the name of each of `tiles`."""
         return {tile.name: self.role(parameter) for tile, parameter in self.operands.items()}
 
-    @property
+    @cached_property
     def outputs(self) -> tuple[Tile, ...]:
         return tuple(tile for tile, each in self.operands.items() if each.role is not Role.IN)
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Tile, ...]:
         """Those that it only reads."""
         return tuple(tile for tile, each in self.operands.items() if each.role is Role.IN)

@@ -91,12 +91,13 @@ def _tiles_left(views: Sequence[View]) -> int:
     counts: list[int] = []
     for view in views:
         buffer = view.buffer
-        if view.steps[1:] != (1,) or buffer.is_raw or not buffer.is_fully_written:
+        if view.steps[1:] != (1,) or buffer.is_raw:
             return 1
         column, row = view.offset % view.partition_elements, buffer.shape[-1]
         length = min(step or row, row)
         counts.append(min(length - column % length, row - column % row) // view.shape[1])
-    return max(1, min(counts))
+    count = max(1, min(counts))
+    return count if all(view.unwritten() is None for view in _widened(views, count)) else 1
 
 
 def _widened(views: Sequence[View], tiles: int) -> Sequence[View]:

@@ -18,7 +18,8 @@ _OF_MAGNITUDES = {"abs_max": "maximum", "abs_min": "minimum"}
 _SATURATED = np.float32(1e4)
 """Beyond this, every gate is exactly 0 or 1, and every bell 0."""
 _GELU_SIGMOID_SLOPE = 1.702
-_erf_of_each = np.frompyfunc(math.erf, 1, 1)
+_ERF_STEPS, _ERF_END = 2048, 6
+"""The points of erf's table in each unit, and where erf is 1 even in float64."""
 
 
 def working_type(operator: str | None, dst: Tile) -> ElementType:
@@ -57,8 +58,25 @@ def reduce_last_axis(name: str, values: Array) -> Array:
     return function.reduce(plain, axis=-1).astype(values.dtype, copy=False)
 
 
+@cache
+def _erf_table() -> tuple[Array, Array]:
+    """Its values and its slopes."""
+    points = np.arange(_ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
+    return np.array([*map(math.erf, points.tolist())]), _erf_dx(points)
+
+
 def _erf(x: Array) -> Array:
-    return np.asarray(_erf_of_each(x), np.float64)
+    """In float64, by a Taylor series about the nearest point of a table. NumPy has no erf."""
+    size = np.minimum(np.abs(x, dtype=np.float64), _ERF_END)
+    nearest = np.rint(np.fmin(size, _ERF_END) * _ERF_STEPS).astype(np.intp)
+    values, slopes = (column.take(nearest) for column in _erf_table())
+    step = size - (point := nearest / _ERF_STEPS)
+    series = step * (1 + step * (step * (2 * point * point - 1) / 3 - point))
+    return np.copysign(values + slopes * series, x)
+
+
+def _erf_dx(x: Array) -> Array:
+    return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 
 
 def _normal_cdf(x: Array) -> Array:
@@ -100,7 +118,7 @@ ACTIVATION_FUNCTIONS: Mapping[str, Callable[[Array], Array]] = {
     **{n: getattr(np, n) for n in ("sin", "arctan", "tanh")},
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": _erf,
-    "erf_dx": lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
+    "erf_dx": _erf_dx,
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": _sigmoid,
     "softplus": _softplus,

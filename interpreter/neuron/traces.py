@@ -271,12 +271,12 @@ class TraceRun:
         return decoded
 
     def _action(self, call: Call, decoded: _Decoded) -> Action:
-        state, views = self._state, list[View]()
+        state = self._state
+        views: list[View] = []
         for position in decoded.order:
             allocation, element_type, offset, shape, steps = call.operands[position]
-            views.append(
-                View(state[allocation], element_type, offset.evaluate(state), shape, steps)
-            )
+            first = offset.evaluate(state) if offset.terms else offset.constant
+            views.append(View(state[allocation], element_type, first, shape, steps))
         action = Action(decoded.site, self._frame.core, views, decoded.accumulation)
         if decoded.check:
             decoded.check(action)

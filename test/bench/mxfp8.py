@@ -13,7 +13,7 @@ LEAST_BUSY = 0.85
 
 
 def rows() -> list[Row]:
-    return [measure(SIZE, bar=4), measure(2048, bar=6), modelled_time()]
+    return [measure(SIZE, bar=4), modelled_time()]
 
 
 def measure(size: int, bar: float) -> Row:

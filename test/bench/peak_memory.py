@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 from commands import cost
-from dense_matmul import SIZE, product
 from harness import Row
+from matmuls import SIZE, product
 
 from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import pack

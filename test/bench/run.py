@@ -1,6 +1,6 @@
-"""Runs the named benchmarks, or all, with one BLAS thread, and prints a Markdown table.
+"""Runs the named benchmarks, or all, and prints a Markdown table.
 
-The status is 1 if a ratio misses its bar.
+BLAS has one thread unless a row says otherwise. The status is 1 if a ratio misses its bar.
 """
 
 import argparse
@@ -13,9 +13,8 @@ import harness
 from threadpoolctl import threadpool_limits
 
 BENCHMARKS = (
-    *("dense_matmul", "sparse_matmul", "mxfp8", "timing_model", "lowering", "scalar_nest"),
-    *("driver", "peak_memory", "scaling", "tracer", "recogniser", "sparsecore_gather"),
-    *("long_kernel", "sweep"),
+    *("matmuls", "mxfp8", "kernels", "long_kernel", "timing_model", "sweep"),
+    *("sparsecore_gather", "scalar_nest", "lowering", "driver", "peak_memory", "scaling"),
 )
 
 

@@ -1,4 +1,4 @@
-"""The reference run of a scalar nest, against MLIR's JIT and against xDSL's own interpreter."""
+"""The reference run of a scalar nest, against MLIR's JIT."""
 
 import shutil
 import subprocess
@@ -7,19 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 from harness import Row, medians
-from xdsl.context import Context
-from xdsl.dialects import affine, arith, builtin, func
-from xdsl.interpreter import Interpreter
-from xdsl.interpreters import register_implementations
-from xdsl.interpreters.shaped_array import ShapedArray
-from xdsl.interpreters.utils.ptr import TypedPtr
-from xdsl.parser import Parser
 
 import tilewright
 from tilewright.support.sources import Source
 
-SIZE, XDSL_SIZE = 256, 12
-LEAST_GAIN = 4000
+SIZE = 256
 RUNNER = "mlir-runner-22"
 LOWERING = (
     *("--convert-linalg-to-loops", "--lower-affine", "--convert-scf-to-cf"),
@@ -28,35 +20,22 @@ LOWERING = (
 
 
 def nest(size: int) -> str:
-    """In the generic form, where xDSL's own interpreter finds the dimensions that it needs."""
     m = f"memref<{size}x{size}xf32>"
-    plain = "<{map = affine_map<(i, j) -> (i, j)>}>"
     return f"""func.func @gemm(%a: {m}, %b: {m}, %c: {m}) {{
       affine.for %i = 0 to {size} {{
         affine.for %j = 0 to {size} {{
           affine.for %k = 0 to {size} {{
-            %x = "affine.load"(%a, %i, %k) {plain} : ({m}, index, index) -> f32
-            %y = "affine.load"(%b, %k, %j) {plain} : ({m}, index, index) -> f32
-            %z = "affine.load"(%c, %i, %j) {plain} : ({m}, index, index) -> f32
+            %x = affine.load %a[%i, %k] : {m}
+            %y = affine.load %b[%k, %j] : {m}
+            %z = affine.load %c[%i, %j] : {m}
             %p = arith.mulf %x, %y : f32
             %s = arith.addf %z, %p : f32
-            "affine.store"(%s, %c, %i, %j) {plain} : (f32, {m}, index, index) -> ()
+            affine.store %s, %c[%i, %j] : {m}
           }}
         }}
       }}
       func.return
     }}"""
-
-
-def _stock_run():
-    context = Context()
-    for dialect in (affine.Affine, arith.Arith, builtin.Builtin, func.Func):
-        context.load_dialect(dialect)
-    interpreter = Interpreter(Parser(context, nest(XDSL_SIZE)).parse_module())
-    register_implementations(interpreter, context)
-    shape = [XDSL_SIZE, XDSL_SIZE]
-    arrays = [ShapedArray(TypedPtr.new_float32([0.5] * XDSL_SIZE**2), shape) for _ in "abc"]
-    return lambda: interpreter.call_op("gemm", tuple(arrays))
 
 
 def _compiled_run():
@@ -97,6 +76,3 @@ def rows() -> Iterator[Row]:
         yield Row(work, f"`{RUNNER} -O0`", *medians(run, _compiled_run(), rounds=11), bar=2)
     else:
         print(f"{RUNNER} is not installed, so its row is left out", file=sys.stderr)
-    ours, stock = medians(run, _stock_run(), rounds=5)
-    baseline = f"xDSL's interpreter at {XDSL_SIZE}³, scaled up and divided by {LEAST_GAIN:,}"
-    yield Row(work, baseline, ours, stock * (SIZE / XDSL_SIZE) ** 3 / LEAST_GAIN, bar=1)

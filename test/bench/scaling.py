@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 from commands import cost
-from dense_matmul import product
 from driver import program
 from harness import Row
+from matmuls import product
 
 GROWTH = 10
 

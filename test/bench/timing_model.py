@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from dense_matmul import product
 from harness import Row, medians
+from matmuls import product
 
 import tilewright
 from tilewright.support.sources import Source

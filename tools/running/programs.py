@@ -107,7 +107,7 @@ class Program:
             store(arrays[position], given[position])
         convert = converter_like(arrays)
         return tuple(
-            convert(encode(np.array(result), element_type_of(memref_type(value).element_type)))
+            convert(encode(result, element_type_of(memref_type(value).element_type)))
             if isinstance(result, np.ndarray)
             else result
             for result, value in zip(outcome.results, returned.operands, strict=True)

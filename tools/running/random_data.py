@@ -31,7 +31,7 @@ from tilewright.hardware.mx.formats import MX_FORMATS, MX_LANES, SCALE_BIAS
 from tilewright.hardware.mx.numerics import quantize
 from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAG_TYPE
 from tilewright.hardware.neuron.sparsity import random_tag_words
-from tilewright.hardware.numerics import Array, cast, encode, storage_dtype
+from tilewright.hardware.numerics import Array, cast, storage_dtype
 from tilewright.interpreter.arguments import Deferred
 from tilewright.interpreter.memory import check_array_shape
 from tilewright.support.diagnostics import TilewrightError
@@ -69,8 +69,9 @@ class RandomData:
     def _make(self, shape: tuple[int, ...], element_type: ElementType) -> Array:
         if element_type.is_float:
             values = self.generator.standard_normal(shape or 1, np.float32)
-            values = cast(values, F32, element_type).reshape(shape)
-            return encode(values, BF16) if element_type is BF16 and shape else values
+            if element_type is BF16 and shape:
+                return values.astype(storage_dtype(BF16))
+            return cast(values, F32, element_type).reshape(shape)
         if element_type in MX_FORMATS:
             values = self.generator.standard_normal((prod(shape), MX_LANES), np.float32)
             return quantize(values, MX_FORMATS[element_type].name)[0].reshape(shape)

@@ -263,7 +263,7 @@ class ScalarTensorTensor(Elementwise):
     reverse0: bool = False
     reverse1: bool = False
 
-    @property
+    @cached_property
     def stages(self) -> Sequence[Stage]:
         first = Stage(self.op0, self.operand0, self.reverse0)
         return [first, Stage(self.op1, self.operand1, self.reverse1)]

@@ -114,3 +114,15 @@ def test_a_narrow_tile_can_be_written_in_part_and_viewed_as_bits(pipeline):
     np.testing.assert_array_equal(x, before)
     np.testing.assert_array_equal(y, np.where(np.arange(24) < 5, 3, x.astype(np.float32)))
     np.testing.assert_array_equal(bits, x.view(np.uint16))
+
+
+def test_results_share_memory_with_nothing():
+    program = compile_text("""
+    !x = memref<4xf32>
+    func.func @f(%x: !x) -> (!x, !x, !x) {
+      %y = memref.alloc() : !x
+      memref.copy %x, %y : !x to !x
+      return %x, %y, %y : !x, !x, !x
+    }""")
+    arrays = [x := normal(4), *program.run(x)]
+    assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])

@@ -71,7 +71,7 @@ def expand(stationary: Array, tags: Array, ratio: int) -> Array:
 
     That is for `count` matmuls. Weights that pick the same element add up.
     """
-    _, count, columns = stationary.shape
+    count, columns = map(int, stationary.shape[1:])
     dense, each = np.zeros(stationary.size * ratio, stationary.dtype), np.arange(2**_TAG_BITS)
     of_tag = ((each >> LANE_BITS) * GROUPS * count * ratio + (each & LANE_MASK)) * columns
     in_row = np.arange(count)[:, None] * ratio * columns + np.arange(columns)

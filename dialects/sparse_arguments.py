@@ -3,7 +3,9 @@
 `tilewright.sparse = "2:4"` on an argument states that it keeps that pattern along the summed loop
 of each of its products. Lowering leaves it in its place, and adds the values and the tags that the
 kernel reads after the last argument. Their `tilewright.packed` says which elements they hold, so a
-run can make them, and a caller gives the same arguments at every level.
+run can make them, and a caller gives the same arguments at every level. A product that
+runs dense says which elements it reads in the argument's own `tilewright.unpacked`, so that weights
+are checked and read from a packed file alike, whichever instruction runs.
 """
 
 from collections.abc import Mapping
@@ -12,6 +14,7 @@ from typing import NamedTuple
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     DenseArrayBase,
     DictionaryAttr,
     FunctionType,
@@ -34,6 +37,7 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 
 SPARSE = "tilewright.sparse"
 PACKED = "tilewright.packed"
+UNPACKED = "tilewright.unpacked"
 _TAGS = StringAttr("tags")
 
 
@@ -44,6 +48,17 @@ class WeightView(NamedTuple):
     offset: int
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def record(self) -> DictionaryAttr:
+        return DictionaryAttr(
+            {
+                "argument": IntegerAttr(self.argument, i64),
+                "offset": IntegerAttr(self.offset, i64),
+                "sizes": DenseArrayBase.from_list(i64, self.sizes),
+                "strides": DenseArrayBase.from_list(i64, self.strides),
+            }
+        )
 
     def packed_types(self, function: func.FuncOp) -> tuple[MemRefType, MemRefType]:
         """Of the values and of the tags."""
@@ -87,18 +102,34 @@ def packed_arguments(
 ) -> dict[WeightView, tuple[BlockArgument, BlockArgument]]:
     """The values and the tags of each view."""
     added = function.args[len(given_arguments(function)) :]
-    return {_view_of(pair[0]): pair for pair in zip(added[::2], added[1::2], strict=True)}
+    pairs = zip(added[::2], added[1::2], strict=True)
+    return {_view_of(p[0], PACKED, attributes_of(p[0]).get(PACKED)): p for p in pairs}
+
+
+def unpacked_views(function: func.FuncOp) -> list[WeightView]:
+    """Those of pruned arguments whose products run dense."""
+    found = list[WeightView]()
+    for argument in function.args if "arg_attrs" in function.properties else ():
+        if (given := attributes_of(argument).get(UNPACKED)) is not None:
+            records = given.data if isa(given, ArrayAttr) else [given]
+            found += (_view_of(argument, UNPACKED, record) for record in records)
+    return found
+
+
+def lowered_views(function: func.FuncOp) -> list[WeightView]:
+    """What its kernels read of pruned arguments: nothing, until it is lowered."""
+    return list(dict.fromkeys([*packed_arguments(function), *unpacked_views(function)]))
+
+
+def add_unpacked_view(function: func.FuncOp, view: WeightView) -> None:
+    views, argument = dict.fromkeys([*unpacked_views(function), view]), function.args[view.argument]
+    records = ArrayAttr(each.record for each in views if each.argument == view.argument)
+    set_attributes(argument, {**attributes_of(argument), UNPACKED: records})
 
 
 def add_packed_arguments(function: func.FuncOp, view: WeightView) -> None:
     name, block = function.args[view.argument].name_hint or "weights", function.body.blocks[0]
-    record: Mapping[str, Attribute] = {
-        "argument": IntegerAttr(view.argument, i64),
-        "offset": IntegerAttr(view.offset, i64),
-        "sizes": DenseArrayBase.from_list(i64, view.sizes),
-        "strides": DenseArrayBase.from_list(i64, view.strides),
-    }
-    parts = {"values": DictionaryAttr(record), "tags": _TAGS}
+    parts = {"values": view.record, "tags": _TAGS}
     for (part, given), declared in zip(parts.items(), view.packed_types(function), strict=True):
         argument = block.insert_arg(declared, len(block.args))
         argument.name_hint = f"{name}_{part}"
@@ -108,8 +139,7 @@ def add_packed_arguments(function: func.FuncOp, view: WeightView) -> None:
     )
 
 
-def _view_of(values: SSAValue) -> WeightView:
-    given = attributes_of(values).get(PACKED)
+def _view_of(holder: SSAValue, name: str, given: Attribute | None) -> WeightView:
     record: Mapping[str, Attribute] = given.data if isinstance(given, DictionaryAttr) else {}
     argument, offset, sizes, strides = map(record.get, WeightView._fields)
     if not (
@@ -120,7 +150,7 @@ def _view_of(values: SSAValue) -> WeightView:
         and 2 <= len(sizes) == len(strides)
     ):
         raise TilewrightError(
-            f"gives {name_of(values)} the {PACKED} {given}, expected an argument, an offset, and "
+            f"gives {name_of(holder)} the {name} {given}, expected an argument, an offset, and "
             "the sizes and strides of a matrix"
         )
     return WeightView(
@@ -157,6 +187,11 @@ def check_sparse_arguments(function: func.FuncOp) -> None:
                 f"has a {PACKED} on {name_of(pair[0])} that does not match, expected elements of "
                 f"an argument with a {SPARSE}, and the types that packing them gives"
             )
+    if not all(_is_inside(view, function) for view in unpacked_views(function)):
+        raise TilewrightError(
+            f"has a {UNPACKED} that does not match, expected elements of an argument with a "
+            f"{SPARSE}"
+        )
 
 
 def _is_inside(view: WeightView, function: func.FuncOp) -> bool:

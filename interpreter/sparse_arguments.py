@@ -7,7 +7,12 @@ import numpy as np
 from xdsl.dialects import func
 
 from tilewright.dialects.memrefs import memref_type
-from tilewright.dialects.sparse_arguments import WeightView, packed_arguments, pattern_of
+from tilewright.dialects.sparse_arguments import (
+    WeightView,
+    packed_arguments,
+    pattern_of,
+    unpacked_views,
+)
 from tilewright.hardware.neuron.packing import first_violation, pack, tightest_pattern
 from tilewright.hardware.neuron.patterns import kept_and_total, ratio_of
 from tilewright.hardware.numerics import Array
@@ -62,6 +67,9 @@ def with_packed_arguments(
 ) -> list[object]:
     """The caller's arguments, and then the values and tags that lowering has added."""
     found = list(arguments)
+    for view in () if is_deferred else unpacked_views(function):
+        with located(location_of(function), f"{describe_argument(function, view.argument)} "):
+            checked_weights(function, view, arguments[view.argument])
     for view, pair in packed_arguments(function).items():
         both = cache(partial(_pack, function, view, arguments[view.argument]))
         for number, part in enumerate(pair):

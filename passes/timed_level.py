@@ -1,8 +1,10 @@
 """Takes a program to the level that its architecture's timing model reads."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from xdsl.context import Context
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -11,6 +13,14 @@ from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.hardware.xdna.core import ARCHITECTURE as XDNA
 from tilewright.passes import PASSES
 from tilewright.passes.pipeline import apply_pass, expand
+
+
+class TimingContext(Context, ABC):
+    """That of Tilewright's own tools, in which a pass can time what it might emit."""
+
+    @abstractmethod
+    def running_ns(self, function: func.FuncOp) -> float:
+        """Its modelled time without values, the fixed cost aside."""
 
 
 def lowered_for_timing(context: Context, module: ModuleOp) -> ModuleOp:

@@ -78,7 +78,8 @@ def _parser() -> CompilerParser:
         type=_modes,
         metavar="MODES",
         help="run the products with each type of operands, such as bf16,fp8,mxfp8, and as "
-        "sparse with the --sparse arguments; print their error, modelled time and HBM bytes",
+        "sparse or sparse=always with the --sparse arguments; print their error, modelled time "
+        "and HBM bytes",
     )
     add_profile_flags(parser)
     add(

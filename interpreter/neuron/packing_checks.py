@@ -24,6 +24,7 @@ from tilewright.hardware.neuron.isa.dma import DmaTranspose
 from tilewright.hardware.neuron.isa.indirect_dma import IndirectDma
 from tilewright.hardware.neuron.matmul import PE_ROWS, TAGS_PER_WORD, Matmul, SparseMatmul
 from tilewright.hardware.neuron.packing import Layout, PackedArray, Packing
+from tilewright.hardware.neuron.patterns import GROUPS, QUADRANTS
 from tilewright.hardware.neuron.pe_steps import ArrayLoad, LoadScales, LoadTags
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import Buffer, View
@@ -72,7 +73,10 @@ class PackingChecker:
             if isinstance(instruction, SparseMatmul):
                 tags = self._loaded[True] if is_loaded else self._origins(inputs[2])
                 moving = self._origins(inputs[0 if is_loaded else 1])
+                # A kernel may put the groups in any order, if it does so in both operands.
+                order = weights.reshape(PE_ROWS, -1)[:GROUPS, 0].argsort(kind="stable")
                 lanes = moving[(..., *[0] * (moving.ndim - 2))]
+                lanes = lanes.reshape(QUADRANTS, GROUPS, -1)[:, order]
                 self._check(weights[0].tobytes(), tags[0].tobytes(), lanes.tobytes())
             if instruction.mode.is_transpose:
                 return weights.reshape(len(weights), -1).T

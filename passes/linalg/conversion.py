@@ -1,13 +1,14 @@
 """Replaces a function's linalg ops with kernels, and says what it did.
 
-Ops are fused into kernels (`partition`), pruned operands get packed arguments (`sparse_weights`),
-and the `generator` emits each kernel.
+Ops are fused into kernels (`partition`), pruned operands get packed arguments (`sparse_weights`)
+unless they are faster dense (`sparse_choice`), and the `generator` emits each kernel.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, f64
 from xdsl.ir import Operation
@@ -31,7 +32,12 @@ from tilewright.passes.linalg.precision import (
     Precision,
     holds,
 )
-from tilewright.passes.linalg.sparse_weights import check_can_be_packed, with_packed_weights
+from tilewright.passes.linalg.sparse_choice import faster_dense
+from tilewright.passes.linalg.sparse_weights import (
+    check_can_be_packed,
+    prunings_of,
+    with_packed_weights,
+)
 from tilewright.passes.linalg.staging import StageInF32
 from tilewright.passes.linalg.transposes import forward_transposes
 from tilewright.passes.noalias import NoAlias
@@ -42,7 +48,7 @@ from tilewright.support.locations import blaming, location_of
 
 
 def convert_functions(
-    module: ModuleOp, functions: Sequence[func.FuncOp], options: TilingOptions
+    context: Context, module: ModuleOp, functions: Sequence[func.FuncOp], options: TilingOptions
 ) -> None:
     noalias = NoAlias(module)
     if options.operands == "mxfp8":
@@ -59,7 +65,9 @@ def convert_functions(
         if staged := {kernel.ops[0] for kernel in kernels if is_staged(kernel)}:
             apply_pattern(function, StageInF32(staged, IndexAnalysis()))
             kernels, _ = partition(function, options.operands, noalias)
-        for kernel in with_packed_weights(function, kernels, options):
+        prunings = prunings_of(function, kernels)
+        dense = set(faster_dense(context, function, kernels, prunings, options))
+        for kernel in with_packed_weights(function, kernels, prunings, dense):
             emit_kernel(kernel, options)
         erase_kernels(kernels)
         is_inexact = kernels and not generation_of(function).has_exact_transpose

@@ -80,9 +80,9 @@ def deepen_psum(kernel: Sequence[Operation]) -> None:
 
 
 def prepare_descriptors(kernel: Sequence[Operation]) -> None:
-    """A DMA in a loop that is quicker than its own issue gets its descriptors ahead of time."""
+    """A DMA that is quicker than its own issue gets its descriptors ahead of time."""
     for op in kernel:
-        if isinstance(op, nki.DmaCopyOp | nki.DmaTransposeOp) and op.parent and enclosing_loops(op):
+        if isinstance(op, nki.DmaCopyOp | nki.DmaTransposeOp) and op.parent:
             speeds, moved = SPEEDS[generation_of(op)], op.tile("dst")
             is_quick = (
                 moved.size * moved.element_type.size < speeds.dma_issue_ns * speeds.hbm_bytes_per_ns

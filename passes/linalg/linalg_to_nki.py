@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
-from tilewright.dialects.sparse_arguments import packed_arguments, pruned_arguments
+from tilewright.dialects.sparse_arguments import lowered_views, pruned_arguments
 from tilewright.passes.gemm.raise_gemm import remark_on_loop_nests
 from tilewright.passes.linalg.options import TilingOptions
 from tilewright.passes.linalg.specialisation import keep_for_callers
@@ -40,9 +40,9 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
     A product of an argument with `tilewright.sparse = "2:4"`, or another of the seven patterns,
     becomes `nki.nc_matmul_sparse`, and the function gains arguments for the packed values and tags.
     It is an error if such an argument has no product, is written, or is sliced at run time.
-    `block-k` and the weights' block are then rounded up to whole tiles, and `sparse=faster` leaves
-    the product dense unless sparse is estimated to win. In a module with
-    `tilewright.num_cores = 2`, each product is split over two cores.
+    `block-k` and the weights' block are then rounded up to whole tiles. A product that sparsity
+    would make over 3% slower runs dense, with a remark, unless `sparse=always` is given. In a
+    module with `tilewright.num_cores = 2`, each product is split over two cores.
 
     ```text
     linalg.fill ins(%zero) outs(%c)
@@ -71,7 +71,7 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
             # Most programs have no linalg, and start more quickly without it.
             from tilewright.passes.linalg.conversion import convert_functions
 
-            convert_functions(op, functions, self)
+            convert_functions(ctx, op, functions, self)
 
     def roundings(self, module: ModuleOp) -> Sequence[Rounding]:
         if not (functions := _functions_to_convert(module)):
@@ -88,7 +88,7 @@ def _functions_to_convert(module: ModuleOp) -> list[func.FuncOp]:
         for function in module.walk()
         if isinstance(function, func.FuncOp)
         and (
-            (pruned_arguments(function) and not packed_arguments(function))
+            (pruned_arguments(function) and not lowered_views(function))
             or any(op.dialect_name() == "linalg" for op in function.walk())
         )
     ]

@@ -23,9 +23,9 @@ class TilingOptions(NeedsSizes):
         default="search",
         metadata={"help": "nkm holds a block of B while A streams past, and mkn one of A"},
     )
-    sparse: Literal["always", "faster"] = field(
-        default="always",
-        metadata={"help": "faster leaves a pruned product dense where that is estimated to win"},
+    sparse: Literal["auto", "always"] = field(
+        default="auto",
+        metadata={"help": "auto runs a pruned product dense if sparse would be over 3% slower"},
     )
     report_blocking: bool = field(
         default=False, metadata={"help": "give each product's block sizes and order in a remark"}

@@ -4,6 +4,9 @@ The weights' stack has a second one beside it, of tags. The other operand's is
 `[partition, tile, lane, column]`, with zeros past the end of K and in the column that makes N even.
 The weights have to be stationary, so the result comes out with their side on the partitions, and is
 transposed on chip if it is stored the other way round.
+
+A ragged tile of K has data only in its first groups, which would all fall to one of each quadrant's
+four DMA engines. So they are dealt out: both operands put group 4i + j in engine j's partition i.
 """
 
 from dataclasses import dataclass, field
@@ -18,13 +21,15 @@ from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.placement import BUFFERS, set_attributes
 from tilewright.hardware.element_types import F32
 from tilewright.hardware.neuron.blocking.schedule import (
+    QUADRANT_ENGINES,
     Bundles,
     GemmOperand,
     SparseGemmProblem,
     bundles,
 )
 from tilewright.hardware.neuron.matmul import PE_ROWS, TAG_TYPE, TAGS_PER_WORD
-from tilewright.hardware.neuron.patterns import GROUPS, QUADRANTS, lane_blocks
+from tilewright.hardware.neuron.patterns import GROUPS, QUADRANTS
+from tilewright.hardware.neuron.speeds import PARTITIONS_PER_DMA_ENGINE
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
 from tilewright.hardware.strides import Pair
 from tilewright.hardware.tiling import ceil_divide, round_up
@@ -59,6 +64,7 @@ def _in_whole_words(columns: Span) -> Span:
 @dataclass(frozen=True)
 class _WeightLoader(OperandLoader):
     packed: PackedOperand
+    product: SparseGemmProblem
     tags: dict[SSAValue, SSAValue] = field(default_factory=dict[SSAValue, SSAValue])
 
     def allocate(self, width: int) -> SSAValue:
@@ -74,14 +80,29 @@ class _WeightLoader(OperandLoader):
     def load(self, stack: SSAValue, depth: Span, width: Span) -> None:
         (_, ratio), values, tags, (_, columns, words) = self.packed
         found = bundles(depth.size, self.tile_k, self.schedule.blocking.loading)
-        if depth.size % self.tile_k:
-            found.append(Bundles(depth.size // self.tile_k, 1, 1))
-        for first, times, size in found:
+        whole, rest = divmod(depth.size, self.tile_k)
+        for first, times, size in [*found, Bundles(whole, 1, 1)] if rest else found:
+            is_dealt = first == whole and not self.product.transposes_moving
             with self.b.affine_loop("k", times) as number:
                 tiles = Span(number * size + first, size)
                 row = depth.start // ratio + tiles.start * PE_ROWS
-                self._load_tiles(stack, tiles, values, row, columns, _in_whole_words(width))
-                self._load_tiles(self.tags[stack], tiles, tags, row, words, _words(width))
+                load = self._deal_tile if is_dealt else self._load_tiles
+                load(stack, tiles, values, row, columns, _in_whole_words(width))
+                load(self.tags[stack], tiles, tags, row, words, _words(width))
+
+    def _deal_tile(
+        self, stack: SSAValue, tile: Span, source: Access, row: Index, across: Axis, part: Span
+    ) -> None:
+        step = source.steps[rows := self.packed.axes[0]]
+        pairs = [
+            Pair(GROUPS * step, QUADRANTS),
+            Pair(step, QUADRANT_ENGINES),
+            Pair(QUADRANT_ENGINES * step, PARTITIONS_PER_DMA_ENGINE),
+            Pair(1, part.size),
+        ]
+        src = self.hbm.pattern(source, {rows: Span(row, PE_ROWS), across: part}, pairs)
+        dst = slice_of(self.b, stack, [_ALL, tile.start, Span.whole(part.size)])
+        self.b.insert(nki.DmaCopyOp(dst=dst, src=src))
 
     def _load_tiles(
         self, stack: SSAValue, tiles: Span, source: Access, row: Index, across: Axis, part: Span
@@ -107,10 +128,7 @@ class _LaneLoader(OperandLoader):
     def allocate(self, width: int) -> SSAValue:
         tiles, ratio = ceil_divide(self.schedule.blocking.k, self.tile_k), self.product.ratio
         shape = (PE_ROWS, tiles, ratio, round_up(width, 2))
-        stack = alloc_tile(self.b, f"{self.tensor.name}_tiles", shape, self.operand.tile_type)
-        if self._prefetches_rows:
-            set_attributes(stack, {BUFFERS: IntegerAttr(1, i64)})
-        return stack
+        return alloc_tile(self.b, f"{self.tensor.name}_tiles", shape, self.operand.tile_type)
 
     @property
     def _prefetches_rows(self) -> bool:
@@ -157,15 +175,23 @@ class _LaneLoader(OperandLoader):
                 start = number * size + first
                 row = start * self.tile_k + tile * group + quadrant * ratio
                 copy(start + tile, Span(quadrant * GROUPS, GROUPS), ratio, row, size)
-        for block in lane_blocks(rest, ratio):
-            partitions = Span(Index(block.first_partition), block.partitions)
-            copy(
-                Index(whole),
-                partitions,
-                block.lanes,
-                Index(whole * self.tile_k + block.first_row),
-                1,
-            )
+        # The ragged tile: whole rounds of the engines, then whole groups, partitions and lanes.
+        rounds, engines = divmod(rest // group, QUADRANT_ENGINES)
+        quadrants, lanes = divmod(rest % group, ratio)
+        for (i, height), (j, js), (q, qs), count in (
+            ((0, rounds), (0, QUADRANT_ENGINES), (0, QUADRANTS), ratio),
+            ((rounds, 1), (0, engines), (0, QUADRANTS), ratio),
+            ((rounds, 1), (engines, 1), (0, quadrants), ratio),
+            ((rounds, 1), (engines, 1), (quadrants, 1), lanes),
+        ):
+            if not height * js * qs * count:
+                continue
+            with b.affine_loop("engine", js) as engine, b.affine_loop("quadrant", qs) as quadrant:
+                engine, quadrant = engine + j, quadrant + q
+                start = quadrant * GROUPS + engine * PARTITIONS_PER_DMA_ENGINE + i
+                row = (engine + QUADRANT_ENGINES * i) * group + quadrant * ratio
+                row += whole * self.tile_k
+                copy(Index(whole), Span(start, height), count, row, QUADRANT_ENGINES)
 
     def _transpose_lanes(self, stack: SSAValue, depth: Span, width: Span, columns: Span) -> None:
         """Each lane is a transpose that picks its 128 elements of K in the partitions' order."""
@@ -173,8 +199,9 @@ class _LaneLoader(OperandLoader):
         padded, rows = round_up(depth.size, self.tile_k), Span.whole(columns.size)
         staged = alloc_tile(b, f"{name}_rows", (rows.size, padded), self.operand.tile_type)
         if self._prefetches_rows and columns.size == PARTITIONS < width.size:
-            count = min(width.size // PARTITIONS, MAX_BUFFERS)
-            set_attributes(staged, {BUFFERS: IntegerAttr(count, i64)})
+            # Two more than a block has, of which a ragged tile's own is one, hide the start-up.
+            count = width.size // PARTITIONS + 2 - bool(width.size % PARTITIONS)
+            set_attributes(staged, {BUFFERS: IntegerAttr(min(count, MAX_BUFFERS), i64)})
         found = bundles(depth.size, self.tile_k, self.schedule.blocking.loading)
         if padded > depth.size:
             self._clear(slice_of(b, staged, [rows, Span(Index(depth.size), padded - depth.size)]))
@@ -218,7 +245,9 @@ class SparseGemmEmitter(GemmEmitter):
         assert isinstance(product, SparseGemmProblem)
         assert packed is not None
         given = (self._b, self._hbm, self._schedule, operand, tensor, k, side, product.tile_k)
-        return _WeightLoader(*given, packed) if operand.is_packed else _LaneLoader(*given, product)
+        if operand.is_packed:
+            return _WeightLoader(*given, packed, product)
+        return _LaneLoader(*given, product)
 
     def _new_epilogue(self, m: Axis, n: Axis) -> EpilogueEmitter:
         product = self._product

@@ -1,6 +1,6 @@
 """Gives each product of a pruned argument the packed arguments that its kernel reads instead."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,10 +16,11 @@ from tilewright.dialects.memrefs import memref_type, name_of
 from tilewright.dialects.sparse_arguments import (
     WeightView,
     add_packed_arguments,
+    add_unpacked_view,
+    lowered_views,
     packed_arguments,
     pattern_of,
     pruned_arguments,
-    set_pattern,
 )
 from tilewright.hardware.element_types import F32, TF32, ElementType
 from tilewright.hardware.neuron.matmul import check_has_sparse_matmul
@@ -28,16 +29,11 @@ from tilewright.hardware.strides import pairs_of, reach, row_major_steps
 from tilewright.passes.linalg.accesses import Access
 from tilewright.passes.linalg.fusion import is_staged
 from tilewright.passes.linalg.kernels import Kernel, PackedOperand, Pruning
-from tilewright.passes.linalg.options import TilingOptions
 from tilewright.passes.linalg.partition import partition
-from tilewright.passes.linalg.planner import Planner
 from tilewright.passes.linalg.precision import MXFP8, tile_types
 from tilewright.passes.noalias import NoAlias
 from tilewright.support.diagnostics import TilewrightError, note, remark
 from tilewright.support.locations import blaming, location_of
-
-_ESTIMATE_ERROR = 1.05
-"""Two estimates that are closer than this do not say which kernel is the faster."""
 
 _READ_FIRST = (
     "this computes with it; weights are packed as they are given, so only a view, a transpose or a "
@@ -52,11 +48,10 @@ def weight_views(function: func.FuncOp, noalias: NoAlias) -> Iterator[WeightView
             yield from (_view(kernel, is_b)[0] for is_b in _pruned_sides(kernel))
 
 
-def with_packed_weights(
-    function: func.FuncOp, kernels: Sequence[Kernel], options: TilingOptions
-) -> list[Kernel]:
+def prunings_of(function: func.FuncOp, kernels: Sequence[Kernel]) -> dict[int, Pruning]:
+    """By the positions of the kernels that have a pruned operand, which it checks."""
     used = {tensor.array.value for kernel in kernels for tensor in kernel.operands}
-    for argument in () if packed_arguments(function) else pruned_arguments(function):
+    for argument in () if lowered_views(function) else pruned_arguments(function):
         if argument not in used:
             readers = [k for k in kernels if any(t.array.value is argument for t in k.reads)]
             raise TilewrightError(
@@ -66,10 +61,22 @@ def with_packed_weights(
                 location_of(function),
                 [note(_READ_FIRST, location_of(k.ops[0])) for k in readers[:1]],
             )
-    found = [_packed(function, k, options) if _pruned_sides(k) else k for k in kernels]
-    if not packed_arguments(function):
-        for argument in pruned_arguments(function):
-            set_pattern(argument, None)  # Every product has stayed dense.
+    return {at: _pruning(function, k) for at, k in enumerate(kernels) if _pruned_sides(k)}
+
+
+def with_packed_weights(
+    function: func.FuncOp,
+    kernels: Sequence[Kernel],
+    prunings: Mapping[int, Pruning],
+    dense: Collection[int],
+) -> list[Kernel]:
+    """The kernels at the positions `dense` stay as they are."""
+    found = list(kernels)
+    for at, pruning in prunings.items():
+        if at in dense:
+            add_unpacked_view(function, _view(kernels[at], pruning.is_b)[0])
+        else:
+            found[at] = with_packed_operand(function, kernels[at], pruning)
     types = {_weight_type(k): k.factors.op for k in found[::-1] if k.packed and k.factors}
     types.pop(TF32, None)
     if types:
@@ -106,7 +113,7 @@ def _weight_type(kernel: Kernel) -> ElementType:
     return tile_types(a, b, generation_of(kernel.ops[0]))[kernel.packed.pruning.is_b]
 
 
-def _packed(function: func.FuncOp, kernel: Kernel, options: TilingOptions) -> Kernel:
+def _pruning(function: func.FuncOp, kernel: Kernel) -> Pruning:
     assert kernel.factors is not None
     op, sides = kernel.factors.op, _pruned_sides(kernel)
     ratios = {s: ratio_of(str(pattern_of(kernel.operands[s].array.value))) for s in sides}
@@ -116,16 +123,18 @@ def _packed(function: func.FuncOp, kernel: Kernel, options: TilingOptions) -> Ke
         remark(f"both operands are pruned, and only {name_of(dense)} is packed", location_of(op))
     effects = Effects(function)
     with blaming(op):
-        view, batches = _view(kernel, is_b)
+        _view(kernel, is_b)
         if write := effects.last_write(dense, effects.span(function).stop):
             raise TilewrightError(
                 f"has the pruned weights {name_of(dense)}, which are packed before the function "
                 "runs, expected nothing in it to write them",
                 notes=[note("this may write them", location_of(write.op))],
             )
-        pruning = Pruning(is_b, ratios[is_b])
-        if _stays_dense(kernel, options, pruning):
-            return kernel
+    return Pruning(is_b, ratios[is_b])
+
+
+def with_packed_operand(function: func.FuncOp, kernel: Kernel, pruning: Pruning) -> Kernel:
+    view, batches = _view(kernel, pruning.is_b)
     if view not in packed_arguments(function):
         add_packed_arguments(function, view)
     pair = packed_arguments(function)[view]
@@ -136,20 +145,6 @@ def _packed(function: func.FuncOp, kernel: Kernel, options: TilingOptions) -> Ke
         for part, across in zip(pair, columns, strict=True)
     )
     return replace(kernel, packed=PackedOperand(pruning, values, tags, [rows, *columns]))
-
-
-def _stays_dense(kernel: Kernel, options: TilingOptions, pruning: Pruning) -> bool:
-    """It compares the best blocking of each, whatever sizes the options fix."""
-    free = replace(options, block_m=None, block_n=None, block_k=None, order="search")
-    sparse, dense = (Planner(kernel, free, each) for each in (pruning, None))
-    why = "the matmuls that sparsity saves do not pay for its tags, padding and transposes"
-    if options.sparse == "faster" and sparse.score * _ESTIMATE_ERROR > dense.score:
-        remark(f"this product stays dense: {why}", location_of(dense.op))
-        return True
-    if sparse.score > dense.score * _ESTIMATE_ERROR:
-        advice = "the option sparse=faster leaves such products dense"
-        remark(f"this product is probably faster dense: {why}; {advice}", location_of(dense.op))
-    return False
 
 
 def _view(kernel: Kernel, is_b: bool) -> tuple[WeightView, list[Axis]]:

@@ -120,7 +120,7 @@ def transpose_together(
 ) -> None:
     """Fills each `target[:, i, j, :]` with the exact transpose of `source(i, j)`, through one bank.
 
-    Vector and Scalar take turns to copy a bank out, as neither keeps up with the Tensor engine.
+    Vector does not keep up with the Tensor engine, so every other copy is free to move to Scalar.
     """
     height, outer, inner, width = memref_type(target).get_shape()
     holds = element_type_of(memref_type(target).element_type)
@@ -133,5 +133,5 @@ def transpose_together(
     filled = slice_of(b, bank, [rows, *middle, columns], pitch)
     for branch in branches(b, turn % 2, 0):
         with branch as is_even:
-            engine = "vector" if is_even else "scalar"
+            engine = "vector" if is_even else None
             b.insert(nki.TensorCopyOp(dst=target, src=filled, engine=engine))

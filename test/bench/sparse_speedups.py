@@ -1,18 +1,21 @@
 """Modelled speed-ups of generated sparse kernels over the generated dense ones, in bf16 on trn2.
 
-Run as a script, it prints the table of docs/sparse.md. With a number, it tries that many random
-shapes instead, and lists those on which sparse is more than 3% slower.
+Run as a script, it prints the table of docs/sparse.md. With a number, and perhaps a seed, it tries
+that many random shapes, patterns, layouts and sides, and sets their times against the dense ones.
 """
 
 import random
 import sys
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from roofline import Shape, profile
 
+from tilewright.hardware.neuron.patterns import PATTERNS
 from tilewright.support.diagnostics import handling
 
 SLOWEST = 0.97
+TOLERANCE = 1.03
 
 
 class Layer(NamedTuple):
@@ -25,12 +28,17 @@ class Layer(NamedTuple):
     def __str__(self) -> str:
         return f"{self.m}, {self.k}, {self.n}{', PyTorch' * self.is_pytorch}"
 
-    def time_ns(self, pattern: str | None = None, sparse: str = "always") -> float:
-        text = Shape(self.m, self.n, self.k, transposed="BC" if self.is_pytorch else "A").source
-        if pattern:
-            text = text.replace(", %b:", f' {{tilewright.sparse = "{pattern}"}}, %b:', 1)
-        with handling(lambda remark: None):
-            return profile(text, "trn2", f"lower-to-bir{{sparse={sparse}}}").running_ns
+    def time_ns(self, pattern: str | None = None) -> float:
+        shape = Shape(self.m, self.n, self.k, transposed="BC" if self.is_pytorch else "A")
+        return modelled(shape, pattern).running_ns
+
+
+def modelled(shape: Shape, pattern: str | None = None, is_b: bool = False, sparse: str = "always"):
+    text, after = shape.source, ", %c:" if is_b else ", %b:"
+    if pattern:
+        text = text.replace(after, f' {{tilewright.sparse = "{pattern}"}}{after}', 1)
+    with handling(lambda remark: None):
+        return profile(text, "trn2", f"lower-to-bir{{sparse={sparse}}}")
 
 
 GOALS = {
@@ -55,20 +63,35 @@ def print_table() -> None:
         print(f"| {layer} | {dense / 1e3:.1f} | {' | '.join(cells)} |")
 
 
-def print_losses(count: int) -> None:
-    rng, slowdowns = random.Random(0), {"always": [], "faster": []}
+def print_random(count: int, seed: int = 0) -> None:
+    rng, ratios, dense_runs = random.Random(seed), {"always": [], "auto": []}, 0
     sizes = (64, 128, 256, 384, 512, 768, 1000, 1024, 1536, 2048, 3072, 4096)
     for _ in range(count):
-        layer = Layer(*rng.choices(sizes, k=2), rng.choice((1, 16, *sizes)), rng.random() < 0.5)
-        pattern, dense = rng.choice(("2:4", "4:12", "4:16")), layer.time_ns()
-        for sparse, found in slowdowns.items():
-            found.append(layer.time_ns(pattern, sparse) / dense)
-            if found[-1] * SLOWEST > 1:
-                print(f"{layer}, {pattern}, {sparse}: {found[-1]:.2f} times {dense / 1e3:.1f} µs")
-    for sparse, found in slowdowns.items():
-        losses = sum(each * SLOWEST > 1 for each in found)
-        print(f"sparse={sparse} loses on {losses} of {count}, at worst {max(found):.2f} times")
+        m, k, n = rng.choice(sizes), rng.choice(sizes), rng.choice((1, 16, *sizes))
+        pattern, is_b = rng.choice(list(PATTERNS)), rng.random() < 0.5
+        transposed = "".join(name for name in "ABC" if rng.random() < 0.5)
+        shape = Shape(*((n, m) if is_b else (m, n)), k, transposed=transposed)
+        dense = modelled(shape)
+        found = {sparse: modelled(shape, pattern, is_b, sparse) for sparse in ratios}
+        for sparse, each in found.items():
+            ratios[sparse].append(
+                (each.time_ns / dense.time_ns, each.running_ns / dense.running_ns)
+            )
+        dense_runs += (is_dense := found["auto"].time_ns != found["always"].time_ns)
+        if is_dense or ratios["always"][-1][1] > TOLERANCE:
+            print(
+                f"{shape}, {'AB'[is_b]} {pattern}: {dense.time_ns / 1e3:.1f} µs dense, "
+                f"{found['always'].time_ns / 1e3:.1f} sparse{', runs dense' * is_dense}"
+            )
+    print(f"\nBy default, {dense_runs} of {count} run dense.\n")
+    print("| `sparse` | Time | Over 3% slower | Worst | Geometric mean |\n|---|---|---|---|---|")
+    for sparse, pairs in ratios.items():
+        for title, each in zip(
+            ("Whole", "Fixed cost aside"), zip(*pairs, strict=True), strict=True
+        ):
+            losses, mean = sum(ratio > TOLERANCE for ratio in each), geometric_mean(each)
+            print(f"| `{sparse}` | {title} | {losses} | {max(each):.2f} | {mean:.2f} |")
 
 
 if __name__ == "__main__":
-    print_losses(int(sys.argv[1])) if sys.argv[1:] else print_table()
+    print_random(*map(int, sys.argv[1:])) if sys.argv[1:] else print_table()

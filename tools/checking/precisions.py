@@ -1,7 +1,7 @@
 """`--compare`: what each type of operands costs in accuracy, and gains in time.
 
 The program is lowered and run once for each mode. Errors are normwise, against one run in float64.
-The mode `sparse` keeps the operands' types, and is the only one that packs the pruned arguments.
+The sparse modes keep the operands' types, and are the only ones that pack the pruned arguments.
 """
 
 import argparse
@@ -17,7 +17,13 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects.architecture import architecture_of, default_to_mx
 from tilewright.dialects.neuron.matmul import MatmulBase
-from tilewright.dialects.sparse_arguments import packed_arguments, pruned_arguments, set_pattern
+from tilewright.dialects.sparse_arguments import (
+    lowered_views,
+    packed_arguments,
+    pruned_arguments,
+    set_pattern,
+    unpacked_views,
+)
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter import Executable
 from tilewright.interpreter.profile import Table, format_bytes, format_time
@@ -36,8 +42,8 @@ from tilewright.tools.driver.entry import find_entry
 from tilewright.tools.driver.specialising import with_sizes
 from tilewright.tools.running.outputs import Output, run_function
 
-_SPARSE = "sparse"
-_MODES = (*get_args(Precision), _SPARSE)
+_SPARSE = {"sparse": LowerToBir(), "sparse=always": LowerToBir(sparse="always")}
+_MODES = (*get_args(Precision), *_SPARSE)
 _OUTLIER = 16
 """How many times its neighbours' scale an element must be to count as masked."""
 
@@ -52,6 +58,8 @@ class Mode(NamedTuple):
     time_ns: float
     hbm_bytes: int
     bottleneck: str
+    ran: str
+    """How the products of pruned arguments ran: `sparse`, `dense` or `partly dense`."""
 
 
 def parse_modes(text: str) -> list[str]:
@@ -91,8 +99,15 @@ def compare_modes(
         profile = run.profile
         assert profile is not None
         errors = (None, None) if exact is None else _errors(run.outputs | run.globals, exact)
-        found.append(Mode(mode, *errors, profile.time_ns, profile.hbm_bytes, profile.bottleneck))
+        figures = profile.time_ns, profile.hbm_bytes, profile.bottleneck
+        found.append(Mode(mode, *errors, *figures, _ran(function)))
     return found
+
+
+def _ran(function: func.FuncOp) -> str:
+    if not packed_arguments(function):
+        return "dense"
+    return "partly dense" if unpacked_views(function) else "sparse"
 
 
 def _lowered(context: Context, module: ModuleOp, entry: str | None, mode: str) -> ModuleOp:
@@ -101,17 +116,17 @@ def _lowered(context: Context, module: ModuleOp, entry: str | None, mode: str) -
         # A pattern that a tensor's encoding states becomes an attribute, which can be taken off.
         apply_passes(context, copy, [Bufferize()])
     pruned = [a for f in copy.walk() if isinstance(f, func.FuncOp) for a in pruned_arguments(f)]
-    if mode == _SPARSE and not pruned:
+    if mode in _SPARSE and not pruned:
         raise TilewrightError(
-            "the mode sparse has no pruned argument, expected one such as --sparse arg1=2:4",
+            f"the mode {mode} has no pruned argument, expected one such as --sparse arg1=2:4",
             location_of(find_entry(module, entry)),
         )
-    if mode != _SPARSE and not packed_arguments(find_entry(module, entry)):
+    if mode not in _SPARSE and not lowered_views(find_entry(module, entry)):
         for argument in pruned:
             set_pattern(argument, None)
-    operands = "keep" if mode == _SPARSE else cast(Precision, mode)
+    pipeline = _SPARSE.get(mode) or LowerToBir(operands=cast(Precision, mode))
     with handling(diagnostics.append):
-        apply_passes(context, copy, LowerToBir(operands=operands).stages())
+        apply_passes(context, copy, pipeline.stages())
     for found in diagnostics:
         # Rounding is what was asked for.
         if not found.message.startswith(OPERANDS_CHANGED):
@@ -172,7 +187,7 @@ def report_modes(modes: Sequence[Mode], module: ModuleOp, as_json: bool) -> None
 def _row(mode: Mode) -> Sequence[str]:
     errors = (mode.relative_error, mode.largest_error)
     return (
-        mode.mode,
+        mode.mode + f" (ran {mode.ran})" * (mode.mode in _SPARSE and mode.ran != "sparse"),
         *("-" if error is None else f"{error:.3g}" for error in errors),
         format_time(mode.time_ns),
         format_bytes(mode.hbm_bytes),

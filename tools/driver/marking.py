@@ -11,7 +11,7 @@ from tilewright.dialects.neuron.options import CompilerOptions
 from tilewright.dialects.sparse_arguments import (
     check_sparse_arguments,
     given_arguments,
-    packed_arguments,
+    lowered_views,
     pattern_of,
     set_pattern,
 )
@@ -45,7 +45,7 @@ def mark(
         arguments = given_arguments(function)
         with located(location_of(function), f"@{function.sym_name.data} "):
             argument = arguments[_position(str(name), [each.name_hint for each in arguments])]
-            if packed_arguments(function) and pattern_of(argument) != pattern:
+            if lowered_views(function) and pattern_of(argument) != pattern:
                 raise TilewrightError(f"is lowered already, and not for {name} as {pattern}")
         set_pattern(argument, str(pattern))
         with blaming(function):

@@ -14,6 +14,7 @@ from tilewright.passes import PASSES, UPSTREAM_PASSES
 from tilewright.passes.upstream import WITHDRAWN
 from tilewright.support.diagnostics import TilewrightError, warn
 from tilewright.tools.driver.plugins import import_plugin, loading, universe_of
+from tilewright.tools.driver.timing import DriverContext
 from tilewright.tools.formats import INPUT_FORMATS, OUTPUT_FORMATS
 
 _BUILT_IN_ENTRY_POINTS = ("xdsl", "tilewright", "xdsl_jax")
@@ -36,7 +37,7 @@ class Registry:
             self._add(plugin, universe_of(plugin, import_plugin(plugin)))
 
     def context(self, allow_unregistered: bool = False) -> Context:
-        context = Context(allow_unregistered)
+        context = DriverContext(allow_unregistered)
         for name, factory in self.dialects.items():
             context.register_dialect(name, factory)
         return context

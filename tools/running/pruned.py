@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.sparse_arguments import (
     WeightView,
-    packed_arguments,
+    lowered_views,
     pattern_of,
     pruned_arguments,
 )
@@ -91,8 +91,8 @@ def unpacked(context: Context, function: func.FuncOp, arguments: Sequence[object
 def _views(
     context: Context, function: func.FuncOp, arguments: Sequence[object]
 ) -> list[WeightView]:
-    if lowered := packed_arguments(function):
-        return list(lowered)
+    if lowered := lowered_views(function):
+        return lowered
     # Most programs have no pruned argument, and start more quickly without the lowering.
     from tilewright.passes.linalg.sparse_weights import weight_views
     from tilewright.passes.linalg.transposes import forward_transposes

@@ -25,9 +25,12 @@ from tilewright.hardware.element_types import F32, FP8_TYPES, ElementType
 from tilewright.hardware.mx.layout import CHUNK_DEPTH
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS
-from tilewright.hardware.neuron.tiles import BANK_COLUMNS
+from tilewright.hardware.neuron.speeds import PARTITIONS_PER_DMA_ENGINE
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS, QUADRANT_PARTITIONS
 from tilewright.hardware.tiling import ceil_divide
 
+QUADRANT_ENGINES = QUADRANT_PARTITIONS // PARTITIONS_PER_DMA_ENGINE
+"""The DMA engines that serve one quadrant."""
 _LARGEST_BUNDLE = 16
 
 

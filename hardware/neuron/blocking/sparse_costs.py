@@ -8,6 +8,7 @@ from tilewright.hardware.neuron.blocking.cost_model import (
     is_transposed_by_dma,
 )
 from tilewright.hardware.neuron.blocking.schedule import (
+    QUADRANT_ENGINES,
     Blocking,
     GemmOperand,
     GemmProblem,
@@ -20,6 +21,8 @@ from tilewright.hardware.neuron.blocking.schedule import (
 from tilewright.hardware.neuron.costs import engine_cost
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.matmul import PE_ROWS, TAG_TYPE, TAGS_PER_WORD
+from tilewright.hardware.neuron.patterns import QUADRANTS
+from tilewright.hardware.neuron.speeds import PARTITIONS_PER_DMA_ENGINE
 from tilewright.hardware.neuron.tiles import PARTITIONS
 from tilewright.hardware.tiling import ceil_divide, round_up
 
@@ -145,4 +148,12 @@ class SparseCostModel(CostModel):
         run = 1 if matrix.column_step != 1 else width
         if matrix.row_step == run == width and width % 2 == 0:
             run = elements
-        return work.plus(self._dma(matrix, PE_ROWS, elements, run, operand.tile_type), tiles)
+        tile = self._dma(matrix, PE_ROWS, elements, run, operand.tile_type)
+        if product.is_traced:
+            return work.plus(tile, tiles)
+        # A ragged tile's groups are dealt out to all the engines.
+        rounds = ceil_divide(depth, QUADRANT_ENGINES * QUADRANTS * product.ratio)
+        return Work(
+            tile.dma * rounds / PARTITIONS_PER_DMA_ENGINE,
+            hbm_bytes=tile.hbm_bytes * depth // product.tile_k,
+        )

@@ -27,9 +27,12 @@ module attributes {tilewright.num_cores = 2} {
 
 // -----
 
-func.func @shallow(%w: memref<1024x16xtf32> {tilewright.sparse = "4:16"}, %x: memref<16x1024xtf32>, %y: memref<1024x1024xf32>) {
-  // expected-remark @+1 {{this product is probably faster dense}}
-  linalg.matmul ins(%w, %x : memref<1024x16xtf32>, memref<16x1024xtf32>) outs(%y : memref<1024x1024xf32>)
+// CHECK-LABEL: func.func @shallow(
+// CHECK-SAME:    tilewright.unpacked = [{argument = 1
+// CHECK-NOT:     nki.nc_matmul_sparse
+func.func @shallow(%x: memref<1024x16xtf32>, %w: memref<16x128xtf32> {tilewright.sparse = "4:16"}, %y: memref<1024x128xf32>) {
+  // expected-remark @+1 {{this product runs dense, in a modelled}}
+  linalg.matmul ins(%x, %w : memref<1024x16xtf32>, memref<16x128xtf32>) outs(%y : memref<1024x128xf32>)
   return
 }
 
@@ -58,6 +61,13 @@ func.func @no_product(%w: memref<8x8xf32> {tilewright.sparse = "2:4"}) {
 
 // expected-error @+1 {{has a tilewright.packed on %values that does not match}}
 func.func @beyond_the_weights(%w: memref<8x8xf32> {tilewright.sparse = "2:4"}, %values: memref<128x8xf32> {tilewright.packed = {argument = 0, offset = 1, sizes = array<i64: 8, 8>, strides = array<i64: 8, 1>}}, %tags: memref<128x2xui16> {tilewright.packed = "tags"}) {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has a tilewright.unpacked that does not match}}
+func.func @dense_beyond_the_weights(%w: memref<8x8xf32> {tilewright.sparse = "2:4", tilewright.unpacked = [{argument = 0, offset = 1, sizes = array<i64: 8, 8>, strides = array<i64: 8, 1>}]}) {
   return
 }
 

@@ -13,6 +13,7 @@ import tilewright
 from tilewright.hardware.neuron.packing import pack
 from tilewright.support.diagnostics import handling
 from tilewright.support.sources import Source
+from tilewright.support.units import format_time
 
 PATTERNS = ("2:4", "4:16", "4:12", "4:8", "2:8", "1:4", "1:2")
 SIZES = (1, 2, 7, 64, 128, 131, 256, 300, 521, 1031)
@@ -84,7 +85,7 @@ def test_random_sparse_products(seed):
     prune(weights.swapaxes(-1, -2) if side else weights, pattern, seed)
     options = [f"block-{name}={rng.choice([61, 128, 256, 400])}" for name in "mnk"]
     options.append(f"order={rng.choice(['mkn', 'nkm'])}")
-    options = " ".join(option for option in options if rng.random() < 0.3)
+    options = " ".join(["sparse=always", *(option for option in options if rng.random() < 0.3)])
     settings = {"arch": rng.choice(["trn2", "trn3"]), "cores": rng.choice([1, 1, 2])}
     for level in LEVELS:
         pipeline = level.format(f"{{{options}}}")
@@ -138,7 +139,7 @@ def test_a_loop_nest_gets_random_weights_of_its_pattern(
     command, tmp_path, shapes, subscripts, matrix
 ):
     (tmp_path / "nest.mlir").write_text(nest(*shapes, *subscripts, 20, 300, 9))
-    flags = ("nest.mlir", "--sparse=arg0=2:8", "-p=lower-to-pe")
+    flags = ("nest.mlir", "--sparse=arg0=2:8", "-p=lower-to-pe{sparse=always}")
     np.save("y.npy", np.zeros((9, 20), np.float32))
     inputs = [f"--input={shape}xf32" for shape in shapes[:2]]
     status, _, err = command(
@@ -170,7 +171,7 @@ func.func @mlp(%x: memref<5x260xf32>, %up: memref<260x260xf32>, %down: memref<26
 }"""
 
 
-@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir{sparse=always}"])
 def test_python_takes_weights_dense_or_packed(pipeline):
     x, up, down = normal(5, 260), prune(normal(260, 260), "2:4"), prune(normal(7, 260), "1:4").T
     program = compiled(TWO_LAYERS, pipeline, sparse={1: "2:4", "down": "1:4"}, cores=2)
@@ -180,7 +181,7 @@ def test_python_takes_weights_dense_or_packed(pipeline):
 
 
 def test_an_unmarked_argument_stays_dense():
-    names = op_names(compiled(TWO_LAYERS, "lower-to-nki", sparse={"arg2": "1:4"}))
+    names = op_names(compiled(TWO_LAYERS, "lower-to-nki{sparse=always}", sparse={"arg2": "1:4"}))
     assert {"nki.nc_matmul", "nki.nc_matmul_sparse"} <= names
     assert "nki.nc_matmul_sparse" not in op_names(compiled(TWO_LAYERS, "lower-to-nki"))
 
@@ -312,14 +313,69 @@ def test_two_cores_nearly_halve_the_time():
         assert one.running_ns > 1.6 * two.running_ns
 
 
+SHALLOW = Product(
+    128, 768, 128, elements=("bf16",) * 3, layouts=("plain", "transposed", "transposed")
+)
+"""In PyTorch's layouts. Its sparse kernel saves no matmul, and adds transposes."""
+
+
+def matmuls(program):
+    return {name for name in op_names(program) if "matmul" in name}
+
+
+def test_a_product_that_is_faster_dense_runs_so_and_is_still_pruned():
+    remarks, arguments = [], SHALLOW.arguments()
+    with handling(remarks.append):
+        program = tilewright.compile(Source("a", SHALLOW.text()), "lower-to-nki", sparse={0: "1:4"})
+    assert matmuls(program) == {"nki.nc_matmul"}
+    with pytest.raises(tilewright.TilewrightError, match="is not 1:4"):
+        program.run(*arguments)
+    prune(arguments[0], "1:4")
+    forced = compiled(SHALLOW.text(), "lower-to-bir{sparse=always}", sparse={0: "1:4"})
+    dense, sparse = (format_time(p.profile(*arguments).time_ns) for p in (program, forced))
+    assert len(remarks) == 1
+    assert f"runs dense, in a modelled {dense} against {sparse} sparse" in remarks[0].message
+    # The weights are square, so only the record of the view says which way they are packed.
+    expected, packed = np.array(arguments[2]), pack(arguments[0].T, 4)
+    check_product(SHALLOW, arguments, stored := compiled(str(program)))
+    stored.run(*arguments[:2], expected, *arguments[3:])
+    stored.run(packed, *arguments[1:])
+    assert (arguments[2] == expected).all()
+
+
 @pytest.mark.slow
-def test_sparse_faster_leaves_only_a_shallow_product_dense():
-    for k, name in ((16, "nki.nc_matmul"), (2048, "nki.nc_matmul_sparse")):
-        product = Product(1000, 400, k, layouts=("transposed", "plain", "plain"))
-        program = compiled(product.text(), "lower-to-nki{sparse=faster}", sparse={0: "4:16"})
-        assert {found for found in op_names(program) if "matmul" in found} == {name}
-        prune((arguments := product.arguments())[0].T, "4:16")
-        check_product(product, arguments, compiled(str(program)))
+def test_compare_says_what_ran(command, tmp_path):
+    (tmp_path / "layer.mlir").write_text(SHALLOW.text())
+    flags = ("layer.mlir", "--sparse=arg0=4:16", "--compare=keep,sparse,sparse=always")
+    dense, chosen, forced = json.loads(command("run", *flags, "--profile=json")[1])["modes"]
+    assert [row["ran"] for row in (dense, chosen, forced)] == ["dense", "dense", "sparse"]
+    assert dense["time_ns"] == chosen["time_ns"] < forced["time_ns"] / 1.03
+    assert "sparse (ran dense)" in command("run", *flags, "--no-values")[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(CASES))
+def test_marking_costs_at_most_three_percent(seed):
+    rng = random.Random(seed)
+    product, side = random_product(rng, seed), rng.randrange(2)
+    settings = {"arch": rng.choice(["trn2", "trn3"]), "cores": rng.choice([1, 1, 2])}
+    dense, marked = (
+        compiled(product.text(), sparse=sparse, **settings)
+        .profile(*product.arguments(), values=False)
+        .time_ns
+        for sparse in ({}, {side: PATTERNS[seed % len(PATTERNS)]})
+    )
+    assert marked <= 1.03 * dense
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pattern", "k"), [("4:16", 64), ("4:12", 499), ("2:4", 255), ("2:8", 3)])
+def test_a_small_ragged_product_keeps_the_sparse_instruction(pattern, k):
+    product = Product(64, 30, k, elements=("bf16",) * 3, layouts=("transposed", "plain", "plain"))
+    prune((arguments := product.arguments())[0].T, pattern)
+    program = compiled(product.text(), "lower-to-nki", sparse={0: pattern})
+    assert matmuls(program) == {"nki.nc_matmul_sparse"}
+    check_product(product, arguments, program)
 
 
 @pytest.mark.slow
@@ -327,6 +383,8 @@ def test_sparse_faster_leaves_only_a_shallow_product_dense():
 def test_a_result_that_is_stored_by_columns(epilogue):
     product = Product(700, 130, 300, layouts=("plain", "plain", "transposed"), epilogue=epilogue)
     prune((arguments := product.arguments())[0], "2:4")
-    program = compiled(product.text(), "lower-to-bir{order=mkn block-m=700}", sparse={0: "2:4"})
+    program = compiled(
+        product.text(), "lower-to-bir{order=mkn block-m=700 sparse=always}", sparse={0: "2:4"}
+    )
     assert "columns_transposed" in str(program)
     check_product(product, arguments, program)

@@ -1,0 +1,100 @@
+"""Decides which products of pruned weights would be slower with the sparse instruction.
+
+The search's estimates settle a product that sparsity clearly speeds up. Any other is generated both
+ways, each in a copy of the module without the function's other kernels, and the timing model plays
+the two.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from math import prod
+
+from xdsl.context import Context
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from tilewright.analysis.control import enclosing_loops
+from tilewright.analysis.indices import constant_range, trip_count
+from tilewright.hardware.neuron.speeds import FIXED_NS
+from tilewright.passes.linalg.fusion import erase_kernels
+from tilewright.passes.linalg.generator import emit_kernel
+from tilewright.passes.linalg.kernels import Kernel, Pruning
+from tilewright.passes.linalg.options import TilingOptions
+from tilewright.passes.linalg.partition import partition
+from tilewright.passes.linalg.planner import Planner
+from tilewright.passes.linalg.sparse_weights import with_packed_operand
+from tilewright.passes.noalias import NoAlias
+from tilewright.passes.timed_level import TimingContext
+from tilewright.support.diagnostics import TilewrightError, handling, remark
+from tilewright.support.locations import blaming, location_of
+from tilewright.support.units import format_time
+
+_TOLERANCE = 0.03
+"""By how much the sparse instruction may lengthen a run, its fixed cost included."""
+_CLEAR_GAIN = 1.5
+"""An estimated speed-up that is beyond the estimates' errors."""
+_LONGEST_TRIAL_NS = 1e8
+"""The timing model takes seconds for more."""
+_ESTIMATE_ERROR = 0.05
+"""That of a product too long to time, whose start and end no longer matter."""
+
+
+def faster_dense(
+    context: Context,
+    function: func.FuncOp,
+    kernels: list[Kernel],
+    prunings: Mapping[int, Pruning],
+    options: TilingOptions,
+) -> Iterator[int]:
+    """Their positions among the kernels, each with a remark.
+
+    Each way has the search's own blocks, so that a sweep of those never changes the instruction.
+    """
+    free = type(options)(operands=options.operands)
+    slack = _TOLERANCE * FIXED_NS  # A run pays its fixed cost once, so its products share this.
+    for position, pruning in prunings.items() if options.sparse == "auto" else ():
+        planners = [Planner(kernels[position], free, each) for each in (pruning, None)]
+        with blaming(op := planners[0].op):
+            sparse, dense = (planner.score * _executions(op) for planner in planners)
+        if sparse * _CLEAR_GAIN < dense:
+            continue
+        error = _ESTIMATE_ERROR
+        if isinstance(context, TimingContext) and dense < _LONGEST_TRIAL_NS:
+            # What reads a trip count from memory, say, cannot be timed.
+            with suppress(TilewrightError), handling(lambda _: None):
+                trials = (_alone(function, position, each, free) for each in (pruning, None))
+                sparse, dense = map(context.running_ns, trials)
+                error = 0
+        if (excess := sparse * (1 + error) - dense * (1 + _TOLERANCE)) <= slack:
+            slack -= max(excess, 0)
+            continue
+        remark(
+            f"this product runs dense, in {'an estimated' if error else 'a modelled'} "
+            f"{format_time(dense + FIXED_NS)} against {format_time(sparse + FIXED_NS)} sparse: too "
+            "few matmuls are saved to pay for tags, padding and transposes; the option "
+            "sparse=always forces the sparse instruction",
+            location_of(op),
+        )
+        yield position
+
+
+def _executions(op: Operation) -> int:
+    """A loop whose bounds are not constant counts as one pass."""
+    return prod(trip_count(constant_range(loop) or range(1)) for loop in enclosing_loops(op))
+
+
+def _alone(
+    function: func.FuncOp, position: int, pruning: Pruning | None, options: TilingOptions
+) -> func.FuncOp:
+    """The function in a copy of its module, with only this one of its kernels."""
+    module = function.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    pairs = zip(module.walk(), (module := module.clone()).walk(), strict=True)
+    copy = next(cloned for op, cloned in pairs if op is function)
+    assert isinstance(copy, func.FuncOp)
+    kernels, _ = partition(copy, options.operands, NoAlias(module))
+    kernel = kernels[position]
+    emit_kernel(with_packed_operand(copy, kernel, pruning) if pruning else kernel, options)
+    erase_kernels(kernels)
+    return copy

@@ -20,6 +20,7 @@ from tilewright.dialects.fixed_arguments import FINITE
 from tilewright.dialects.nki import NcTransposeOp
 from tilewright.dialects.upstream.linalg import Contraction
 from tilewright.hardware.element_types import BF16, F64, ElementType
+from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.mx import check_has_mx
 from tilewright.passes.linalg.fusion import erase_kernels, is_staged
 from tilewright.passes.linalg.generator import emit_kernel
@@ -71,7 +72,8 @@ def convert_functions(
             emit_kernel(kernel, options)
         erase_kernels(kernels)
         is_inexact = kernels and not generation_of(function).has_exact_transpose
-        if is_inexact and any(isinstance(op, NcTransposeOp) for op in function.walk()):
+        transposes = (op for op in function.walk() if isinstance(op, NcTransposeOp))
+        if is_inexact and any(op.engine_that_runs() is Engine.TENSOR for op in transposes):
             function.attributes[FINITE] = UnitAttr()
 
 

@@ -1,7 +1,7 @@
 """Emits the loads of a product's operands, with K on the partitions.
 
 A block is kept as a stack of tiles in one allocation. An operand whose K is contiguous in HBM is
-transposed on the way, by the DMA engines or through PSUM.
+transposed on the way, by the DMA engines, by Vector or through PSUM.
 """
 
 from collections.abc import Sequence
@@ -14,9 +14,9 @@ from tilewright.analysis.indices import Axis, Index
 from tilewright.dialects import nki
 from tilewright.dialects.memrefs import memref_type
 from tilewright.hardware.element_types import F32, ElementType
-from tilewright.hardware.neuron.blocking.cost_model import is_transposed_by_dma
+from tilewright.hardware.neuron.blocking.cost_model import tiles_by_dma
 from tilewright.hardware.neuron.blocking.schedule import GemmOperand, Loading, Schedule
-from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
+from tilewright.hardware.neuron.tiles import PARTITIONS, QUADRANT_PARTITIONS, Memory
 from tilewright.hardware.strides import Pair
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.builder import Builder
@@ -49,13 +49,14 @@ def new_stack(
 
 
 def stack_part(
-    b: Builder, stack: SSAValue, height: int, tiles: Span | Index, columns: Span, step: int = 1
+    b: Builder, stack: SSAValue, rows: Span | int, tiles: Span | Index, columns: Span, step: int = 1
 ) -> SSAValue:
+    rows = Span.whole(rows) if isinstance(rows, int) else rows
     if memref_type(stack).get_num_dims() == 2:
-        return slice_of(b, stack, [Span.whole(height), columns], step)
+        return slice_of(b, stack, [rows, columns], step)
     if isinstance(tiles, Span) and tiles.size == 1:
         tiles = tiles.start
-    return slice_of(b, stack, [Span.whole(height), tiles, columns], step)
+    return slice_of(b, stack, [rows, tiles, columns], step)
 
 
 @dataclass(frozen=True)
@@ -74,15 +75,16 @@ class OperandLoader:
         return new_stack(self.b, name, depth, height, width, self.operand.tile_type)
 
     def load(self, stack: SSAValue, depth: Span, width: Span) -> None:
-        is_by_dma = is_transposed_by_dma(self.operand, self.schedule.blocking.loading)
         runs = tile_runs(depth.size, self.tile_k)
         if not self.operand.needs_transpose:
             for run in runs:
                 self._copy(stack, run, self._rows(run).within(depth), width)
             return
-        if is_by_dma and runs[0].height == self.tile_k:
-            self._transpose_by_dma(stack, runs[0], self._rows(runs[0]).within(depth), width)
-            runs = runs[1:]
+        whole = depth.size // self.tile_k
+        if count := tiles_by_dma(self.operand, self.schedule.blocking.loading, whole):
+            first = TileRun(Span.whole(count), self.tile_k)
+            self._transpose_by_dma(stack, first, self._rows(first).within(depth), width)
+            runs[:1] = [TileRun(Span(Index(count), whole - count), self.tile_k)] * (count < whole)
         if runs:
             self._transpose_on_chip(stack, runs, depth, width)
 
@@ -126,7 +128,24 @@ class OperandLoader:
                 spans = {self.side: columns.within(width), self.k: depth}
                 b.insert(nki.DmaCopyOp(dst=staged, src=self.hbm.block(self.tensor, spans)))
                 for run in runs:
-                    self._transpose_tiles(stack, staged, run, columns, skipped)
+                    if self.schedule.blocking.loading is Loading.VECTOR_TRANSPOSE:
+                        self._transpose_squares(stack, staged, run, columns)
+                    else:
+                        self._transpose_tiles(stack, staged, run, columns, skipped)
+
+    def _transpose_squares(
+        self, stack: SSAValue, staged: SSAValue, run: TileRun, columns: Span
+    ) -> None:
+        b, ((first, count), height) = self.b, run
+        with b.affine_loop("k", count) as number:
+            tile = Span((first + number) * self.tile_k, height)
+            for outer in tile_loops(b, "quadrant", height, QUADRANT_PARTITIONS):
+                with outer as rows:
+                    for inner in tile_loops(b, "part", columns.size, QUADRANT_PARTITIONS):
+                        with inner as part:
+                            data = slice_of(b, staged, [part, rows.within(tile)])
+                            dst = stack_part(b, stack, rows, first + number, part.within(columns))
+                            b.insert(nki.NcTransposeOp(dst=dst, data=data, engine="vector"))
 
     def _transpose_tiles(
         self, stack: SSAValue, staged: SSAValue, run: TileRun, columns: Span, skipped: int

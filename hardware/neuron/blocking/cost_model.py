@@ -9,6 +9,7 @@ has the descriptors of its small ones made ahead of time.
 from collections.abc import Sequence
 from functools import cache
 from itertools import product as combinations
+from math import prod
 from typing import NamedTuple, TypeVar
 
 from tilewright.hardware.element_types import E8M0, F32, ElementType
@@ -32,11 +33,13 @@ from tilewright.hardware.neuron.speeds import (
     SPEEDS,
     TRANSPOSING_SHARES,
 )
-from tilewright.hardware.neuron.tiles import PARTITIONS, Memory
+from tilewright.hardware.neuron.tiles import PARTITIONS, QUADRANT_PARTITIONS, Memory
 from tilewright.hardware.tiling import ceil_divide
 
 _MOST_BUFFERS = 8
 _TRANSPOSE_BANKS = 4
+_TENSOR_SHARE = 3
+"""Of shared transposes, the Tensor engine takes one in so many."""
 _SPARE_TEMPORARIES = 4
 """For the copies that widen an epilogue's inputs."""
 
@@ -89,7 +92,16 @@ def is_transposed_by_dma(operand: GemmOperand, loading: Loading) -> bool:
     """
     found = operand.matrix.element_type
     is_able = found is operand.tile_type and found.size in (2, 4)
-    return loading is Loading.DMA_TRANSPOSE and operand.needs_transpose and is_able
+    is_asked = loading in (Loading.DMA_TRANSPOSE, Loading.SHARED_TRANSPOSE)
+    return is_asked and operand.needs_transpose and is_able
+
+
+def tiles_by_dma(operand: GemmOperand, loading: Loading, whole_tiles: int) -> int:
+    """How many of a block's whole tiles of K the DMA engines transpose: the first ones."""
+    if not is_transposed_by_dma(operand, loading):
+        return 0
+    is_shared = loading is Loading.SHARED_TRANSPOSE and operand.width >= PARTITIONS
+    return whole_tiles - is_shared * (whole_tiles // _TENSOR_SHARE)
 
 
 class CostModel:
@@ -134,8 +146,9 @@ class CostModel:
 
     def _operand_bytes(self, operand: GemmOperand, width: int, depth: int, buffers: int) -> int:
         elements = buffers * ceil_divide(depth, self._product.tile_k) * width
-        if operand.needs_transpose and not is_transposed_by_dma(operand, self._loading):
-            elements += 2 * depth
+        if operand.needs_transpose:
+            tile_k = self._product.tile_k
+            elements += 2 * (depth - tile_k * tiles_by_dma(operand, self._loading, depth // tile_k))
         return elements * operand.tile_type.size
 
     def has_spare(self, blocking: Blocking) -> bool:
@@ -201,6 +214,9 @@ class CostModel:
         # The first strip waits behind the held block, which a spare lets the phase before load.
         transposing = 0 if is_transposed_by_dma(self._held, self._loading) else load.tensor
         wait = DMA_START_UP_NS + max(load.dma + arrival - transposing, 0)
+        if self._loading is Loading.VECTOR_TRANSPOSE:
+            # The first strip's matmuls follow the held block's transposes.
+            is_paced, wait = False, wait + max(load.vector - strip.tensor, 0) + strip.vector
         hidden = min(wait, work.compute) if has_spare else 0
         if is_paced:
             # Its loads keep pace with its transposes, which the Tensor engine's time includes.
@@ -265,12 +281,12 @@ class CostModel:
     def _load_work(self, operand: GemmOperand, width: int, depth: int) -> Work:
         matrix, tile_k, tile_type = operand.matrix, self._product.tile_k, operand.tile_type
         work = Work()
-        if is_transposed_by_dma(operand, self._loading) and depth >= tile_k:
-            count, depth = divmod(depth, tile_k)
+        if count := tiles_by_dma(operand, self._loading, depth // tile_k):
+            depth -= count * tile_k
             run = width * tile_k if matrix.column_step == tile_k else count * tile_k
             work = self._dma(matrix, tile_k, count * width, run)
             work = work._replace(dma=work.dma / TRANSPOSING_SHARES[Memory.HBM])
-            return work.plus(self._load(operand, width, depth)) if depth else work
+            return work.plus(self._transposed_load(operand, width, depth)) if depth else work
         if operand.needs_transpose:
             return self._transposed_load(operand, width, depth)
         for count, rows in pieces(depth, tile_k):
@@ -286,6 +302,8 @@ class CostModel:
         work = Work()
         for count, rows in pieces(width, PARTITIONS):
             work = work.plus(self._transposing_work(operand, rows, depth), count)
+        if self._loading is Loading.VECTOR_TRANSPOSE:
+            return work
         # The Tensor engine works in order, so it waits for all but the rows loaded ahead.
         loads = ceil_divide(width, PARTITIONS)
         late = work.dma * (1 - _buffers(work.dma / loads) / loads)
@@ -293,6 +311,10 @@ class CostModel:
 
     def _transposing_work(self, operand: GemmOperand, rows: int, depth: int) -> Work:
         generation, tile_type, tile_k = self._generation, operand.tile_type, self._product.tile_k
+        load = self._transfer(operand.matrix.transposed, rows, depth, tile_type)
+        if self._loading is Loading.VECTOR_TRANSPOSE:
+            squares = prod(ceil_divide(size, QUADRANT_PARTITIONS) for size in (rows, depth))
+            return load.plus(Work(vector=self._vector_ns(QUADRANT_PARTITIONS)), squares)
         is_fast = tile_type.size == 2 and SPEEDS[generation].has_fast_vector_modes
         copy = self._vector_ns(rows / (1 + is_fast))
         is_halved = tile_type is F32 and generation.has_exact_transpose
@@ -302,7 +324,6 @@ class CostModel:
             engine_cost(each, 0, generation).latency for each in (Engine.TENSOR, Engine.VECTOR)
         )
         each = Work(0, max(copy, turning, (turning + copy + waits) / _TRANSPOSE_BANKS), copy)
-        load = self._transfer(operand.matrix.transposed, rows, depth, tile_type)
         return load.plus(each, ceil_divide(depth, tile_k))
 
     def _transfer(

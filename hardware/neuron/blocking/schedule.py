@@ -245,6 +245,10 @@ class Loading(StrEnum):
     """The same, but each partition takes consecutive rows, which makes narrow ones one long run."""
     DMA_TRANSPOSE = "dma"
     """As `TILES`, but the DMA engines transpose."""
+    SHARED_TRANSPOSE = "shared"
+    """The same, but Tensor takes some of a wide operand's tiles, as a plain DMA is faster."""
+    VECTOR_TRANSPOSE = "vector"
+    """As `TILES`, but the Vector engine transposes, in small squares."""
 
 
 class Bundles(NamedTuple):

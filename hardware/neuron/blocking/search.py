@@ -134,6 +134,9 @@ def _loadings(product: GemmProblem) -> Iterator[Loading]:
         is_transposed_by_dma(operand, Loading.DMA_TRANSPOSE) for operand in operands
     ):
         yield Loading.DMA_TRANSPOSE
+        yield from [Loading.SHARED_TRANSPOSE] * (type(product) is GemmProblem)
+    if not product.generation.has_exact_transpose and any(o.needs_transpose for o in operands):
+        yield Loading.VECTOR_TRANSPOSE
 
 
 def _sizes(extent: int, tile: int, fixed: int | None, widest: float = inf) -> Sequence[int]:

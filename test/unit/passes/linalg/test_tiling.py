@@ -10,6 +10,8 @@ from nests import Nest
 from products import EPILOGUES, LAYOUTS, Product
 
 import tilewright
+from tilewright.hardware.neuron.blocking import search
+from tilewright.hardware.neuron.blocking.schedule import Loading
 from tilewright.support.diagnostics import handling
 
 SIZES = (1, 2, 7, 64, 127, 128, 131, 256, 300, 521, 1031)
@@ -110,6 +112,25 @@ def test_a_narrow_sum_is_kept_in_fp32():
     for pipeline, total in (("", 256), ("lower-to-pe", 1000)):
         compile_text(product.text(), pipeline).run(*arguments)
         assert (arguments[2] == total).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loading", "arch", "sizes", "options"),
+    [
+        (Loading.VECTOR_TRANSPOSE, "trn1", (150, 70, 301), "block-k=256"),
+        (Loading.VECTOR_TRANSPOSE, "trn1", (33, 131, 100), ""),
+        (Loading.SHARED_TRANSPOSE, "trn2", (9, 150, 1000), "block-k=512"),
+    ],
+)
+def test_each_way_of_transposing(monkeypatch, loading, arch, sizes, options):
+    monkeypatch.setattr(search, "_loadings", lambda product: [loading])
+    product = Product(*sizes, layouts=("plain", "transposed", "plain"))
+    expected, _ = product.expected(arguments := product.arguments())
+    program = compile_text(product.text(), f"lower-to-pe{{{options}}}", arch)
+    program.run(*arguments)
+    assert_close(arguments[2], expected)
+    assert "tilewright.finite" not in str(program)
 
 
 def test_the_tutorial_product_beats_the_tutorial(monkeypatch):

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import IntegerAttr, ModuleOp, i64
+from xdsl.dialects import arith, func, memref
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, ShapedType, i64
+from xdsl.ir import BlockArgument
 
 from tilewright.dialects.architecture import architecture_of
 from tilewright.dialects.cores import CORE_COUNT, core_count
@@ -16,11 +18,15 @@ from tilewright.dialects.sparse_arguments import (
     set_pattern,
 )
 from tilewright.hardware.neuron.generations import GENERATIONS
-from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.support.diagnostics import TilewrightError, located, note, one_of
 from tilewright.support.locations import blaming, location_of
 from tilewright.tools.driver.entry import find_entry
 
 _KERNEL_DIALECTS = ("nki", "penguin", "bir", "pe")
+_CONSTANT = (
+    "these weights are a constant, and only an argument can be marked as pruned; export a function "
+    "that takes them, as torch.func.functional_call gives"
+)
 
 
 def mark(
@@ -42,9 +48,8 @@ def mark(
         _set_cores(module, cores)
     for name, pattern in sparse.items():
         function = find_entry(module, entry)
-        arguments = given_arguments(function)
         with located(location_of(function), f"@{function.sym_name.data} "):
-            argument = arguments[_position(str(name), [each.name_hint for each in arguments])]
+            argument = _argument(function, str(name))
             if lowered_views(function) and pattern_of(argument) != pattern:
                 raise TilewrightError(f"is lowered already, and not for {name} as {pattern}")
         set_pattern(argument, str(pattern))
@@ -52,16 +57,21 @@ def mark(
             check_sparse_arguments(function)
 
 
-def _position(name: str, hints: list[str | None]) -> int:
-    if (match := re.fullmatch("(?:arg)?([0-9]{1,9})", name)) and int(match[1]) < len(hints):
-        return int(match[1])
-    if (hint := name.removeprefix("%")) in hints:
-        return hints.index(hint)
-    expected = {0: "none", 1: "arg0"}.get(len(hints), f"arg0 to arg{len(hints) - 1}")
-    raise TilewrightError(
-        f"has no argument '{name}', expected {expected}; weights that were exported as constants "
-        "cannot be marked, so export them as arguments"
-    )
+def _argument(function: func.FuncOp, name: str) -> BlockArgument:
+    arguments = given_arguments(function)
+    if (match := re.fullmatch("(?:arg)?([0-9]{1,9})", name)) and int(match[1]) < len(arguments):
+        return arguments[int(match[1])]
+    if found := next((a for a in arguments if a.name_hint == name.removeprefix("%")), None):
+        return found
+    expected = {0: "none", 1: "arg0"}.get(len(arguments), f"arg0 to arg{len(arguments) - 1}")
+    constants = [
+        note(_CONSTANT, location_of(op))
+        for op in function.walk()
+        if isinstance(op, arith.ConstantOp | memref.GetGlobalOp)
+        and isinstance(declared := op.results[0].type, ShapedType)
+        and declared.get_num_dims() > 1
+    ]
+    raise TilewrightError(f"has no argument '{name}', expected {expected}", notes=constants[:1])
 
 
 def _set_cores(module: ModuleOp, cores: int) -> None:

@@ -264,6 +264,19 @@ def test_weights_that_no_product_takes_as_they_are_never_pass_in_silence(command
     assert (status, "layer.mlir:12:3: note: this computes with it" in err) == (1, True)
 
 
+def test_weights_that_are_a_constant_are_pointed_at(command, tmp_path):
+    (
+        tmp_path / "layer.mlir"
+    ).write_text("""func.func @main(%x: tensor<2x4xf32>) -> tensor<2x4xf32> {
+      %w = arith.constant dense<1.0> : tensor<4x4xf32>
+      %y = linalg.matmul ins(%x, %w : tensor<2x4xf32>, tensor<4x4xf32>)
+          outs(%x : tensor<2x4xf32>) -> tensor<2x4xf32>
+      return %y : tensor<2x4xf32>
+    }""")
+    status, _, err = command("opt", "layer.mlir", "--sparse=arg1=2:4")
+    assert (status, "layer.mlir:2:7: note: these weights are a constant" in err) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from operator import itemgetter
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
@@ -25,6 +25,9 @@ from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.exceptions import describe_exception
 from tilewright.support.foreign_dialects import advice_on
 from tilewright.support.locations import blaming, location_of
+
+if TYPE_CHECKING:
+    from tilewright.interpreter.host.non_finite import HostWatcher
 
 
 class Frame(list[Any]):
@@ -151,6 +154,7 @@ class Compiler:
         """The body of each function that is called; None while it is being compiled."""
         self.dependent: set[SSAValue] = set()
         """The variables of the loops whose iterations have failed to run together."""
+        self.watcher: HostWatcher | None = None
         self._slots: dict[Hashable, int] = {}
 
     @property
@@ -183,6 +187,8 @@ class Compiler:
         is_terminated = ops and ops[-1].has_trait(IsTerminator) and not ops[-1].successors
         yielded = self.slots(ops.pop().operands) if is_terminated else []
         steps = [(op, self.step(op)) for op in ops]
+        if self.watcher:
+            steps = [(op, self.watcher.watched(op, step, self)) for op, step in steps]
         for position, dead in sorted(_dead_memrefs(block).items(), reverse=True):
             clear = partial(assign, slots=self.slots(dead), values=[None] * len(dead))
             steps.insert(position, (ops[position - 1], clear))

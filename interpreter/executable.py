@@ -38,6 +38,7 @@ from tilewright.support.limits import MAX_TIMED_INSTRUCTIONS
 from tilewright.support.locations import blaming, location_of
 
 if TYPE_CHECKING:
+    from tilewright.interpreter.host.non_finite import HostWatcher
     from tilewright.interpreter.neuron.provenance import InstructionWatcher
 
 Progress: TypeAlias = Callable[[int, int | None], None]
@@ -165,12 +166,22 @@ class Executable:
         )
 
     def watch(
-        self, arguments: Sequence[object], watcher: "InstructionWatcher"
+        self,
+        arguments: Sequence[object],
+        watcher: "InstructionWatcher",
+        host: "HostWatcher | None" = None,
     ) -> Mapping[str, View]:
-        """Runs the function under a watcher, and gives its arrays as `result0`… and `arg0`…."""
-        machine = Machine()
-        machine.watcher, watcher.iteration = watcher, self.iteration
-        code, frame, returned = self.run_on(machine, arguments)
+        """Runs the function under watchers, and gives its arrays as `result0`… and `arg0`….
+
+        With `host`, a result that is a float comes as an array too.
+        """
+        machine, compiler = Machine(), Compiler()
+        machine.watcher, watcher.iteration, compiler.watcher = watcher, self.iteration, host
+        watched = Executable(self.function, compiler) if host else self
+        code, frame, returned = watched.run_on(machine, arguments)
+        if host and (end := self.function.body.blocks[0].last_op):
+            pairs = zip(end.operands, returned, strict=True)
+            returned = [host.as_view(v, x) if isinstance(x, float) else x for v, x in pairs]
         outputs = {f"result{i}": value for i, value in enumerate(returned)}
         outputs |= {f"arg{i}": frame[slot] for i, slot in enumerate(code.parameters)}
         return {name: value for name, value in outputs.items() if isinstance(value, View)}

@@ -59,6 +59,7 @@ class LaneCompiler(Compiler):
     def __init__(self, scalar: Compiler) -> None:
         super().__init__()
         self._slots, self.dependent = scalar._slots, scalar.dependent
+        self.watcher = scalar.watcher
         self.lanes = scalar.slot(Lanes)
         self._scans: dict[object, Scan] = {}
         """The scan that each of their ops, loads and stores belongs to."""
@@ -68,11 +69,14 @@ class LaneCompiler(Compiler):
         for scan in scans:
             if scan.carrier is not Carrier.ANY_ELEMENT:
                 self._scans |= dict.fromkeys((scan.op, *scan.accesses), scan)
-            elif accumulating_ufunc(scan):
+            elif accumulating_ufunc(scan) and not self.watcher:
                 self._scans |= dict.fromkeys(scan.accesses, scan)
 
+    def scan_of(self, op: Operation) -> Scan | None:
+        return self._scans.get(op)
+
     def step(self, op: Operation) -> Step:
-        scan = self._scans.get(op)
+        scan = self.scan_of(op)
         if isinstance(op, LoadOp):
             return compile_lane_load(op, scan, self)
         if isinstance(op, StoreOp):

@@ -19,7 +19,7 @@ from tilewright.interpreter.host.scans import accumulating_ufunc
 from tilewright.interpreter.memory import View
 
 
-def _address(
+def compile_address(
     op: LoadOp | StoreOp, scan: Scan | None, compiler: Compiler
 ) -> Callable[[Frame], Address]:
     element, here = Element.of(op, compiler), compiler.slot(Lanes)
@@ -43,7 +43,7 @@ def _address(
 def compile_lane_load(op: LoadOp, scan: Scan | None, compiler: Compiler) -> Step:
     if is_cell(op.memref):
         return _load_cell(op, compiler)
-    find, here = _address(op, scan, compiler), compiler.slot(Lanes)
+    find, here = compile_address(op, scan, compiler), compiler.slot(Lanes)
     result, loaded = compiler.slot(op.results[0]), op.results[0].type
     convert = narrowing(loaded) if unsigned_modulus(loaded) else None
 
@@ -62,7 +62,11 @@ def compile_lane_load(op: LoadOp, scan: Scan | None, compiler: Compiler) -> Step
 def compile_lane_store(op: StoreOp, scan: Scan | None, compiler: Compiler) -> Step:
     if is_cell(op.memref):
         return _store_cell(op, compiler)
-    find, here, stored = _address(op, scan, compiler), compiler.slot(Lanes), compiler.slot(op.value)
+    find, here, stored = (
+        compile_address(op, scan, compiler),
+        compiler.slot(Lanes),
+        compiler.slot(op.value),
+    )
     dtype, is_bit = value_dtype(op.value.type), unsigned_modulus(op.value.type) == 2
 
     def step(frame: Frame) -> None:

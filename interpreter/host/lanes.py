@@ -121,6 +121,10 @@ class Lanes:
             counts = zip(self._variables, np.shape(dense(value)), strict=False)
             raise Conflict(next((variable for variable, count in counts if count > 1), None))
 
+    def on_undo(self, key: Hashable, restore: Callable[[], None]) -> None:
+        """Only the first for a key counts."""
+        self._undo.setdefault(key, restore)
+
     def undo(self) -> None:
         for restore in reversed(self._undo.values()):
             restore()

@@ -29,6 +29,7 @@ def compile_loops(op: StructuredOp, body: Block, compiler: Compiler) -> Step:
     nest = loop_nest(op, body)
     parameters, run = compiler.slots(nest.args), compiler.block(nest)
     operands, results = compiler.slots(op.operands), compiler.slots(op.results)
+    enter = compiler.watcher and compiler.watcher.entering(op, nest, compiler)
     makes_only_floats = all(isa(memref_type(out).element_type, AnyFloat) for out in outputs_of(op))
 
     def step(frame: Frame) -> None:
@@ -43,6 +44,8 @@ def compile_loops(op: StructuredOp, body: Block, compiler: Compiler) -> Step:
                 mark_written(view)
         elif all(extents):
             assign(frame, parameters, [*values, *extents])
+            if enter:
+                enter(frame)
             run(frame)
 
     return step

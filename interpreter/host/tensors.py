@@ -5,6 +5,7 @@ part of an empty tensor that nothing has filled is unwritten, as in a new alloca
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from operator import mul
 from typing import Any, Protocol
@@ -82,6 +83,8 @@ def _applying(
         except ValueError:
             shapes = ", ".join(str(list(each.shape)) for each in values)
             raise TilewrightError(f"is given the shapes {shapes}, which do not suit it") from None
+        if compiler.watcher:
+            compiler.watcher.rearranged(sources, given, frame[result], partial(function, frame))
 
     return step
 

@@ -34,7 +34,7 @@ def fixed_shape(value: SSAValue) -> tuple[int, ...]:
     return shape
 
 
-def _sides(op: WholeOp | MaskedOp) -> tuple[SSAValue, SSAValue]:
+def sides_of(op: WholeOp | MaskedOp) -> tuple[SSAValue, SSAValue]:
     """The memref, and the vector that is loaded or stored."""
     array = next((value for value in op.operands if isa(value.type, MemRefType)), None)
     if array is None:
@@ -46,7 +46,7 @@ def _sides(op: WholeOp | MaskedOp) -> tuple[SSAValue, SSAValue]:
 
 def compile_whole(op: WholeOp, compiler: Compiler) -> Callable[[Frame], Footprint]:
     """Finds the elements of an op that has no mask. They lie along the last dimensions."""
-    array, value = _sides(op)
+    array, value = sides_of(op)
     slot, name, shape = compiler.slot(array), name_of(array), fixed_shape(value)
     starts, rank = compiler.getters(op.indices), memref_type(array).get_num_dims()
     if isinstance(op, affine.VectorLoadOp | affine.VectorStoreOp):
@@ -73,7 +73,7 @@ def compile_whole(op: WholeOp, compiler: Compiler) -> Callable[[Frame], Footprin
 
 def compile_masked(op: MaskedOp, compiler: Compiler) -> Callable[[Frame], tuple[Footprint, Array]]:
     """Finds the lanes that reach memory, and their elements."""
-    array, value = _sides(op)
+    array, value = sides_of(op)
     slot, name, shape = compiler.slot(array), name_of(array), fixed_shape(value)
     starts, mask = compiler.slots(op.indices), op.mask and compiler.slot(op.mask)
     walked, clipped = [len(starts) - 1], list[int]()
@@ -101,7 +101,7 @@ def compile_masked(op: MaskedOp, compiler: Compiler) -> Callable[[Frame], tuple[
 
 def _compile_stored(op: WholeOp | MaskedOp, compiler: Compiler) -> Callable[[Frame], Array]:
     """The vector as memory holds it, which may be without a sign."""
-    array, value = _sides(op)
+    array, value = sides_of(op)
     slot, element_type = compiler.slot(value), element_type_of(memref_type(array).element_type)
     if element_type is I1:
         return lambda frame: frame[slot] & 1

@@ -30,8 +30,8 @@ _KINDS: Mapping[str, Callable[[Array], Array]] = {
     "-inf": np.isneginf,
     "NaN": np.isnan,
 }
-_GIVEN = 1
-"""The number of those that no instruction has made."""
+GIVEN = 1
+"""The number of those that no op has made."""
 
 
 class Birth(NamedTuple):
@@ -39,6 +39,7 @@ class Birth(NamedTuple):
     value: str
     """`NaN`, `inf` or `-inf`."""
     element: str
+    """Nothing, for a host op's result."""
     operands: str
     parents: Sequence["Birth"]
     """Those of the infinities that a NaN is made from."""
@@ -48,7 +49,7 @@ class NonFiniteBirths(InstructionWatcher):
     def __init__(self) -> None:
         super().__init__()
         self._births: list[Birth | None] = [None, None]
-        self._shadow = ShadowMemory()
+        self.shadow = ShadowMemory()
         self._engines: dict[tuple[Core, str], Core] = {}
         """Where `spread` keeps the numbers of what an engine holds, for each kind."""
         self._loaded: dict[tuple[Core, str], int] = {}
@@ -56,11 +57,18 @@ class NonFiniteBirths(InstructionWatcher):
 
     def births(self, view: View) -> Iterator[tuple[Birth, Array]]:
         """Of the view's elements, earliest first, each with a mask of those that come from it."""
-        numbers = self._shadow[view] * ~np.isfinite(view.load())
+        numbers = self.shadow[view] * ~np.isfinite(view.load())
         distinct: list[int] = np.unique(numbers).tolist()
         for number in distinct:
             if (birth := self._births[number]) is not None:
                 yield birth, numbers == number
+
+    def birth(self, number: int) -> Birth | None:
+        return self._births[number]
+
+    def number(self, birth: Birth) -> int:
+        self._births.append(birth)
+        return len(self._births) - 1
 
     def watch(self, action: Action, compute: Callable[[], None]) -> None:
         instruction = action.site.instruction
@@ -83,12 +91,10 @@ class NonFiniteBirths(InstructionWatcher):
                 if (is_new := (is_kind := test(values)) & (own == 0)).any():
                     at = divmod(int(is_new.argmax()), values.shape[1])
                     parents = [self._births[int(found[each][at])] for each in ("inf", "-inf")]
-                    self._births.append(
-                        _birth(self.execution(action), action, kind, tile, at, before, parents)
-                    )
-                    own = np.where(own, own, born.setdefault(kind, len(self._births) - 1))
+                    birth = _birth(self.execution(action), action, kind, tile, at, before, parents)
+                    own = np.where(own, own, born.setdefault(kind, self.number(birth)))
                 np.copyto(numbers, own, "unsafe", is_kind)
-            self._shadow[view][...] = numbers.reshape(view.shape)
+            self.shadow[view][...] = numbers.reshape(view.shape)
 
     def _numbers(
         self, action: Action, operands: Mapping[Tile, Array | None]
@@ -98,7 +104,7 @@ class NonFiniteBirths(InstructionWatcher):
         for tile, values in operands.items():
             if values is None or np.isfinite(values).all():
                 continue
-            numbers = np.maximum(as_rows(tile, self._shadow[action.view(tile)]), _GIVEN)
+            numbers = np.maximum(as_rows(tile, self.shadow[action.view(tile)]), GIVEN)
             for kind, test in _KINDS.items():
                 if (is_kind := test(values)).any():
                     found.setdefault(kind, {each: as_rows(each, None) for each in operands})

@@ -33,10 +33,13 @@ class ShadowMemory:
     def __init__(self) -> None:
         self._numbers = WeakKeyDictionary[Buffer, Array]()
 
+    def of_buffer(self, buffer: Buffer) -> Array:
+        if (flat := self._numbers.get(buffer)) is None:
+            flat = self._numbers[buffer] = np.zeros(buffer.byte_count, ORIGIN)
+        return flat
+
     def __getitem__(self, view: View) -> Array:
-        if (flat := self._numbers.get(view.buffer)) is None:
-            flat = self._numbers[view.buffer] = np.zeros(view.buffer.byte_count, ORIGIN)
-        size = view.element_type.size
+        flat, size = self.of_buffer(view.buffer), view.element_type.size
         steps = tuple(step * size for step in view.steps)
         return strided(flat, flat.dtype, view.offset * size, view.shape, steps)
 

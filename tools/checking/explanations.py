@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tilewright.analysis.host_work import reachable_ops, touches_elements
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter import Executable
 from tilewright.interpreter.arguments import Deferred
@@ -22,6 +24,9 @@ from tilewright.support.diagnostics import (
 )
 from tilewright.support.locations import location_of
 
+if TYPE_CHECKING:
+    from tilewright.interpreter.host.non_finite import HostWatcher
+
 _LISTED_LINES, _LISTED_RUNS = 3, 4
 
 
@@ -31,14 +36,15 @@ def warn_of_non_finite(
     """Warns of the NaNs and infinities in `outputs` that come from no argument."""
     if not (names := [name for name, values in outputs.items() if not _is_finite(values)]):
         return
-    views, warned = _watched(executable, arguments, watcher := NonFiniteBirths()), set[object]()
+    host = _host_watcher(executable, watcher := NonFiniteBirths())
+    views, warned = _watched(executable, arguments, watcher, host), set[object]()
     for name in (name for name in names if name in views):
         for birth, reached in watcher.births(views[name]):
             if (line := (birth.execution.location, birth.value)) in warned:
                 continue
             warned.add(line)
             first = [int(i) for i in np.unravel_index(reached.argmax(), reached.shape)]
-            message = f"{_made(birth)}; it reaches {name}, first at {first}"
+            message = f"{_made(birth)}; it reaches {name}" + f", first at {first}" * bool(first)
             notes = [note(_made(each), each.execution.location) for each in birth.parents]
             warn(message, birth.execution.location, notes)
             if len(warned) == _LISTED_LINES:
@@ -48,7 +54,7 @@ def warn_of_non_finite(
         first = np.unravel_index(np.isfinite(values).argmin(), values.shape)
         warn(
             f"{names[0]} holds {values[first]}{f' at {[*map(int, first)]}' * bool(first)}, "
-            "though every input is finite; no Trainium instruction computed it as this type",
+            "though every input is finite; no host op or Trainium instruction made it as this type",
             location_of(executable.function),
         )
 
@@ -62,16 +68,32 @@ def _is_finite(given: object) -> bool:
 def _made(birth: Birth) -> str:
     op, _, iteration = birth.execution
     operands = f", from {birth.operands}" * bool(birth.operands)
-    return f"{op} makes {birth.value} at {birth.element}{operands}{iteration}"
+    element = f" at {birth.element}" * bool(birth.element)
+    return f"{op} makes {birth.value}{element}{operands}{iteration}"
+
+
+def _host_watcher(executable: Executable, births: NonFiniteBirths) -> "HostWatcher | None":
+    """If the host may compute or move floats, and no other target's kernel does."""
+    ops = reachable_ops(executable.function)
+    dialects = {op.dialect_name() for op in ops}
+    is_at_work = any(map(touches_elements, ops)) or dialects & {"arith", "math", "linalg", "tensor"}
+    if not is_at_work or dialects & {"xdna", "sparsecore"}:
+        return None
+    from tilewright.interpreter.host.non_finite import HostWatcher
+
+    return HostWatcher(births)
 
 
 def _watched(
-    executable: Executable, arguments: Sequence[object], watcher: InstructionWatcher
+    executable: Executable,
+    arguments: Sequence[object],
+    watcher: InstructionWatcher,
+    host: "HostWatcher | None" = None,
 ) -> Mapping[str, View]:
-    """The outputs of another run, if the program has instructions to watch."""
-    if any(True for _ in executable.instructions()):
+    """The outputs of another run, if the program has anything to watch."""
+    if host or any(True for _ in executable.instructions()):
         with suppress(TilewrightError), handling(lambda _: None):
-            return executable.watch(arguments, watcher)
+            return executable.watch(arguments, watcher, host)
     return {}
 
 

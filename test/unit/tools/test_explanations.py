@@ -106,7 +106,7 @@ def test_the_summary_counts_nans_and_the_host_is_not_silent(command):
     np.save("x.npy", np.float32([4, 9, -1, 1]))
     status, output, errors = command("run", "f.mlir", "--input", "x.npy")
     assert (status, output) == (0, "arg0: 4xf32, with 1 NaN, and the rest from 1 to 3\n")
-    assert "arg0 holds nan at [2], though every input is finite" in errors
+    assert "f.mlir:4:9: warning: 'math.sqrt' op makes NaN, from -1 (at %i = 2); it" in errors
 
 
 @pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])

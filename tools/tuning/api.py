@@ -46,8 +46,8 @@ def sweep(
 
     `grid` gives the values to try for each name, which is a parameter of the kernel or an option
     of a pass in `pipeline`. A point that fails has an `error` in place of a `profile`, and so has
-    one that would be the best but whose values differ from the first point's. The points run in
-    local processes, or on `executor`. The other arguments are as for `compile`.
+    one that would be the best but whose values differ from the first point's. The points run on
+    all local cores, or on `executor`. The other arguments are as for `compile`.
     """
     _check_types(grid, executor)
     if isinstance(kernel, str | PathLike):

@@ -1,38 +1,28 @@
-"""Grid search: times every point in worker processes, ranks them, and checks the best.
+"""Grid search: times every point on all cores, ranks them, and checks the best.
 
-Workers time their points without values. Meanwhile one of them computes the first point's values,
+Points are timed without values. Meanwhile the first point's values are computed,
 against which the fastest is then checked. If that fails, it is a failed point, and the next is
 checked. So a point cannot win by leaving out work.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, Future, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, as_completed
 from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
-from typing import Any
 
-import loky  # pyright: ignore[reportMissingTypeStubs]
-
-from tilewright.hardware.numerics import Array
-from tilewright.interpreter.arguments import Deferred
 from tilewright.interpreter.options import run_options
 from tilewright.interpreter.profile import Event, Profile, Table, format_bytes, format_time
 from tilewright.support.diagnostics import (
     Diagnostic,
-    Location,
     TilewrightError,
     emit,
 )
-from tilewright.support.exceptions import describe_exception
-from tilewright.tools.checking.expected_values import Reference
 from tilewright.tools.cli.progress import progress_bar
-from tilewright.tools.running.outputs import run_function
 from tilewright.tools.tuning import worker
+from tilewright.tools.tuning.local import time_locally
+from tilewright.tools.tuning.value_check import ValueCheck, describe_point
 from tilewright.tools.tuning.worker import Point, Prepare
-
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,10 +71,6 @@ class Ranking(list[Row]):
         return self.table().as_html()
 
 
-def describe_point(point: Point) -> str:
-    return ", ".join(f"{name}={value}" for name, value in point.items())
-
-
 def search(
     prepare: Prepare,
     points: Sequence[Point],
@@ -94,27 +80,13 @@ def search(
     atol: float | None = None,
 ) -> Ranking:
     """Emits the best point's warnings. The tolerances are as for `--expect`."""
-    pool = _workers(executor, len(points) + checks_values, worker.pack(prepare))
-    with pool as (workers, job), progress_bar("sweep") as bar:
-        options, packed = run_options(), [*map(worker.pack, points)]
-        first = (
-            workers.submit(worker.packed_outputs, job, packed[0], options)
-            if checks_values
-            else None
-        )
-        futures = [workers.submit(worker.timing, job, point, options) for point in packed]
-        try:
-            for done, _ in enumerate(as_completed(futures), 1):
-                if bar:
-                    bar(done, len(futures))
-        finally:
-            for future in futures:
-                future.cancel()
-        trials = list(map(partial(_trial, prepare), points, futures))
-        ranked = sorted(trials, key=lambda t: t.row.profile.time_ns if t.row.profile else inf)
-        checked, wrong = (
-            _check_best(prepare, trials, ranked, first, rtol, atol) if first else ((), ())
-        )
+    check = ValueCheck(prepare, points, rtol, atol) if checks_values else None
+    time = time_locally if executor is None else partial(_time_on, executor)
+    with progress_bar("sweep") as bar:
+        timings = time(prepare, points, check, bar)
+    trials = [_Trial.of(prepare, at, points[at], timing) for at, timing in enumerate(timings)]
+    ranked = sorted(trials, key=lambda t: t.row.profile.time_ns if t.row.profile else inf)
+    checked, wrong = _check_best(prepare, trials, ranked, check) if check else ((), ())
     ranked.sort(key=lambda trial: trial.row.profile is None)
     for diagnostic in ranked[0].warnings if ranked[0].row.profile else ():
         emit(diagnostic)
@@ -123,22 +95,42 @@ def search(
     return ranking
 
 
+def _time_on(
+    executor: Executor,
+    prepare: Prepare,
+    points: Sequence[Point],
+    check: ValueCheck | None,
+    progress: Callable[[int, int], None] | None,
+) -> list[worker.Timing]:
+    job, options, packed = worker.pack(prepare), run_options(), [*map(worker.pack, points)]
+    first = check and executor.submit(worker.packed_outputs, job, packed[0], options)
+    futures = [executor.submit(worker.timing, job, point, options) for point in packed]
+    try:
+        for done, _ in enumerate(as_completed(futures), 1):
+            if progress:
+                progress(done, len(futures))
+    finally:
+        for future in futures:
+            future.cancel()
+    if check and first and first.exception() is None:
+        check.set_reference(0, first.result())
+    return [*map(worker.result_of, futures)]
+
+
 @dataclass
 class _Trial:
+    position: int
     row: Row
-    warnings: Sequence[Diagnostic] = ()
+    warnings: Sequence[Diagnostic]
+
+    @staticmethod
+    def of(prepare: Prepare, position: int, point: Point, timing: worker.Timing) -> "_Trial":
+        events = partial(_events_at, prepare, point)
+        profile = timing.profile and replace(timing.profile, events=events)
+        return _Trial(position, Row(point, profile, timing.error), timing.warnings)
 
     def fail(self, reason: str) -> None:
         self.row = Row(self.row.parameters, error=reason)
-
-
-def _trial(prepare: Prepare, point: Point, future: Future[worker.Timing]) -> _Trial:
-    try:
-        profile, error, warnings = future.result()
-    except Exception as failure:  # A worker that has died, or cannot import the kernel.
-        return _Trial(Row(point, error=describe_exception(failure)))
-    profile = profile and replace(profile, events=partial(_events_at, prepare, point))
-    return _Trial(Row(point, profile, error), warnings)
 
 
 def _events_at(prepare: Prepare, point: Point) -> Iterable[Event]:
@@ -148,71 +140,20 @@ def _events_at(prepare: Prepare, point: Point) -> Iterable[Event]:
 
 
 def _check_best(
-    prepare: Prepare,
-    trials: Sequence[_Trial],
-    ranked: Sequence[_Trial],
-    first_outputs: Future[dict[str, Array] | None],
-    rtol: float | None,
-    atol: float | None,
+    prepare: Prepare, trials: Sequence[_Trial], ranked: Sequence[_Trial], check: ValueCheck
 ) -> tuple[Sequence[str], Sequence[Row]]:
     """The first point that runs is the reference, even if it could not be timed."""
-    first, outputs, wrong = trials[0], None, list[Row]()
-    if first_outputs.exception() is None:
-        outputs = first_outputs.result()
-    for trial in (each for each in trials if outputs is None and each.row.profile):
+    for trial in (each for each in trials if check.reference is None and each.row.profile):
         try:
-            first, outputs = trial, worker.outputs_at(prepare, trial.row.parameters)
+            check.set_reference(trial.position, worker.outputs_at(prepare, trial.row.parameters))
         except TilewrightError as error:
             trial.fail(worker.reason(error.diagnostic))
-    label = f"the first point ({describe_point(first.row.parameters)})"
+    wrong = list[Row]()
     for trial in (each for each in ranked if each.row.profile):
-        if trial is first or outputs is None:
+        if check.reference in (None, trial.position):
             return ["the best point is the first, so its values are compared with no other"], wrong
-        try:
-            return _compare(prepare, trial.row.parameters, label, outputs, rtol, atol), wrong
-        except TilewrightError as error:
-            found = error.diagnostic
-            is_compared = found.location == Location(label)
-            trial.fail(f"against {label}, {found.message}" if is_compared else worker.reason(found))
-            wrong.append(trial.row)
+        if not isinstance(verdict := check.verdict(trial.position), str):
+            return verdict, wrong
+        trial.fail(verdict)
+        wrong.append(trial.row)
     return (), wrong
-
-
-def _compare(
-    prepare: Prepare,
-    point: Point,
-    label: str,
-    outputs: Mapping[str, Array],
-    rtol: float | None,
-    atol: float | None,
-) -> list[str]:
-    with worker.quietly():
-        program, given = prepare(point)
-        arguments = [each.make() if isinstance(each, Deferred) else each for each in given]
-        run = run_function(executable := program.executable(), arguments, "checking")
-        if not outputs or not outputs.keys() <= run.outputs.keys():
-            raise TilewrightError("there is no output that both write", Location(label))
-        return [
-            Reference(name, label, values).check(
-                run.outputs[name], rtol, atol, executable, arguments
-            )
-            for name, values in outputs.items()
-        ]
-
-
-@contextmanager
-def _workers(given: Executor | None, tasks: int, job: bytes) -> Generator[tuple[Executor, bytes]]:
-    """With what each task must carry of the job, which holds the inputs. Our own get it just once.
-
-    Unlike the standard library's, loky's processes neither fork nor run the script again.
-    """
-    if given is not None:
-        yield given, job
-        return
-    pool: Any = loky.ProcessPoolExecutor(
-        min(tasks, loky.cpu_count()), initializer=worker.keep, initargs=(job,), env=_ONE_THREAD
-    )
-    try:
-        yield pool, b""
-    finally:
-        pool.shutdown(kill_workers=True)

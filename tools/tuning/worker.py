@@ -2,7 +2,8 @@
 
 import marshal
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from io import BytesIO
@@ -17,7 +18,7 @@ from tilewright.hardware.numerics import Array
 from tilewright.interpreter.options import RunOptions, running_with
 from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import Diagnostic, Severity, TilewrightError, handling
-from tilewright.support.exceptions import failing_as
+from tilewright.support.exceptions import describe_exception, failing_as
 from tilewright.tools.kernels.simulation import simulate
 from tilewright.tools.running.outputs import run_function
 from tilewright.tools.running.programs import Program
@@ -55,7 +56,7 @@ def pack(value: object) -> bytes:
 
 def keep(job: bytes) -> None:
     global _kept
-    _kept = job
+    _unpack(_kept := job)
 
 
 @lru_cache(maxsize=2)
@@ -66,21 +67,37 @@ def _unpack(packed: bytes) -> Any:
 
 
 def timing(job: bytes, point: bytes, options: RunOptions) -> Timing:
-    with _ONE_AT_A_TIME, quietly() as warnings, running_with(*options):
+    with _ONE_AT_A_TIME, running_with(*options):
+        return timing_at(_unpack(job or _kept), _unpack(point))
+
+
+def timing_at(prepare: Prepare, point: Point) -> Timing:
+    with quietly() as warnings:
         try:
-            profile = profile_at(_unpack(job or _kept), _unpack(point))
+            profile = profile_at(prepare, point)
         except TilewrightError as error:
             return Timing(None, reason(error.diagnostic))
+        except Exception as failure:
+            return Timing(None, describe_exception(failure))
     return Timing(replace(profile, events=tuple), None, warnings)
 
 
-def packed_outputs(job: bytes, point: bytes, options: RunOptions) -> dict[str, Array] | None:
-    """None if the point fails. It draws no bar, since the sweep's own is on the terminal."""
+def result_of(future: Future[Timing]) -> Timing:
     try:
-        with _ONE_AT_A_TIME, running_with(*options):
-            return outputs_at(_unpack(job or _kept), _unpack(point), title="")
-    except TilewrightError:
-        return None
+        return future.result()
+    except Exception as failure:  # A worker that has died, or cannot import the kernel.
+        return Timing(None, describe_exception(failure))
+
+
+def packed_outputs(job: bytes, point: bytes, options: RunOptions) -> dict[str, Array] | None:
+    with _ONE_AT_A_TIME, running_with(*options):
+        return outputs_if_any(_unpack(job), _unpack(point))
+
+
+def outputs_if_any(prepare: Prepare, point: Point) -> dict[str, Array] | None:
+    """None if the point fails. It draws no bar, since the sweep's own is on the terminal."""
+    with suppress(Exception):  # Its row will say why.
+        return outputs_at(prepare, point, title="")
 
 
 def profile_at(prepare: Prepare, point: Point) -> Profile:

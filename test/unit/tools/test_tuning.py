@@ -1,6 +1,8 @@
 """Profiles as text and pictures, baselines and sweeps."""
 
 import json
+import multiprocessing
+import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -155,6 +157,36 @@ def test_threads_leave_each_others_imports_alone():
     assert [row.error for row in rows] == [None] * 4
     assert (sys.path, sys.stdout) == before
     assert "nki" not in sys.modules
+
+
+def test_a_short_sweep_waits_for_no_worker_and_leaves_none(monkeypatch):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    before = multiprocessing.active_children()
+    rows = tilewright.sweep(Source("k.py", SCALING), X, grid={"width": [8, 0, 96, 48]})
+    assert [row.parameters["width"] for row in rows if row.profile] == [48, 8]
+    assert [row.parameters["width"] for row in rows.wrong] == [96]
+    assert multiprocessing.active_children() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dies", [False, True])
+def test_a_worker_takes_points_and_fails_only_the_one_that_kills_it(monkeypatch, tmp_path, dies):
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    body = f"""
+    import os, time
+    if os.getpid() != {os.getpid()}:
+        open({str(mark := tmp_path / "started")!r}, "w").close()
+        {"os._exit(1)" * dies}
+    deadline = time.monotonic() + 100
+    while not os.path.exists({str(mark)!r}) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for i in range(0, 96, width):
+        nl.store(x[:, i : i + width], nl.load(x[:, i : i + width]))
+    """
+    widths, source = [4, 8, 12, 16, 24, 32, 48], Source("k.py", kernel_text(body, "x, width"))
+    rows = tilewright.sweep(source, X, grid={"width": widths})
+    assert mark.exists()
+    assert [row.parameters["width"] for row in rows if row.profile] == widths[dies:][::-1]
 
 
 def test_only_the_sweep_itself_draws_a_bar(monkeypatch, capsys):

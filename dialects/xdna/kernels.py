@@ -42,8 +42,8 @@ from tilewright.hardware.xdna.core import ARCHITECTURE, INPUT_TYPE, OUTPUT_TYPES
 from tilewright.hardware.xdna.registers import ARGUMENTS
 from tilewright.support.diagnostics import TilewrightError, one_of
 
-OVERWRITES_IN1 = "xdna.overwrites_in1"
-"""An attribute that marks a kernel which uses in1's place in L1 for something else."""
+OVERWRITES = {name: f"xdna.overwrites_{name}" for name in ("in0", "in1")}
+"""The attributes that mark a kernel which uses an input's place in L1 for something else."""
 
 ARGUMENT_TYPES = tuple(RegisterType(register.kind) for register in ARGUMENTS)
 

@@ -50,6 +50,8 @@ class MemoryAccess(Enum):
 NEAREST_EVEN = 12
 """A value of `crrnd`. At entry it is 0, toward minus infinity."""
 
+CONVERTING_PUSH = "vst.push.576.conv.bfp16ebs8.fp32"
+
 _POST_INCREMENT_LATENCY = 1
 _ACCUMULATOR_READ_DELAY = 3
 
@@ -268,6 +270,16 @@ OPERATIONS = (
         "%next, %level = xdna.vst.flush.512 [%p2, sf, %r26, %m0]",
         Opcode("vst.flush.512", _S, 2, access=_STORE, uses_fifo=True),
     ),
+    Operation(
+        "Rounds an 8x8 float32 tile to bfp16ebs8 and pushes it, in one use of the slot.",
+        f"%next, %level = xdna.{CONVERTING_PUSH} %dm0, [%p2, sf, %r26] round %crrnd",
+        Opcode(CONVERTING_PUSH, _S, 4, (), ((DM,),), _STORE, rounds=True, uses_fifo=True),
+    ),
+    Operation(
+        "Flushes the store FIFO after pushes that convert, and takes as long as they do.",
+        "%next, %level = xdna.vst.flush.512.conv [%p2, sf, %r26, %m0]",
+        Opcode("vst.flush.512.conv", _S, 4, access=_STORE, uses_fifo=True),
+    ),
 )
 
 RET = Opcode("ret", _X, 6, (), ((LR,),), jumps=True)
@@ -290,10 +302,6 @@ _ONLY_IN_ASSEMBLY = (
     _product("vaddmsc.f", 2),
     Opcode("vconv.bf16.fp32", _S, 2, (X, W), ((CM, BM),), rounds=True),
     *(Opcode(f"vbcst.{bits}", _M, 2, (X,), ((R,),)) for bits in (8, 32)),
-    Opcode(
-        "vst.push.576.conv.bfp16ebs8.fp32", _S, 4, (), ((DM,),), _STORE, rounds=True, uses_fifo=True
-    ),
-    Opcode("vst.flush.512.conv", _S, 4, access=_STORE, uses_fifo=True),
     Opcode("lda", _A, 7, _SCALARS, access=_LOAD),
     Opcode("st", _S, 1, (), (_SCALARS,), _STORE),
     Opcode("movs", _S, 1, (P, M, DJ), ((R, P, M, DJ),)),

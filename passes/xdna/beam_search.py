@@ -61,7 +61,7 @@ _SHORT = 320
 _ENDS = 40
 """In clusters. Filling and draining the pipeline takes a wider search than keeping it full."""
 
-_AT_THE_ENDS, _IN_BETWEEN = _Effort(width=6, window=5), _Effort(width=3, window=1)
+_AT_THE_ENDS, _IN_BETWEEN = _Effort(width=6, window=5), _Effort(width=3, window=3)
 
 
 def find_schedules(

@@ -14,7 +14,7 @@ from tilewright.dialects.xdna.parts import JoinOp, SplitOp, UndefinedOp
 from tilewright.hardware.element_types import BF16
 from tilewright.hardware.xdna.core import ACCESS_BYTES
 from tilewright.hardware.xdna.instructions import ADDRESS_IMMEDIATES, Address
-from tilewright.hardware.xdna.opcodes import NEAREST_EVEN, Mode
+from tilewright.hardware.xdna.opcodes import CONVERTING_PUSH, NEAREST_EVEN, Mode
 from tilewright.hardware.xdna.registers import (
     BM,
     CM,
@@ -30,7 +30,7 @@ from tilewright.hardware.xdna.registers import (
     X,
     Y,
 )
-from tilewright.passes.xdna.gemm_plan import GemmPlan, Pops, Step, Steps, Sums
+from tilewright.passes.xdna.gemm_plan import GemmPlan, Packing, Pops, Step, Steps, Sums
 
 _BF16_ONE = 0x3F80
 _SPARE_STEP_REGISTERS = 3
@@ -88,19 +88,26 @@ class _Emitter:
         in0.name_hint, in1.name_hint, out.name_hint = "in0", "in1", "out"
         self._state: dict[Hashable, SSAValue] = {"in0": in0, "in1": in1, "stores": out}
         """What changes as the kernel goes: pointers and levels by name, and sums by tile."""
-        if not starts_at_zero:
-            self._state["loads"] = self._set_up(_op("mov", P, out))
-        if plan.is_bfp16:
-            self._open(FIFOS["lf0"], in0)
-            self._open(FIFOS["lf1"], in1)
-        elif plan.overwrites_in1:
-            # The FIFOs are tied to p1 and p2.
-            self._state["stores"] = self._set_up(_op("mov", P, out))
-            self._state["in1"] = self._set_up(_op("mov", P, in1))
-            self._open(FIFOS["sf"], self._set_up(_op("mov", P, in1)))
-            self._open(FIFOS["lf1"], in1)
+        self._reads_out = not starts_at_zero
 
     def write(self) -> Block:
+        plan, (in0, in1, out) = self._plan, self._body.args
+        # The FIFOs are tied to p0, p1 and p2, so other uses of those pointers take copies.
+        if plan.overwrites_in1:
+            out = self._state["stores"] = self._set_up(_op("mov", P, out))
+        if plan.overwrites_in0:
+            self._state["in0"] = self._add(_op("mov", P, in0))
+            self._open(FIFOS["sf"], self._add(_op("mov", P, in0)))
+            self._each(plan.panels(), self._pack)
+        if self._reads_out:
+            self._state["loads"] = self._add(_op("mov", P, out))
+        if plan.is_bfp16 or plan.overwrites_in0:
+            self._open(FIFOS["lf0"], in0)
+        if plan.overwrites_in1:
+            self._state["in1"] = self._add(_op("mov", P, in1))
+            self._open(FIFOS["sf"], self._add(_op("mov", P, in1)))
+        if plan.is_bfp16 or plan.overwrites_in1:
+            self._open(FIFOS["lf1"], in1)
         self._each(self._columns, lambda column: self._each(column, self._block))
         self._body.add_ops(self._work)
         return self._body
@@ -133,6 +140,23 @@ class _Emitter:
         self._work.append(loop := LoopOp.of(count, [initial[n] for n in carried], Region(body)))
         self._state = initial | dict(zip(carried, loop.results, strict=True))
 
+    def _pack(self, panel: Sequence[Packing]) -> None:
+        """A tile takes slots A, B, V and S once each."""
+        held: list[SSAValue] = []
+
+        def pack_tile(packing: Packing) -> None:
+            held.extend(self._widen(self._load("in0", 2, step, "vld", X)) for step in packing.loads)
+            self._stream(CONVERTING_PUSH, FIFOS["sf"], held.pop(packing.held))
+            if packing.skip is not None:
+                self._stream("vst.flush.512.conv", FIFOS["sf"], skip=packing.skip or None)
+
+        # A loop would have to carry the tiles that are held.
+        if any(len(packing.loads) != 1 for packing in panel):
+            for packing in panel:
+                pack_tile(packing)
+        else:
+            self._each(panel, pack_tile)
+
     def _block(self, block: Sums) -> None:
         tiles = list(product(range(block.rows), range(block.columns)))
         self._each(block.steps, lambda step: self._step(block, step))
@@ -149,7 +173,7 @@ class _Emitter:
             mode = Mode.ADD_PRODUCT
             if not step.is_first:
                 sums = self._state[p, q]
-            elif "loads" in self._state:
+            elif self._reads_out:
                 sums = self._load_sums(step, block.out[number])
             else:
                 sums, mode = self._add(UndefinedOp.of(DM)), Mode.START_SUM
@@ -198,15 +222,17 @@ class _Emitter:
         return [op.results[0] for op in ops]
 
     def _open(self, fifo: Fifo, pointer: SSAValue) -> None:
-        self._state |= {fifo.pointer: pointer, fifo.level: self._set_up(_op("mov", R, 0))}
+        self._state |= {fifo.pointer: pointer, fifo.level: self._add(_op("mov", R, 0))}
 
     def _stream(
         self, name: str, fifo: Fifo, *sources: SSAValue, skip: int | None = None
     ) -> SSAValue:
         step = None if skip is None else self._constant(M, skip)
         address = Address(self._state[fifo.pointer], 0, step, fifo, self._state[fifo.level])
-        kinds = INSTRUCTION_OPS[name].OPCODES[0].destination
-        op = INSTRUCTION_OPS[name].of(next(iter(kinds), None), *sources, address=address)
+        opcode = INSTRUCTION_OPS[name].OPCODES[0]
+        rounding = self._constant(CRRND, NEAREST_EVEN) if opcode.rounds else None
+        kind = next(iter(opcode.destination), None)
+        op = INSTRUCTION_OPS[name].of(kind, *sources, address=address, rounding=rounding)
         self._state[fifo.pointer], self._state[fifo.level] = op.updated
         return self._add(op)
 
@@ -242,6 +268,9 @@ class _Emitter:
         if goes_through_m:
             widened = [self._add(_op("vconv.fp32.bf16", CM, half)) for half in halves]
             return self._add(JoinOp.of(DM, *widened))
+        return self._widen(halves)
+
+    def _widen(self, halves: Sequence[SSAValue]) -> SSAValue:
         if self._ones is None:
             one = self._constant(R, _BF16_ONE)
             ones = [self._set_up(_op("vbcst.16", X, one)) for _ in halves]
@@ -260,7 +289,7 @@ class _Emitter:
         load, move = ("vlda.conv.fp32.bf16", "vconv.fp32.bf16") if is_narrow else ("vld", "vmov")
 
         def access(line: int, at: Address[SSAValue]) -> InstructionOp:
-            if isinstance(step.in1, Pops) and (line or not self._plan.is_bfp16):
+            if isinstance(step.in1, Pops) and (line or not isinstance(step.in0, Pops)):
                 return INSTRUCTION_OPS["vld"].of(X, address=at)
             return INSTRUCTION_OPS[load].of(kind, address=at)
 

@@ -4,7 +4,8 @@ The kernel is output-stationary, with register blocking. It takes out's columns 
 and each block's sums stay in the accumulators while it walks K. in1's tiles are dear to convert,
 as they must be transposed. So the top block of a column may store them back as bfp16ebs8, each
 step's at the start of its own tiles, for the blocks below to pop. in0's are converted at each use,
-in slots that would be idle.
+unless that crowds slot S, as it does beside the stores of an f32 output. Then a pass before the
+products packs all of in0 in place, as one stream of bfp16ebs8 for each row of blocks.
 
 A plan holds no addresses, only steps, so the parts that are alike compare equal and become loops.
 """
@@ -12,17 +13,21 @@ A plan holds no addresses, only steps, so the parts that are alike compare equal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import pairwise, product
+from functools import cached_property
+from itertools import islice, pairwise, product
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from tilewright.hardware.tiling import split
+from tilewright.hardware.tiling import round_up, split
 from tilewright.hardware.xdna.buffers import BFP16, Buffer
 from tilewright.hardware.xdna.core import ACCESS_BYTES, BFP16_TILE_BYTES, tile_count
 from tilewright.hardware.xdna.fifos import POPS_PER_FILL
 
 _WORTHWHILE = 0.95
-"""Of the cycles, what converting once must leave at most to be worth overwriting in1."""
+"""Of the cycles, what converting once must leave at most to be worth overwriting an input."""
+
+_MOST_HELD = 4
+"""Tiles that packing can hold in accumulators, beside the one in hand."""
 
 Steps: TypeAlias = tuple[int | None, ...]
 """What a pointer adds after each of some tiles."""
@@ -65,6 +70,17 @@ class Sums(NamedTuple):
     out: Steps
 
 
+class Packing(NamedTuple):
+    """What happens to in0 for one tile of its packed stream."""
+
+    loads: Steps
+    """Of this tile, unless it is held, and of any that its push would overwrite unread."""
+    held: int
+    """Which to push, of the tiles that are loaded and not yet pushed."""
+    skip: int | None
+    """If a flush follows, what the store FIFO then skips."""
+
+
 @dataclass(frozen=True)
 class GemmPlan:
     in0: Buffer
@@ -85,34 +101,80 @@ class GemmPlan:
     def _split(self, axis: int) -> list[range]:
         return list(split(range(tile_count(self.out.shape[axis])), self.blocking[axis]))
 
-    @property
+    @cached_property
     def overwrites_in1(self) -> bool:
-        if self.is_bfp16 or len(blocks := self._split(0)) == 1:
+        if self.is_bfp16 or len(self._split(0)) == 1:
             return False
         if self.converts_once is not None:
             return self.converts_once
-        width = len(self._split(1)[0])
-        top, *others = map(len, blocks)
-        each = sum(self._cycles(rows, width, Source.CONVERTED) for rows in (top, *others))
-        once = self._cycles(top, width, Source.CONVERTED_AND_KEPT)
-        return (
-            once + sum(self._cycles(rows, width, Source.POPPED) for rows in others)
-            <= _WORTHWHILE * each
+        once = min(self._cycles(True, packs) for packs in (False, self._can_pack))
+        return once <= _WORTHWHILE * self._cycles(False, False)
+
+    @cached_property
+    def overwrites_in0(self) -> bool:
+        if not self.overwrites_in1 or not self._can_pack:
+            return False
+        return self._cycles(True, True) <= _WORTHWHILE * self._cycles(True, False)
+
+    @property
+    def _can_pack(self) -> bool:
+        """The first panel's stream outruns the loads of its first row, by more with each step."""
+        gain = self.blocking[0] * BFP16_TILE_BYTES - self.in0.tile_bytes
+        return gain * self._depth <= _MOST_HELD * self.in0.tile_bytes
+
+    def _cycles(self, keeps: bool, packs: bool) -> float:
+        """Of the kernel, if it keeps in1 and packs in0."""
+        top, below = (Source.CONVERTED_AND_KEPT, Source.POPPED) if keeps else [Source.CONVERTED] * 2
+        tiles = tile_count(self.out.shape[0]) * self._depth
+        return packs * tiles * BFP16_TILE_BYTES / ACCESS_BYTES + sum(
+            self._block_cycles(len(rows), len(columns), below if rows.start else top, packs)
+            for rows, columns in product(self._split(0), self._split(1))
         )
 
-    def _cycles(self, rows: int, columns: int, source: Source) -> int:
-        """Of a block, by its busiest slot. Dependent sums are three cycles apart."""
-        converted = columns * (source is not Source.POPPED)
+    def _block_cycles(self, rows: int, columns: int, source: Source, packs: bool) -> float:
+        """By its busiest slot. Dependent sums are three cycles apart."""
+        converted, staged = columns * (source is not Source.POPPED), rows * (not packs)
         kept = (columns + 1) * (source is Source.CONVERTED_AND_KEPT)
-        step = max(3, rows * columns + converted, 2 * rows, 2 * converted, columns + 1)
+        step = max(3, rows * columns + converted, 2 * staged, 2 * converted, columns + 1)
         stores = rows * columns * self.out.tile_bytes // ACCESS_BYTES
-        return max(self._depth * step, self._depth * (rows + converted + kept) + stores)
+        # With in0 passing through the spare accumulator, stores hide only in part.
+        products = self._depth * step + stores * (source is Source.POPPED and not packs) / 2
+        return max(products, self._depth * (staged + converted + kept) + stores)
+
+    def panels(self) -> list[tuple[Packing, ...]]:
+        """The pass that packs in0, if there is one."""
+        return [tuple(self._panel(rows)) for rows in self._split(0) if self.overwrites_in0]
+
+    def _packed_offset(self, p: int, r: int) -> int:
+        """Each panel starts a line."""
+        height = self.blocking[0]
+        panel, row = divmod(p, height)
+        start = panel * round_up(height * self._depth * BFP16_TILE_BYTES, ACCESS_BYTES)
+        rows = min(height, tile_count(self.out.shape[0]) - panel * height)
+        return start + (r * rows + row) * BFP16_TILE_BYTES
+
+    def _panel(self, rows: range) -> Iterator[Packing]:
+        tiles = [self.in0.offset(p, r) for r in range(self._depth) for p in rows]
+        start, unread, loads = self._packed_offset(rows.start, 0), list(tiles), list[list[int]]()
+        for number, tile in enumerate(tiles, 1):
+            end = start + number * BFP16_TILE_BYTES
+            loads.append([found for found in unread if found == tile or found < end])
+            unread = [found for found in unread if found not in loads[-1]]
+        held: list[int] = []
+        steps = _steps(loads, self.in0.offset(rows.stop, 0))
+        for number, (tile, loaded, step) in enumerate(zip(tiles, loads, steps, strict=True), 1):
+            held += loaded
+            flushes = number % POPS_PER_FILL == 0 or number == len(tiles)
+            skip = -number * BFP16_TILE_BYTES % ACCESS_BYTES if flushes else None
+            yield Packing(step, held.index(tile), skip)
+            held.remove(tile)
 
     def columns(self) -> list[tuple[Sums, ...]]:
         columns = [(found, self._split(0)) for found in self._split(1)]
         # A block one tile wide is held up by in0's loads. So an odd tile joins the column before.
         (last, _), width = columns[-1], self.blocking[1] + 1
-        if self.overwrites_in1 and len(last) == 1 and last.start and width <= prod(self.blocking):
+        is_loaded = self.overwrites_in1 and not self.overwrites_in0
+        if is_loaded and len(last) == 1 and last.start and width <= prod(self.blocking):
             rows = split(range(tile_count(self.out.shape[0])), prod(self.blocking) // width)
             columns[-2:] = [(range(last.stop - width, last.stop), list(rows))]
         return [tuple(self._column(*found, len(columns) == 1)) for found in columns]
@@ -134,17 +196,19 @@ class GemmPlan:
         depth, (row, column) = range(self._depth), following or (0, 0)
         if source is Source.CONVERTED_AND_KEPT:
             column = columns.stop
-        in0 = [[self.in0.offset(p, r) for p in rows] for r in depth]
+        in0_offset = self._packed_offset if self.overwrites_in0 else self.in0.offset
+        in0 = [[in0_offset(p, r) for p in rows] for r in depth]
         in1 = [[self.in1.offset(r, q) for q in columns] for r in depth]
         out = [self.out.offset(*tile) for tile in product(rows, columns)]
         ends = (
-            self.in0.offset(row, 0),
+            in0_offset(row, 0),
             self.in1.offset(0, column),
             following and self.out.offset(*following),
         )
         if following is None:
             ends = (None, None, None)
-        a = self._pops(in0, ends[0], self.in0) if self.is_bfp16 else _steps(in0, ends[0])
+        is_packed = self.is_bfp16 or self.overwrites_in0
+        a = self._pops(in0, ends[0], self.in0) if is_packed else _steps(in0, ends[0])
         gaps = _gaps(in1, ends[1])
         if self.is_bfp16:
             b = self._pops(in1, ends[1], self.in1)
@@ -175,7 +239,7 @@ class GemmPlan:
         fills = [int(r % (POPS_PER_FILL // count) == 0) for r in range(len(tiles))]
         # A fill adds nothing to a FIFO that is over half full, so an odd width fills at each step.
         fills = [1] * len(tiles) if POPS_PER_FILL % count else fills
-        fills[0] += not is_aligned
+        fills[0] += self.is_bfp16 and not is_aligned
         skips = [*[None] * (len(tiles) - 1), _gaps(tiles, end)[-1]]
         return [Pops(count, *pair) for pair in zip(fills, skips, strict=True)]
 
@@ -183,8 +247,9 @@ class GemmPlan:
 def _steps(tiles: Sequence[Sequence[int]], end: int | None) -> list[Steps]:
     """From the offsets of each step's tiles, and the offset that comes after them all."""
     offsets = [offset for found in tiles for offset in found]
-    steps = [*(b - a for a, b in pairwise(offsets)), None if end is None else end - offsets[-1]]
-    return [tuple(steps[at : at + len(tiles[0])]) for at in range(0, len(steps), len(tiles[0]))]
+    last = None if end is None else end - offsets[-1]
+    steps = iter([*(b - a for a, b in pairwise(offsets)), last])
+    return [tuple(islice(steps, len(found))) for found in tiles]
 
 
 def _gaps(tiles: Sequence[Sequence[int]], end: int | None) -> list[int | None]:

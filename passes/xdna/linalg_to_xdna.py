@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
+from itertools import compress
 from typing import Any, Literal
 
 from xdsl.context import Context
@@ -12,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from tilewright.analysis.structured import StructuredOp, is_product, loops_of_operands
 from tilewright.dialects.architecture import set_architecture
-from tilewright.dialects.xdna.kernels import OVERWRITES_IN1, KernelOp, LaunchOp
+from tilewright.dialects.xdna.kernels import OVERWRITES, KernelOp, LaunchOp
 from tilewright.hardware.xdna.buffers import BFP16, Bindings, Buffer, Panels, buffers_of
 from tilewright.hardware.xdna.core import ARCHITECTURE
 from tilewright.hardware.xdna.registers import ARGUMENTS, DM
@@ -45,7 +46,7 @@ class KernelOptions:
     )
     convert_once: bool | None = field(
         default=None,
-        metadata={"help": "overwrite in1 in L1 with its conversion; if not given, where that pays"},
+        metadata={"help": "convert in1, and perhaps in0, in place in L1; by default where it pays"},
     )
 
     def __post_init__(self) -> None:
@@ -69,8 +70,9 @@ class ConvertLinalgToXdna(KernelOptions, NeedsSizes, RoundingPass):
 
     The kernel holds a block of sums in accumulators while it walks K. It transposes in1's tiles,
     and rounds both operands to bfp16ebs8, to nearest even. Where several blocks need a tile of in1,
-    the first may store it back converted, over in1's copy in L1. With `operands=bfp16`, both are
-    rounded before they reach L1, and lie there in panels as high and as wide as a block.
+    the first may store it back converted, over in1's copy in L1. All of in0 may be converted in
+    place too, before the products start. With `operands=bfp16`, both are rounded before they reach
+    L1, and lie there in panels as high and as wide as a block.
 
     The output is bf16 or f32. A fill with zeros before the product, and a rounding to bf16 after
     it, become part of the kernel; other elementwise ops stay on the host, with a remark. A batch
@@ -141,8 +143,8 @@ def _replace(gemm: MatchedGemm, options: KernelOptions) -> None:
             matrices.append(transpose(b, subview(b, operand, starts, sizes), order))
         body = gemm_body(plan, gemm.starts_at_zero)
         kernel = b.insert(KernelOp.of(matrices, [], body, gemm.starts_at_zero, options.bindings))
-        if plan.overwrites_in1:
-            kernel.attributes[OVERWRITES_IN1] = UnitAttr()
+        marks = compress(OVERWRITES.values(), (plan.overwrites_in0, plan.overwrites_in1))
+        kernel.attributes |= dict.fromkeys(marks, UnitAttr())
     erase_kernels([gemm.kernel])
 
 

@@ -33,9 +33,9 @@ def clusters_of(nodes: Sequence[Node]) -> list[Cluster]:
 
 
 def reorderings(clusters: Sequence[Cluster]) -> list[list[Cluster]]:
-    """Those that are worth a try. A skew needs the registers that conversions take."""
-    converts = any(_makes_operand(c[-1]) and c[-1].opcode.rounds for c in clusters)
-    return [_hoist_operands(clusters), *([] if converts else [_skew_sums(clusters)])]
+    """Those that are worth a try."""
+    skews = any(is_popped(cluster[-1]) for cluster in clusters if cluster[-1].opcode.sums)
+    return [_hoist_operands(clusters), *([_skew_sums(clusters)] if skews else [])]
 
 
 def predecessors(clusters: Sequence[Cluster]) -> list[set[int]]:
@@ -50,6 +50,11 @@ def predecessors(clusters: Sequence[Cluster]) -> list[set[int]]:
 
 def _makes_operand(node: Node) -> bool:
     return node.result is not None and node.result.web.kind is EX
+
+
+def is_popped(product: Node) -> bool:
+    """Whether its operands need no conversion. A skew needs the registers that conversions take."""
+    return not any(_makes_operand(found) and found.opcode.rounds for found in product.predecessors)
 
 
 def _stores_sums(cluster: Cluster) -> bool:
@@ -78,21 +83,30 @@ def _hoist_operands(clusters: Sequence[Cluster]) -> list[Cluster]:
 
 
 def _skew_sums(clusters: Sequence[Cluster]) -> list[Cluster]:
-    """Staggers a block's sums, so that each is stored while the others keep slot V busy."""
+    """Staggers a block's sums, so that each is stored while the others keep slot V busy.
+
+    Only blocks that convert nothing are staggered. Places count `vmac.f`.
+    """
     needs, lags = predecessors(clusters), dict[Node, int]()
-    places, started = list[int](), 0
+    places, started, clock, latest = list[int](), 0, 0, 0
     end = len(clusters) * (1 + _SKEW)
     for number, cluster in enumerate(clusters):
+        place = end
         if (last := cluster[-1]).opcode.sums:
             lag = next((lags[found] for found in last.predecessors if found in lags), None)
-            lags[last], started = (_SKEW * started, started + 1) if lag is None else (lag, started)
-            places.append(len(lags) + lags[last])
+            if lag is None:
+                lag, started = _SKEW * started * is_popped(last), started + 1
+                # Sums that start together need all those before them to have ended.
+                clock = clock if is_popped(last) else max(clock, latest)
+            lags[last], clock = lag, clock + 1
+            place = clock + lag
+            latest = max(latest, place)
         elif _stores_sums(cluster):
             known = (places[earlier] for earlier in needs[number] if places[earlier] < end)
-            places.append(max(known, default=len(lags)))
-            started = 0
-        else:
-            places.append(end)
+            place, started = max(known, default=clock), 0
+        elif last.opcode.access is MemoryAccess.STORE:
+            place = latest
+        places.append(place)
     # What is neither comes just before its first use.
     for number in reversed(range(len(clusters))):
         for earlier in needs[number]:

@@ -18,6 +18,7 @@ from tilewright.hardware.xdna.registers import DM, EX
 from tilewright.passes.xdna.beam_search import find_schedules
 from tilewright.passes.xdna.coalescing import Web
 from tilewright.passes.xdna.dependence_graph import Node, least_cycles
+from tilewright.passes.xdna.ordering import is_popped
 from tilewright.passes.xdna.partial_schedule import ALLOCATABLE, Assignment, PartialSchedule
 from tilewright.passes.xdna.unrolling import Item, Loop, ops_of
 
@@ -112,8 +113,9 @@ def staging_hints(nodes: Collection[Node]) -> dict[Web, list[Assignment]]:
         if node.opcode.destination == (EX,) and node.opcode.rounds
     }
     *sums, staging = ALLOCATABLE[DM]
-    webs = {access.web for node in nodes for access in node.accesses if access.web.kind is DM}
-    return {web: [staging] if web in staged else sums for web in webs} if staged else {}
+    beside = (node for node in nodes if node.opcode.sums and not is_popped(node))
+    webs = {access.web for node in beside for access in node.accesses if access.web.kind is DM}
+    return dict.fromkeys(webs, sums) | {web: [staging] for web in staged}
 
 
 def _slack() -> int:

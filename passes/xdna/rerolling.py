@@ -13,12 +13,13 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import LocationAttr
 
 from tilewright.hardware.tiling import ceil_divide
-from tilewright.hardware.xdna.bundles import FULL_BUNDLE_BYTES, LOOP_SETUP_BYTES
+from tilewright.hardware.xdna.bundles import FULL_BUNDLE_BYTES, LOOP_SETUP_BYTES, bundle_bytes
 from tilewright.hardware.xdna.instructions import Instruction, Label
-from tilewright.hardware.xdna.opcodes import OPCODES, RET
+from tilewright.hardware.xdna.opcodes import OPCODES, RET, Slot
 from tilewright.hardware.xdna.registers import LOOP_COUNT, LOOP_END, LOOP_START, Register
 
 _SHORTEST_BODY = LOOP_SETUP_BYTES // FULL_BUNDLE_BYTES + 1
+_LAST = "_last"
 _LONG_MOVE, _ADD, _BRANCH = (OPCODES[name] for name in ("movxm", "add", "jnz"))
 
 
@@ -28,9 +29,12 @@ class Bundle:
     locations: tuple[LocationAttr | None, ...] = field(default=(), compare=False)
     labels: tuple[str, ...] = ()
 
-    def is_free_for(self, instruction_slots: Collection[str]) -> bool:
-        taken = (slot for operation in self.operations for slot in operation.opcode.slots)
-        return not any(slot in instruction_slots for slot in taken)
+    @property
+    def slots(self) -> set[Slot]:
+        return {slot for operation in self.operations for slot in operation.opcode.slots}
+
+    def is_free_for(self, slots: Collection[Slot]) -> bool:
+        return self.slots.isdisjoint(slots)
 
     def plus(
         self, operation: Instruction[Register], location: LocationAttr | None = None
@@ -57,6 +61,23 @@ def reroll(
     """`intervals` are the periods to look for, and `counters` registers that nothing uses."""
     periods = sorted({interval * ceil_divide(_SHORTEST_BODY, interval) for interval in intervals})
     return _Reroller(periods).roll(list(bundles), counters)
+
+
+def least_sizes(bundles: Sequence[Bundle]) -> list[int]:
+    """In bytes. Each label is aligned, and each hardware loop's end is far from its setup."""
+    sizes, aligned = [bundle_bytes(bundle.slots) for bundle in bundles], 0
+    for at, bundle in enumerate(bundles):
+        if not bundle.labels:
+            continue
+        if any(label.endswith(_LAST) for label in bundle.labels):
+            sizes[at + 1 - _SHORTEST_BODY : at + 1] = [FULL_BUNDLE_BYTES] * _SHORTEST_BODY
+        # Filling bundles aligns it at the latest when all since the last label are full.
+        full = at
+        while sum(sizes[aligned:at]) % FULL_BUNDLE_BYTES:
+            full -= 1
+            sizes[full] = FULL_BUNDLE_BYTES
+        aligned = at
+    return sizes
 
 
 class _Reroller:
@@ -96,7 +117,7 @@ class _Reroller:
         if not (idle and can_branch if is_nest else len(idle) >= 3):
             return None
         number = next(self._numbers)
-        first, last = f".Lloop{number}", f".Lloop{number}_last"
+        first, last = f".Lloop{number}", f".Lloop{number}{_LAST}"
         if is_nest:
             counter, *others = counters
             setups = [(counter, repeat.times)]

@@ -26,7 +26,7 @@ from tilewright.passes.xdna.coalescing import Subregister, coalesce, legalise
 from tilewright.passes.xdna.dependence_graph import Node, dependence_graph, least_cycles
 from tilewright.passes.xdna.partial_schedule import ALLOCATABLE, Choice, PartialSchedule
 from tilewright.passes.xdna.pipelining import Pipeliner, staging_hints
-from tilewright.passes.xdna.rerolling import Bundle, reroll
+from tilewright.passes.xdna.rerolling import Bundle, least_sizes, reroll
 from tilewright.passes.xdna.unrolling import Item, Loop, Path, find_loops, ops_of, unroll
 from tilewright.support.locations import blaming, op_error
 
@@ -77,7 +77,8 @@ class XdnaSchedule(ModulePass):
 class ScheduleKernel(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: KernelOp, rewriter: PatternRewriter) -> None:
-        body = Block(map(_bundle_op, _schedule(op)))
+        bundles = _schedule(op)
+        body = Block(map(_bundle_op, bundles, _sizes(bundles)))
         program = ProgramOp.of(op.operands, op.result_types, body, op.starts_at_zero, op.bindings)
         program.attributes = op.attributes
         rewriter.replace(op, [], Builder(op).insert(program).results)
@@ -99,11 +100,18 @@ def _schedule(kernel: KernelOp) -> list[Bundle]:
         if looped := set(_carried_sums(items)):
             storage = coalesce(block, looped)
             nodes = _by_op(dependence_graph(block, storage, addresses))
-        if len(bundles := _code(items, nodes, storage)) <= _MOST_BUNDLES:
+        bundles = _code(items, nodes, storage)
+        if sum(_sizes(bundles)) <= _MOST_BUNDLES * FULL_BUNDLE_BYTES:
             break
     with blaming(kernel):
-        check_program_bytes(len(bundles) * FULL_BUNDLE_BYTES)
+        check_program_bytes(sum(_sizes(bundles)))
     return bundles
+
+
+def _sizes(bundles: Sequence[Bundle]) -> list[int]:
+    """Bundles name every slot, unless the code fits only if they leave idle ones out."""
+    is_short = len(bundles) <= _MOST_BUNDLES
+    return [FULL_BUNDLE_BYTES] * len(bundles) if is_short else least_sizes(bundles)
 
 
 def _by_op(nodes: Sequence[Node]) -> dict[Operation, Node]:
@@ -193,9 +201,9 @@ def _with_registers(
     return replace(choice.node.instruction, opcode=choice.opcode).map(register)
 
 
-def _bundle_op(bundle: Bundle) -> BundleOp:
+def _bundle_op(bundle: Bundle, size: int) -> BundleOp:
     issues = list(map(IssueOp.of, bundle.operations))
     for issue, location in zip(issues, bundle.locations, strict=True):
         issue.location = location or issue.location
     issues.sort(key=lambda issue: list(Slot).index(issue.instruction.opcode.slots[0]))
-    return BundleOp.of(issues, bundle.labels)
+    return BundleOp.of(issues, bundle.labels, size)

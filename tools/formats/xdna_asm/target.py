@@ -15,7 +15,7 @@ from xdsl.utils.target import Target
 
 from tilewright.analysis.control import ancestors
 from tilewright.dialects.xdna.bundles import BundleOp, bundles_of
-from tilewright.dialects.xdna.kernels import OVERWRITES_IN1, CoreOp, KernelOp, LaunchOp
+from tilewright.dialects.xdna.kernels import OVERWRITES, CoreOp, KernelOp, LaunchOp
 from tilewright.hardware.element_types import BF16
 from tilewright.hardware.xdna.buffers import Buffer, Panels
 from tilewright.hardware.xdna.bundles import FULL_BUNDLE_BYTES, bundle_bytes, check_program_bytes
@@ -96,8 +96,8 @@ def _comments(program: CoreOp) -> Iterator[str]:
             yield "// M = {}, N = {}, K = {}: in0 at p0, in1 at p1, out at p2".format(
                 *program.sizes
             )
-        if OVERWRITES_IN1 in program.attributes:
-            yield "// It converts in1 in place, so in1 must be moved in again for each call."
+        for name in (name for name, mark in OVERWRITES.items() if mark in program.attributes):
+            yield f"// It converts {name} in place, so {name} must be moved in again for each call."
         if program.output_type is not BF16:
             bindings.setdefault(ARGUMENTS[2], Buffer((), program.output_type.name, Panels()))
     yield from (f"{BINDING_COMMENT}{register} = {value}" for register, value in bindings.items())

@@ -4,8 +4,11 @@ Subcores run one after another, so a racy kernel would otherwise just get one of
 results. Only barriers order accesses, so a subcore's logical clock is its epoch: the number of
 barriers that it has passed. Two accesses are concurrent if they are from different cores, or from
 different subcores of one core in the same epoch. The two NeuronCores of a Trainium launch, which
-barriers do order, count as subcores of one core. In a kernel that signals semaphores, any two
-subcores may be ordered, so a signal ends an epoch too, and each access carries a vector clock.
+barriers do order, count as subcores of one core.
+
+In a kernel that signals semaphores, any two subcores may be ordered. Signals and waits then end
+epochs too, and each access carries a vector clock. That knows only the signals sent so far, so what
+it lets pass is checked again when the kernel has ended.
 
 Concurrent accesses to one element race unless both read, both add, or no order could change a
 value. That last holds for a write of the value that a concurrent access read or wrote, and for a
@@ -27,7 +30,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from tilewright.hardware.numerics import Array
-from tilewright.interpreter.footprints import Footprint
+from tilewright.interpreter.footprints import Footprint, differ
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.strided import strided
 from tilewright.support.diagnostics import Location, TilewrightError, note
@@ -86,6 +89,10 @@ class Event(NamedTuple):
         return self.subcore != other.subcore and self.epoch == other.epoch
 
 
+_Concurrency: TypeAlias = Callable[[Event, Event], bool]
+"""Whether nothing orders an access before a later one."""
+
+
 class _History(NamedTuple):
     """Of one element, oldest first."""
 
@@ -94,15 +101,17 @@ class _History(NamedTuple):
     stale: tuple[Event, ...] = ()
     """Those of earlier values, and the adds."""
 
-    def racing(self, event: Event, changes: bool) -> Iterator[Event]:
+    def racing(
+        self, event: Event, changes: bool, is_concurrent: _Concurrency = Event.is_concurrent
+    ) -> Iterator[Event]:
         """The accesses that race with `event`, which `changes` the element's value or not."""
         is_benign = not changes and (
             event.access is Access.WRITE
-            or any(e.access is Access.WRITE and not e.is_concurrent(event) for e in self.current)
+            or any(e.access is Access.WRITE and not is_concurrent(e, event) for e in self.current)
         )
         events = self.stale if is_benign else self.current + self.stale
         conflicts = (e for access in CONFLICTS[event.access] for e in events if e.access is access)
-        return filter(event.is_concurrent, conflicts)
+        return (other for other in conflicts if is_concurrent(other, event))
 
     def after(self, event: Event, changes: bool) -> "_History":
         current, stale = ((), self.stale + self.current) if changes else self
@@ -116,6 +125,10 @@ class _History(NamedTuple):
             _witnesses((*current, event), event, keeps_writers=True),
             _witnesses(stale, event, keeps_writers=False),
         )
+
+
+def _are_apart(a: Event, b: Event) -> bool:
+    return a.subcore != b.subcore
 
 
 def _witnesses(events: tuple[Event, ...], now: Event, keeps_writers: bool) -> tuple[Event, ...]:
@@ -206,6 +219,8 @@ class RaceDetector(Generic[_Op]):
         """The next history's number, by twice the last one's, plus 1 if the value changes."""
         self._racy: dict[tuple[Event, int], tuple[Event, bool, bool]] = {}
         """For the transitions that race, the rest of the `Race`."""
+        self._trusted: list[tuple[Event, int, str]] = []
+        """The transitions that a vector clock has let pass, each with one of its elements."""
         self._shadows: dict[Buffer, _Shadow] = {}
         self._logs = defaultdict[Buffer, _Log](_Log)
 
@@ -222,7 +237,9 @@ class RaceDetector(Generic[_Op]):
         for race in self.races(part, event, source):
             raise self.error(part, event, race)
 
-    def races(self, part: Footprint, event: Event, source: Footprint | None = None) -> list[Race]:
+    def races(
+        self, part: Footprint, event: Event, source: Footprint | Array | None = None
+    ) -> list[Race]:
         """As `record`, for a caller that judges the races itself."""
         if (buffer := part.buffer) not in self._shadows:
             if (log := self._logs[buffer]).admits(part, event.access):
@@ -236,7 +253,9 @@ class RaceDetector(Generic[_Op]):
             return []
         keys = 2 * cells.astype(np.uint32)
         if source is not None and cells.any():
-            keys += part.differs_from(source)[..., np.newaxis]
+            is_part = isinstance(source, Footprint)
+            changed = part.differs_from(source) if is_part else differ(part.load(), source)
+            keys += changed[..., np.newaxis]
         elif event.access is not Access.READ:
             keys += 1
         flat, known = keys.reshape(-1), self._transitions[event]
@@ -249,6 +268,8 @@ class RaceDetector(Generic[_Op]):
                 is_overwrite = event.access is Access.WRITE and not reads
                 loses = changes and any(other in history.current for other in others)
                 self._racy[event, key] = (reads or others)[0], is_overwrite, loses
+            elif event.after and any(history.racing(event, changes, _are_apart)):
+                self._trusted.append((event, key, part.first((keys == key).any(axis=-1))))
             following = history.after(event, changes)
             known[key] = self._numbers.setdefault(following, len(self._histories))
             if known[key] == len(self._histories):
@@ -263,19 +284,28 @@ class RaceDetector(Generic[_Op]):
         )
         return [Race((keys == key).any(axis=-1), *self._racy[event, key]) for key in racy]
 
-    def error(self, part: Footprint, event: Event, race: Race) -> TilewrightError:
-        where, other = part.first(race.elements), race.other
+    def recheck(self, is_concurrent: _Concurrency) -> Iterator[tuple[Event, TilewrightError]]:
+        """The races among the accesses that vector clocks took to be ordered."""
+        for event, key, where in self._trusted:
+            for other in self._histories[key // 2].racing(event, bool(key % 2), is_concurrent):
+                yield event, self._error(where, event, other)
+
+    def error(self, part: Footprint, event: Event, race: Race, remedy: str = "") -> TilewrightError:
+        return self._error(part.first(race.elements), event, race.other, remedy)
+
+    def _error(self, where: str, event: Event, other: Event, remedy: str = "") -> TilewrightError:
         if event.access is other.access:
             clash = f"where {other.subcore} writes another value, expected equal values or"
         else:
             clash = f"which {other.subcore} {_VERBS[other.access]}, expected"
-        is_same_core = other.subcore.core == event.subcore.core
-        remedy = (
-            f"{self._barrier} between them" if is_same_core else "each core to keep to its own part"
-        )
-        if event.after is not None:
-            remedy = "a wait that cannot end until that subcore has signalled"
         return TilewrightError(
-            f"{_VERBS[event.access]} {where}, {clash} {remedy}",
+            f"{_VERBS[event.access]} {where}, {clash} {remedy or self._remedy(event, other)}",
             notes=[note(f"{other.subcore} {_VERBS[other.access]} it here", self._locate(other.op))],
         )
+
+    def _remedy(self, event: Event, other: Event) -> str:
+        if event.after is not None:
+            return "a wait that cannot end until that subcore has signalled"
+        if other.subcore.core == event.subcore.core:
+            return f"{self._barrier} between them"
+        return "each core to keep to its own part"

@@ -42,6 +42,12 @@ from tilewright.hardware.sparsecore.meshes import Mesh, MeshAxis
 from tilewright.support.diagnostics import TilewrightError, one_of
 from tilewright.support.locations import blaming
 
+PARALLEL = "sparsecore.parallel"
+"""An attribute by which an `scf.for` in a kernel promises that its iterations are independent."""
+
+ATOMIC = "sparsecore.atomic"
+"""An attribute for a load or a store that such iterations may share, as they may an add."""
+
 _MESHES = ("scalar", "vector")
 
 

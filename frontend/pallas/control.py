@@ -5,10 +5,10 @@ from importlib import import_module
 from typing import Any
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import StringAttr, i1, i32
+from xdsl.dialects.builtin import StringAttr, UnitAttr, i1, i32
 from xdsl.ir import Block, Region, SSAValue
 
-from tilewright.dialects.sparsecore.kernels import AxisIndexOp, BarrierOp
+from tilewright.dialects.sparsecore.kernels import PARALLEL, AxisIndexOp, BarrierOp
 from tilewright.frontend.pallas.emitter import INDEX, integer_in, type_of
 from tilewright.frontend.pallas.translator import (
     Equation,
@@ -60,7 +60,9 @@ def _scan(t: Translator, eqn: Equation, *operands: Any) -> Sequence[SSAValue]:
 def _parallel_loop(t: Translator, eqn: Equation, *leaves: Any) -> Sequence[SSAValue]:
     lower, upper, step, constants, inits = eqn.params["tree"].unflatten(leaves)
     block = Block(arg_types=[INDEX, *(value.type for value in inits)])
-    results = t.insert(scf.ForOp(t.index(lower), t.index(upper), t.index(step), inits, block))
+    loop = scf.ForOp(t.index(lower), t.index(upper), t.index(step), inits, block)
+    loop.attributes[PARALLEL] = UnitAttr()
+    results = t.insert(loop)
     with t.inside(block):
         counter = t.apply("arith.index_cast", block.args[0], to=i32)
         t.insert(scf.YieldOp(*t.jaxpr(eqn.params["jaxpr"], [*constants, counter, *block.args[1:]])))

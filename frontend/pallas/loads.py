@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects import memref, vector
-from xdsl.dialects.builtin import AnyFloat, StringAttr, VectorType, i64
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import AnyFloat, StringAttr, UnitAttr, VectorType, i64
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.sparsecore import indexed
-from tilewright.dialects.sparsecore.kernels import FetchAndAddOp, generation_of
+from tilewright.dialects.sparsecore.kernels import ATOMIC, FetchAndAddOp, generation_of
 from tilewright.dialects.sparsecore.types import buffer_type
 from tilewright.dialects.upstream.vector import PrintOp
 from tilewright.frontend.pallas.emitter import element_attribute, element_of, shape_of, type_of
@@ -26,6 +26,12 @@ class _Slice(NamedTuple):
     starts: list[SSAValue]
     shape: list[int]
     """Of the vector that covers it, which has 1 for a dimension that is dropped between others."""
+    is_atomic: bool = False
+
+    def marked(self, op: Operation) -> Operation:
+        if self.is_atomic:
+            op.attributes[ATOMIC] = UnitAttr()
+        return op
 
 
 def _slice(t: Translator, ref: Any, transforms: Sequence[Any]) -> _Slice:
@@ -45,16 +51,16 @@ def _slice(t: Translator, ref: Any, transforms: Sequence[Any]) -> _Slice:
 
 def _load(t: Translator, part: _Slice, shape: Sequence[int]) -> SSAValue:
     if not part.shape:
-        return t.insert(memref.LoadOp.get(part.ref, part.starts))[0]
+        return t.insert(part.marked(memref.LoadOp.get(part.ref, part.starts)))[0]
     loaded = VectorType(memref_type(part.ref).element_type, part.shape)
-    return t.reshape(t.insert(vector.LoadOp(part.ref, part.starts, loaded))[0], shape)
+    return t.reshape(t.insert(part.marked(vector.LoadOp(part.ref, part.starts, loaded)))[0], shape)
 
 
 def _store(t: Translator, part: _Slice, value: SSAValue) -> None:
     if part.shape:
-        t.insert(vector.StoreOp(t.reshape(value, part.shape), part.ref, part.starts))
+        t.insert(part.marked(vector.StoreOp(t.reshape(value, part.shape), part.ref, part.starts)))
     else:
-        t.insert(memref.StoreOp.get(value, part.ref, part.starts))
+        t.insert(part.marked(memref.StoreOp.get(value, part.ref, part.starts)))
 
 
 def spill(t: Translator, value: SSAValue) -> Callable[[], SSAValue]:
@@ -62,6 +68,7 @@ def spill(t: Translator, value: SSAValue) -> Callable[[], SSAValue]:
     shape = shape_of(value)
     declared = buffer_type(element_of(value), shape, Space.VMEM if shape else Space.SMEM)
     part = _slice(t, t.outermost.insert_arg(declared, len(t.outermost.args)), ())
+    part = part._replace(is_atomic=True)
     _store(t, part, value)
     return partial(_load, t, part, shape)
 
@@ -73,6 +80,7 @@ def _add(t: Translator, part: _Slice, value: SSAValue) -> None:
         t.insert(indexed.AddUpdateOp.build(operands=[value, part.ref, part.starts, None]))
     else:
         name = "arith.addf" if isa(element_of(value), AnyFloat) else "arith.addi"
+        part = part._replace(is_atomic=True)
         _store(t, part, t.apply(name, _load(t, part, shape_of(value)), value))
 
 

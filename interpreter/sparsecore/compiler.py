@@ -1,19 +1,26 @@
 """Compiles a program for a TPU: checks and times the upstream ops, in kernels and outside them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
-from xdsl.dialects import arith, func
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import FixedBitwidthType, MemRefType, VectorType
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation
 from xdsl.traits import IsTerminator
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.control import LoadOp, StoreOp
+from tilewright.analysis.control import LoadOp, StoreOp, ancestors
 from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.sparsecore.copies import CopyOp, SemaphoreOp
-from tilewright.dialects.sparsecore.kernels import BarrierOp, KernelOp, generation_of, kernel_around
+from tilewright.dialects.sparsecore.kernels import (
+    PARALLEL,
+    BarrierOp,
+    KernelOp,
+    generation_of,
+    kernel_around,
+)
 from tilewright.hardware.sparsecore.costs import registers_in
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.interpreter.compiler import Compiler, Frame, Step
@@ -27,6 +34,7 @@ from tilewright.interpreter.host.vector_memory import (
 )
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.races import Access
+from tilewright.interpreter.sparsecore.parallel_loops import ParallelLoop
 from tilewright.interpreter.sparsecore.subcores import Subcore
 from tilewright.interpreter.sparsecore.tensorcore import with_tensorcore_cost
 
@@ -43,10 +51,39 @@ class TpuCompiler(Compiler):
     def step(self, op: Operation) -> Step:
         step = super().step(op)
         if kernel_around(op) is not None:
-            return self._with_cycle_cost(op, self._with_access_checks(op, step))
+            step = self._with_independence_checks(op, self._with_access_checks(op, step))
+            return self._with_cycle_cost(op, step)
         if self._may_run_kernel(op.parent_op()) and not self._may_run_kernel(op):
             return with_tensorcore_cost(op, step, self)
         return step
+
+    def block(self, block: Block) -> Callable[[Frame], Sequence[Any]]:
+        body = super().block(block)
+        if not _is_parallel(block.parent_op()):
+            return body
+        here, index = self.slot(Subcore), self.slot(block.args[0])
+
+        def iterate(frame: Frame) -> Sequence[Any]:
+            frame[here].parallel_loops[-1].start_iteration(frame[index])
+            return body(frame)
+
+        return iterate
+
+    def _with_independence_checks(self, op: Operation, step: Step) -> Step:
+        here = self.slot(Subcore)
+
+        def run_loop(frame: Frame) -> None:
+            frame[here].parallel_loops.append(ParallelLoop())
+            step(frame)
+            frame[here].parallel_loops.pop()
+
+        def store(frame: Frame) -> None:
+            step(frame)
+            frame[here].check_store()
+
+        if _is_parallel(op):
+            return run_loop
+        return store if not op.results and any(map(_is_parallel, ancestors(op))) else step
 
     def _with_access_checks(self, op: Operation, step: Step) -> Step:
         """Checks a load or a store against the copies in flight, and the other subcores."""
@@ -93,6 +130,10 @@ class TpuCompiler(Compiler):
             step(frame)
 
         return charged
+
+
+def _is_parallel(op: Operation | None) -> bool:
+    return isinstance(op, scf.ForOp) and PARALLEL in op.attributes and bool(kernel_around(op))
 
 
 def _may_run_kernel(op: Operation | None) -> bool:

@@ -14,6 +14,8 @@ from tilewright.dialects.sparsecore.kernels import BarrierOp
 from tilewright.hardware.sparsecore.meshes import SubcoreId
 from tilewright.interpreter.compiler import Frame
 from tilewright.interpreter.coroutines import Scheduler
+from tilewright.interpreter.races import RaceDetector
+from tilewright.interpreter.sparsecore.causality import Causality
 from tilewright.interpreter.sparsecore.subcores import Subcore
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming, op_error
@@ -57,6 +59,14 @@ class CoreGroup(Scheduler[Subcore, Operation]):
                     f"leaves a semaphore of {subcore.id} at {semaphore.count} when the kernel "
                     "ends, expected a wait for each signal",
                 )
+
+    def check_order(self, detector: RaceDetector[Operation]) -> None:
+        """Looks for races that another order of the signals would show."""
+        causality = Causality({subcore.id: subcore.log for subcore in self.frames})
+        for event, error in detector.recheck(causality.is_concurrent):
+            error.add_context(f" (on {event.subcore})")
+            with blaming(event.op):
+                raise error
 
     def _on_stall(self, live: Sequence[Subcore]) -> None:
         for core in dict.fromkeys(subcore.id.core for subcore in live):

@@ -65,6 +65,7 @@ def compile_kernel(op: ops.KernelOp, compiler: Compiler) -> Step:
                     private[slot] = made
                 subcore.exposed = {private[slot].buffer for slot in exposed}
         group.run_kernel(body, may_pause)
+        group.check_order(detector)
         clocks = {subcore.id: subcore.clock for subcore in group.frames}
         # The frames and the group refer to each other, which would keep every array alive.
         group.frames.clear()

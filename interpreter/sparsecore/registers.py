@@ -165,9 +165,9 @@ def compile_load(op: indexed.IndexedLoad, compiler: Compiler) -> Step:
 
 @semantics(indexed.IndexedStore)
 def compile_store(op: indexed.IndexedStore, compiler: Compiler) -> Step:
-    find = _compile_elements(op, Access.WRITE, compiler)
-    value, mask = _compile_lanes(op.value, compiler), _compile_mask(op.mask, op.value, compiler)
     adds = not isinstance(op, indexed.StoreScatterOp | indexed.StoreCompressedOp)
+    find = _compile_elements(op, Access.ADD if adds else Access.WRITE, compiler)
+    value, mask = _compile_lanes(op.value, compiler), _compile_mask(op.mask, op.value, compiler)
 
     def step(frame: Frame) -> None:
         lanes = mask(frame)

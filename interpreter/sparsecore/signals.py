@@ -8,6 +8,7 @@ from tilewright.dialects.sparsecore.kernels import kernel_of
 from tilewright.hardware.sparsecore.meshes import SubcoreId
 from tilewright.hardware.strides import check_bounds
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
+from tilewright.interpreter.sparsecore.causality import Change
 from tilewright.interpreter.sparsecore.copies import compile_semaphore
 from tilewright.interpreter.sparsecore.cores import CoreGroup
 from tilewright.interpreter.sparsecore.subcores import Signal, Subcore
@@ -38,7 +39,7 @@ def compile_signal(op: ops.SemaphoreSignalOp, compiler: Compiler) -> Step:
             signal = Signal(sender, amount, sender.vector_clock(), sender.clock.now_ns)
             semaphore.signals.append(signal)
             owner.signalled[semaphore] = op
-            sender.end_epoch()
+            sender.end_epoch(Change(semaphore, amount, owner.id))
             if isinstance(group.waiting.get(owner), ops.SemaphoreWaitOp):
                 del group.waiting[owner]
 
@@ -73,6 +74,7 @@ def compile_wait(op: ops.SemaphoreWaitOp, compiler: Compiler) -> Step:
                 subcore.follow(signal.vector_clock)
                 subcore.clock.wait_until(signal.time_ns)
         semaphore.signals = spare[::-1]
+        subcore.end_epoch(Change(semaphore, -wanted, subcore.id))
         if not semaphore.count:
             subcore.signalled.pop(semaphore, None)
 

@@ -14,12 +14,15 @@ from xdsl.ir import Operation, SSAValue
 from tilewright.dialects.memrefs import name_of
 from tilewright.dialects.sparsecore.types import elements_of, shape_of, space_of
 from tilewright.hardware.neuron.tiles import Memory
+from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.meshes import SubcoreId
 from tilewright.interpreter.footprints import Footprint
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.options import Allowance, run_options
 from tilewright.interpreter.races import CONFLICTS, Access, Event, Member, RaceDetector, VectorClock
+from tilewright.interpreter.sparsecore.causality import Change
 from tilewright.interpreter.sparsecore.clocks import Clock
+from tilewright.interpreter.sparsecore.parallel_loops import ParallelLoop
 from tilewright.support.diagnostics import TilewrightError, note, warn
 from tilewright.support.locations import location_of, op_error
 
@@ -128,8 +131,13 @@ class Subcore:
         """Its own buffers that other subcores add to."""
         self.signalled: dict[Semaphore, Operation] = {}
         """Its semaphores whose count is not 0, with their last signals."""
+        self.log: list[Change | None] = []
+        """What has ended each of its epochs. None is a barrier."""
+        self.parallel_loops: list[ParallelLoop] = []
+        """Those that it is in."""
+        self._store: tuple[Footprint, Operation, Array] | None = None
+        """One in such a loop that is about to be made, with the values that it replaces."""
         self._detector = detector
-        self._epoch = 0
         self._after: VectorClock | None = () if signals else None
         self._allows_unwritten = Allowance.UNWRITTEN in run_options().allow
         self._in_flight: dict[Copy, list[tuple[Footprint, Access]]] = {}
@@ -137,7 +145,8 @@ class Subcore:
 
     def watches(self, buffer: Buffer) -> bool:
         """Whether a load or a store in one of its own buffers needs to go through `touch`."""
-        return buffer in self._busy or buffer in self.exposed or self._allows_unwritten
+        is_shared = buffer in self._busy or buffer in self.exposed
+        return is_shared or self._allows_unwritten or bool(self.parallel_loops)
 
     def touch(
         self, part: Footprint, access: Access, op: Operation, source: Footprint | None = None
@@ -149,6 +158,18 @@ class Subcore:
             self.record(part, access, op, source)
         if self._allows_unwritten and access is not Access.WRITE:
             fill_if_allowed(part, op)
+        for loop in self.parallel_loops:
+            if access is Access.WRITE and source is None:
+                self._store = part, op, part.load().copy()
+                break
+            loop.record(part, access, op, source)
+
+    def check_store(self) -> None:
+        """Tells the parallel loops of a store just made, as only now is its value in memory."""
+        if self._store is not None:
+            (part, op, replaced), self._store = self._store, None
+            for loop in self.parallel_loops:
+                loop.record(part, Access.WRITE, op, replaced)
 
     def check_not_in_flight(
         self, part: Footprint, access: Access, source: Footprint | None = None
@@ -167,7 +188,7 @@ class Subcore:
     def record(
         self, part: Footprint, access: Access, op: Operation, source: Footprint | None = None
     ) -> None:
-        event = Event(access, self.id, self._epoch, op, False, self._after)
+        event = Event(access, self.id, len(self.log), op, False, self._after)
         self._detector.record(part, event, source)
 
     def start(self, copy: Copy, semaphore: Semaphore | None = None) -> None:
@@ -214,7 +235,7 @@ class Subcore:
 
     def vector_clock(self) -> VectorClock:
         """What a subcore follows once it has waited for this one. Empty if nothing signals."""
-        return () if self._after is None else (*self._after, (self.id, self._epoch))
+        return () if self._after is None else (*self._after, (self.id, len(self.log)))
 
     def follow(self, clock: VectorClock) -> None:
         if self._after is not None:
@@ -223,13 +244,13 @@ class Subcore:
                 latest[member] = max(epoch, latest.get(member, epoch))
             self._after = tuple(latest.items())
 
-    def end_epoch(self) -> None:
-        self._epoch += 1
+    def end_epoch(self, change: Change | None = None) -> None:
+        self.log.append(change)
         # Neither a barrier nor a signal orders a copy that is still in flight.
         for copy, accesses in self._in_flight.items():
             for part, access in accesses:
                 if not is_private(part.buffer):
-                    event = Event(access, self.id, self._epoch, copy.op, True, self._after)
+                    event = Event(access, self.id, len(self.log), copy.op, True, self._after)
                     self._detector.record(part, event, part if access is Access.WRITE else None)
 
     def check_finished(self, end: str, held: Collection[object] | None = None) -> None:

@@ -62,6 +62,26 @@ def test_the_signals_of_one_scalar_subcore_arrive_in_order():
     np.testing.assert_array_equal(kernel(X), X[[1, 1]])
 
 
+def test_a_signal_that_only_follows_a_wait_is_no_rival_for_it():
+    def body(x, y, row, ready, _):
+        core, subcore = place()
+        pl.when(subcore == 2)(lambda: pl.semaphore_wait(ready))
+
+        @pl.when(subcore == 0)
+        def _():
+            pl.semaphore_wait(ready)
+            pltpu.sync_copy(y.at[core, 1], y.at[core, 0])
+            pl.semaphore_signal(ready, device_id={"subcore": 2})
+            pl.semaphore_wait(ready)
+
+        @pl.when(subcore > 0)
+        def _():
+            pltpu.sync_copy(x.at[core, subcore], y.at[core, subcore])
+            pl.semaphore_signal(ready, device_id={"subcore": 0})
+
+    np.testing.assert_array_equal(run(body), X[:, [1, 1, 2]])
+
+
 def waits_for_two_of_three(x, y, row, ready, _):
     core, subcore = place()
 
@@ -83,6 +103,29 @@ def signals_before_its_copy_ends(x, y, row, ready, done):
     copy.wait()
     pl.semaphore_wait(ready)
     pltpu.sync_copy(y.at[1 - core, subcore], row)  # HERE
+
+
+def has_a_rival_signal_that_a_wait_delays(x, y, row, ready, _):
+    core, subcore = place()
+
+    @pl.when(core == 0)
+    def _():
+        @pl.when(subcore == 0)
+        def _():
+            pl.semaphore_wait(ready)
+            pltpu.sync_copy(y.at[0, 1], row)  # HERE
+            pl.semaphore_wait(ready)
+
+        @pl.when(subcore == 1)
+        def _():
+            pltpu.sync_copy(x.at[0, 1], y.at[0, 1])  # THERE
+            pl.semaphore_signal(ready, device_id={"subcore": 0})
+
+        @pl.when(subcore == 2)
+        def _():
+            pl.semaphore_signal(ready)
+            pl.semaphore_wait(ready)
+            pl.semaphore_signal(ready, device_id={"subcore": 0})
 
 
 def waits_for_too_many(x, y, row, ready, _):
@@ -112,6 +155,7 @@ def indexes_past_a_row_of_semaphores(x, y, *_):
 MISTAKES = {
     waits_for_two_of_three: "which core 0, subcore 1 writes, expected a wait that cannot end until",
     signals_before_its_copy_ends: "reads [1, 0, 0] in %y, which core 1, subcore 0 writes",
+    has_a_rival_signal_that_a_wait_delays: "reads [0, 1, 0] in %y, which core 0, subcore 1 writes",
     waits_for_too_many: "can never end: it waits for %ready to reach 2",
     never_waits: "leaves a semaphore of core 0, subcore 0 at 2",
     signals_past_the_mesh: "out of bounds in the subcores",

@@ -242,7 +242,7 @@ def _users_of(value: SSAValue) -> Iterator[Operation]:
 def erase_kernels(kernels: Sequence[Kernel]) -> None:
     """Erases their ops and their temporaries, once something else does their work."""
     for kernel in kernels:
-        _free_after(kernel)
+        free_after(kernel)
     parts = [part for kernel in kernels for part in kernel.parts]
     for op in dict.fromkeys(op for part in parts for op in part.ops):
         erase_op(op)
@@ -258,7 +258,7 @@ def erase_kernels(kernels: Sequence[Kernel]) -> None:
                 erase_op(alloc)
 
 
-def _free_after(kernel: Kernel) -> None:
+def free_after(kernel: Kernel) -> None:
     """A kernel stands at its last op, by when an input of its first may have been freed."""
     last = kernel.ops[-1]
     for tensor in kernel.reads:

@@ -34,7 +34,7 @@ from tilewright.passes.xdna.gemm_plan import GemmPlan, Packing, Pops, Step, Step
 
 _BF16_ONE = 0x3F80
 _SPARE_STEP_REGISTERS = 3
-"""For the rarer steps, if the `m` registers cannot hold all."""
+"""For packing's steps, and for the rarer ones if the `m` registers cannot hold all."""
 
 _LONGEST_PATTERN = 8
 
@@ -63,7 +63,7 @@ def _runs(parts: Sequence[_Part]) -> Iterator[tuple[Sequence[_Part], int]]:
 
 
 def _register_steps(columns: Sequence[Sequence[Sums]]) -> Iterator[int]:
-    """Each use of a step that needs an `m` register."""
+    """Each use of a step that needs an `m` register, in the products."""
     for block in (block for column in columns for block in column):
         visits = [block.out, *(found for step in block.steps for found in (step.in0, step.in1))]
         steps = [step for found in visits if not isinstance(found, Pops) for step in found]
@@ -82,7 +82,8 @@ class _Emitter:
         self._constants: dict[tuple[RegisterClass, int], SSAValue] = {}
         self._ones: SSAValue | None = None
         uses = Counter(_register_steps(self._columns))
-        held = len(M.names) - _SPARE_STEP_REGISTERS * (len(uses) > len(M.names))
+        has_others = len(uses) > len(M.names) or plan.overwrites_in0
+        held = len(M.names) - _SPARE_STEP_REGISTERS * has_others
         self._held_steps = {step for step, _ in uses.most_common(held)}
         in0, in1, out = self._body.args
         in0.name_hint, in1.name_hint, out.name_hint = "in0", "in1", "out"

@@ -26,6 +26,7 @@ from tilewright.passes.pipeline import NamedPipeline
 from tilewright.passes.rounding import Rounding, RoundingPass
 from tilewright.passes.tensors.bufferize import Bufferize
 from tilewright.passes.views import subview, transpose
+from tilewright.passes.xdna.fold_widening import XdnaFoldWidening
 from tilewright.passes.xdna.gemm_emitter import gemm_body
 from tilewright.passes.xdna.gemm_plan import GemmPlan
 from tilewright.passes.xdna.matching import MatchedGemm, match_gemms
@@ -152,8 +153,8 @@ def _replace(gemm: MatchedGemm, options: KernelOptions) -> None:
 class LowerToXdna(KernelOptions, NamedPipeline):
     """Takes a program at any level, loop nests included, the rest of the way to XDNA2 bundles.
 
-    It runs `raise-gemm`, `convert-linalg-to-xdna` and `xdna-schedule`, and declines what they
-    decline. Its options are those of `convert-linalg-to-xdna`.
+    It runs `raise-gemm`, `xdna-fold-widening`, `convert-linalg-to-xdna` and `xdna-schedule`, and
+    declines what they decline. Its options are those of `convert-linalg-to-xdna`.
 
     ```sh
     tilewright-opt examples/xdna_gemm.mlir -p lower-to-xdna -t xdna-asm
@@ -164,4 +165,5 @@ class LowerToXdna(KernelOptions, NamedPipeline):
 
     def stages(self) -> Sequence[ModulePass]:
         options = {option.name: getattr(self, option.name) for option in fields(KernelOptions)}
-        return (Bufferize(), RaiseGemm(), ConvertLinalgToXdna(**options), XdnaSchedule())
+        to_linalg = (Bufferize(), RaiseGemm(), XdnaFoldWidening())
+        return (*to_linalg, ConvertLinalgToXdna(**options), XdnaSchedule())

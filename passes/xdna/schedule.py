@@ -38,8 +38,11 @@ _BUDGETS = (4000, 2800, 2000, 1400, 1000, 700, 500, 350, 250, 170, 120, 80, 50, 
 _SEAM_CYCLES = {True: 5, False: 28}
 """What an iteration typically loses, if it overlaps the next and if not. Found by trial."""
 
-_IDLE_SHARE = 1.08
-"""Bundles for each one that the busiest slot needs, as a low guess."""
+_HEADROOM = 1.12
+"""How far `_least_bundles` may exceed `_MOST_BUNDLES` for code that fits without its idle slots."""
+
+_SHRINKAGE = 1.08
+"""How much smaller a structure must be to be worth a try, after one that did not fit."""
 
 
 @dataclass(frozen=True)
@@ -130,11 +133,11 @@ def _loop_structures(
         if seams := _seam_cycles(items):
             sized[seams, _least_bundles(items, nodes)] = items
     smallest = min((size for _, size in sized), default=0)
-    limit = max(_MOST_BUNDLES / _IDLE_SHARE, smallest)
+    limit = max(_MOST_BUNDLES * _HEADROOM, smallest)
     for seams, size in sorted(sized):
         if size <= limit:
             yield sized[seams, size]
-            limit, is_tried = max(size / _IDLE_SHARE, smallest) - (size == smallest), True
+            limit, is_tried = max(size / _SHRINKAGE, smallest) - (size == smallest), True
     if not is_tried:
         yield ops
 

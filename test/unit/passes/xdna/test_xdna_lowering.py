@@ -95,6 +95,8 @@ def test_the_schedule_follows_the_latency_table(monkeypatch, usual, changes):
     ("shape", "options"),
     [
         ((24, 40, 16, "bf16", False), "convert-once=true"),
+        ((42, 64, 24, "f32", False), "convert-once=true"),
+        ((24, 48, 8, "f32", True), "tiles-m=3 tiles-n=1 convert-once=true"),
         ((16, 40, 16, "f32", True), "tiles-m=1 tiles-n=4 convert-once=true"),
         ((40, 16, 20, "bf16", True), "tiles-m=3 tiles-n=1 convert-once=false"),
         ((24, 16, 72, "f32", False), "operands=bfp16"),
@@ -107,28 +109,85 @@ def test_options(shape, options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("options", "share"), [("", 0.65), ("{operands=bfp16}", 0.9)])
-def test_share_of_peak(options, share):
-    assert 8**3 / lowered(64, 64, 64, pipeline=f"lower-to-xdna{options}") >= share
+@pytest.mark.parametrize(
+    ("shape", "options", "share"),
+    [
+        ((64, 64, 64, "bf16", True), "", 0.75),
+        ((64, 64, 64, "f32", False), "", 0.65),
+        ((72, 72, 72, "f32", False), "", 0.65),  # Too long for full bundles.
+        ((72, 72, 152, "f32", False), "", 0.65),  # Too long for a straight line.
+        ((64, 64, 64, "bf16", True), "{operands=bfp16}", 0.9),
+    ],
+)
+def test_share_of_peak(shape, options, share):
+    program = tilewright.compile(matmul(*shape), f"lower-to-xdna{options}")
+    check(program, *shape)
+    m, n, k = shape[:3]
+    figures = dict(program.profile(np.ones((m, k)), np.ones((k, n)), np.ones((m, n))).figures)
+    assert figures["share_of_peak"] >= share
+
+
+@pytest.mark.parametrize("k", [8, pytest.param(200, marks=pytest.mark.slow)])
+def test_packing_in0_reads_each_tile_before_it_is_overwritten(k):
+    shape = (32, 64, k, "f32", True)
+    program = tilewright.compile(matmul(*shape), "convert-linalg-to-xdna{convert-once=true}")
+    assert "xdna.overwrites_in0" in str(program)
+    check(program, *shape)
+
+
+def test_operands_that_are_widened_as_pytorch_exports_them():
+    def cast(name, op, shape, source, target):
+        a, b = (f"tensor<{shape}x{kind}>" for kind in (source, target))
+        return f"""%empty_{name} = tensor.empty() : {b}
+        %{op}_{name} = linalg.generic {{indexing_maps = [#same, #same],
+            iterator_types = ["parallel", "parallel"]}}
+            ins(%{name} : {a}) outs(%empty_{name} : {b}) {{
+        ^bb0(%in: {source}, %out: {target}):
+          %cast = arith.{op} %in : {source} to {target}
+          linalg.yield %cast : {target}
+        }} -> {b}"""
+
+    sums = "tensor<8x16xf32>"
+    text = f"""#same = affine_map<(i, j) -> (i, j)>
+    func.func @main(%a: tensor<8x24xbf16>, %b: tensor<24x16xbf16>) -> tensor<8x16xbf16> {{
+      {cast("a", "extf", "8x24", "bf16", "f32")}
+      {cast("b", "extf", "24x16", "bf16", "f32")}
+      %zero = arith.constant 0.0 : f32
+      %empty = tensor.empty() : {sums}
+      %zeros = linalg.fill ins(%zero : f32) outs(%empty : {sums}) -> {sums}
+      %c = linalg.matmul ins(%extf_a, %extf_b : tensor<8x24xf32>, tensor<24x16xf32>)
+          outs(%zeros : {sums}) -> {sums}
+      {cast("c", "truncf", "8x16", "f32", "bf16")}
+      return %truncf_c : tensor<8x16xbf16>
+    }}"""
+    program = tilewright.compile(Source("torch.mlir", text), "lower-to-xdna")
+    assert "linalg" not in str(program)
+    rng = np.random.default_rng(0)
+    a, b = random_matrix(rng, 8, 24), random_matrix(rng, 24, 16)
+    np.testing.assert_array_equal(program.run(a, b)[0], product(a, b).astype(bfloat16))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "room", "control"),
     [
-        ((16, 16, 200, "bf16", False), 150, ["movxm lc"]),
-        ((112, 64, 16, "bf16", True), 130, ["movxm lc", "jnz"]),
+        ((16, 16, 200, "bf16", False), 110, ["movxm lc"]),
+        ((112, 64, 16, "bf16", True), 80, ["movxm lc", "jnz"]),
     ],
 )
 def test_what_does_not_fit_becomes_loops(monkeypatch, shape, room, control):
     monkeypatch.setattr(schedule, "_MOST_BUNDLES", room)
     program = tilewright.compile(matmul(*shape), "lower-to-xdna")
-    assert check(program, *shape) <= room
+    check(program, *shape)
+    bundles = [op for op in program.module.walk() if op.name == "xdna.bundle"]
+    starts = np.cumsum([0, *(bundle.size for bundle in bundles)])
+    assert starts[-1] <= 16 * room
+    assert not any(start % 16 for start, b in zip(starts, bundles, strict=False) if b.labels)
     assert all(name in str(program) for name in control)
 
 
 def test_loops_and_layouts_survive_printing(command, monkeypatch):
-    monkeypatch.setattr(schedule, "_MOST_BUNDLES", 100)
+    monkeypatch.setattr(schedule, "_MOST_BUNDLES", 70)
     Path("a.mlir").write_text(matmul(16, 112, 24, "f32").text)
     lowering = ["-p", "lower-to-xdna{operands=bfp16}", "-t", "xdna-asm", "-o", "k.s"]
     assert command("opt", "a.mlir", *lowering)[0] == 0

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import TypeGuard
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp, UnrankedMemRefType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.traits import SymbolTable
 
 from tilewright.analysis.control import BranchOp, FunctionOp, Loop, blocks_of, terminators_of
@@ -14,6 +15,15 @@ from tilewright.analysis.control import BranchOp, FunctionOp, Loop, blocks_of, t
 
 def is_allocation(owner: Operation | Block) -> bool:
     return isinstance(owner, memref.AllocOp | memref.AllocaOp)
+
+
+def is_argument(value: SSAValue) -> TypeGuard[BlockArgument]:
+    """Whether it is one of a function's own."""
+    return (
+        isinstance(value, BlockArgument)
+        and isinstance(function := value.block.parent_op(), func.FuncOp)
+        and value.block is function.body.first_block
+    )
 
 
 def is_reference(value: SSAValue) -> bool:

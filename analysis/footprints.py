@@ -12,12 +12,11 @@ from functools import cache, cached_property
 from math import prod
 from typing import Any, NamedTuple
 
-from xdsl.dialects import func
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator, MemoryEffectKind, get_effects
 
 from tilewright.analysis.accesses import Access, bir_access, penguin_access
-from tilewright.analysis.aliases import Aliases, callee_of, is_allocation, is_reference
+from tilewright.analysis.aliases import Aliases, callee_of, is_allocation, is_argument, is_reference
 from tilewright.analysis.control import BranchOp, InlineRegionOp, LoadOp, StoreOp, counters_of
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.indices import Index
@@ -91,7 +90,7 @@ class Footprints:
 
         From outside the module, two arguments are one array or apart. A call may pass any views.
         """
-        return not all(map(_is_argument, tensors)) or maker_of(tensors[0]) in self._callees
+        return not all(map(is_argument, tensors)) or maker_of(tensors[0]) in self._callees
 
     @cached_property
     def _callees(self) -> set[Operation | None]:
@@ -113,7 +112,7 @@ class Footprints:
 
     def _operand(self, op: TileOp, name: str, role: Role) -> Iterator[Use]:
         tensor, region = view_chain(op.operand(name))[0], None
-        if is_allocation(tensor.owner) or _is_argument(tensor):
+        if is_allocation(tensor.owner) or is_argument(tensor):
             with suppress(TilewrightError):
                 region = _region(self._space_of(tensor), operand_access(op, name))
         if region is None:
@@ -125,13 +124,13 @@ class Footprints:
 
     def _whole(self, value: SSAValue, role: Role) -> Iterator[Use]:
         root = view_chain(value)[0]
-        is_known = is_allocation(root.owner) or _is_argument(root)
+        is_known = is_allocation(root.owner) or is_argument(root)
         for tensor in [root] if is_known else self._aliases.sources(root):
             yield Use(Region(self._space_of(tensor), (_ALL,), _ALL), role, tensor)
 
     def _space(self, tensor: SSAValue) -> Hashable:
         """Arguments that may be given one array share a space."""
-        if not (isinstance(tensor, BlockArgument) and _is_argument(tensor)):
+        if not is_argument(tensor):
             return tensor
         disjoint = disjoint_arguments(maker_of(tensor))
         alike = [other.index for other in tensor.block.args if other.type == tensor.type]
@@ -148,14 +147,6 @@ def ordering_uses(ordering: Ordering) -> Iterator[Use]:
     if ordering.label is not None:
         yield Use(Region((LABEL, ordering.label)), Role.OUT)
     yield from (Use(Region((LABEL, label)), Role.IN) for label in ordering.producers)
-
-
-def _is_argument(value: SSAValue) -> bool:
-    return (
-        isinstance(value, BlockArgument)
-        and isinstance(function := value.block.parent_op(), func.FuncOp)
-        and value.block is function.body.first_block
-    )
 
 
 def _region(space: Hashable, access: Access) -> Region | None:

@@ -11,14 +11,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from itertools import product
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.aliases import Aliases, callee_of
+from tilewright.analysis.aliases import Aliases, callee_of, is_argument
 from tilewright.analysis.control import ancestors
 from tilewright.analysis.indices import Axis
 from tilewright.analysis.layouts import Array
@@ -57,7 +57,7 @@ class NoAlias:
                 raise TilewrightError(message)
             for pair in pending:
                 for call in self._calls_that_bind(pair):
-                    given = [call.operands[v.index] if _is_argument(v) else v for v in pair]
+                    given = [call.operands[v.index] if is_argument(v) else v for v in pair]
                     roots = [] if self._are_disjoint_views(*given) else self._roots(*given)
                     if any(map(_are_one, roots)):
                         at = note("they may be one array in this call", location_of(call))
@@ -69,12 +69,12 @@ class NoAlias:
     def assume(self, written: Iterable[SSAValue], accessed: Iterable[SSAValue]) -> None:
         """Checks the assumption, and records it on the functions that it constrains."""
         for a, b in self.check(written, accessed):
-            if _is_argument(a) and _is_argument(b):
+            if is_argument(a) and is_argument(b):
                 add_disjoint_arguments(maker_of(a), a.index, b.index)
 
     def _calls_that_bind(self, pair: _Pair) -> list[Operation]:
         """No caller can pass what its callee allocates."""
-        arguments = list(filter(_is_argument, pair))
+        arguments = list(filter(is_argument, pair))
         is_open = all(value in arguments or Array.of(value).is_global for value in pair)
         return self._calls[_function_of(arguments[0])] if arguments and is_open else []
 
@@ -105,10 +105,6 @@ class NoAlias:
 
 def _are_one(pair: Iterable[SSAValue]) -> bool:
     return len(set(map(Array.of, pair))) == 1
-
-
-def _is_argument(value: SSAValue) -> TypeGuard[BlockArgument]:
-    return isinstance(value.owner, Block) and isinstance(value.owner.parent_op(), func.FuncOp)
 
 
 def _function_of(value: SSAValue) -> Operation:

@@ -14,10 +14,8 @@ from tilewright.frontend.nki import creation, isa
 from tilewright.frontend.nki.constants import matmul_perf_mode
 from tilewright.frontend.nki.tensor import Tensor
 from tilewright.frontend.tracing.recording import recording
-from tilewright.hardware.element_types import F32, TF32
+from tilewright.hardware.neuron.matmul import WIDE_TYPES
 from tilewright.support.diagnostics import TilewrightError
-
-_WIDE_TYPES = (F32, TF32)
 
 
 def _windows(
@@ -95,9 +93,9 @@ def _matmul(x: Any, y: Any, mask: Any, is_transposed: bool, **modes: Any) -> Any
     stationary, moving = repairs.read_sbuf(x, windows[0]), repairs.read_sbuf(y, windows[1])
     if not is_transposed:
         stationary = creation.transpose(stationary)
-    if (stationary.element_type in _WIDE_TYPES) != (moving.element_type in _WIDE_TYPES):
+    if (stationary.element_type in WIDE_TYPES) != (moving.element_type in WIDE_TYPES):
         stationary, moving = (
-            each if each.element_type in _WIDE_TYPES else creation.in_sbuf(each, "float32")
+            each if each.element_type in WIDE_TYPES else creation.in_sbuf(each, "float32")
             for each in (stationary, moving)
         )
     # With anything but the identity, transpose mode has been seen to give the plain product.

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from tilewright.frontend.nki import isa
 from tilewright.frontend.nki.constants import MemoryRegion
 from tilewright.frontend.nki.creation import broadcast_view, empty_like, in_sbuf
+from tilewright.frontend.nki.indirect import IndirectView
 from tilewright.frontend.nki.tensor import Tensor, ndarray
 from tilewright.frontend.tracing.recording import recording
 from tilewright.hardware.element_types import F32
@@ -78,6 +79,7 @@ def binary(name: str, may_broadcast: bool = False) -> Binary:
     """AWS's compiler broadcasts only a number or a float32 column. More draws a warning."""
 
     def apply(x: Tensor | float, y: Tensor | float, dtype: Any = None) -> Tensor:
+        x, y = _direct(x), _direct(y)
         tensors = [each for each in (x, y) if isinstance(each, Tensor)]
         if not tensors:
             raise TilewrightError(f"nl.{name} is given no tensor, expected at least one")
@@ -111,6 +113,13 @@ def binary(name: str, may_broadcast: bool = False) -> Binary:
         return result
 
     return _named(apply, name)
+
+
+def _direct(operand: Tensor | IndirectView | float) -> Tensor | float:
+    if not isinstance(operand, IndirectView):
+        return operand
+    (tile := ndarray(operand.shape, operand.dtype))[...] = operand
+    return tile
 
 
 def _inverse(divisor: Tensor | float) -> Tensor | float:

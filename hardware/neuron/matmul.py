@@ -32,7 +32,7 @@ COMPRESS_RATIOS = (2, 3, 4)
 TAGS_PER_WORD = 4
 TAG_TYPE = UI16
 
-_WIDE_TYPES = (F32, TF32)
+WIDE_TYPES = (F32, TF32)
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Matmul(Instruction):
         check_type(self.stationary, generation.matmul_input_types, generation)
         stationary, moving = self.stationary.element_type, self.moving.element_type
         pair = f"{self.stationary.name} is {stationary} and {self.moving.name} is {moving}"
-        if (stationary in _WIDE_TYPES) != (moving in _WIDE_TYPES):
+        if (stationary in WIDE_TYPES) != (moving in WIDE_TYPES):
             raise TilewrightError(f"{pair}, expected both or neither to be f32 or tf32")
         if {stationary, moving} == {F8E4M3, F8E4M3FN}:
             raise TilewrightError(f"{pair}, expected one kind of E4M3")

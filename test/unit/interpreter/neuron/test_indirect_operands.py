@@ -70,6 +70,14 @@ def test_views_of_hbm_are_taken_before_and_after_their_offsets():
     equal(gathered, CUBE[rows[:, 0], 1:4].transpose(0, 2, 1))
 
 
+def test_the_language_computes_with_an_indirect_view():
+    def kernel(x, one):
+        t = nl.load(x)
+        return to_hbm(nl.subtract(t[:, 0], t.select(1, nisa.register_alloc(nl.load(one)))))
+
+    equal(everywhere(kernel, CUBE, np.int32([[3]])), CUBE[:, 0] - CUBE[:, 3])
+
+
 @pytest.mark.parametrize("in_register", [False, True])
 def test_a_scalar_offset_on_chip(in_register):
     def kernel(x, one):

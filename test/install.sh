@@ -14,7 +14,7 @@ done
 rm -rf "$root/build/lib" # setuptools would pack whatever an earlier build left there.
 wheel/bin/pip wheel --quiet --no-deps --wheel-dir dist "$root"
 wheel/bin/pip install --quiet dist/tilewright-*.whl
-git/bin/pip install --quiet "tilewright[pallas,stablehlo] @ git+file://$root"
+git/bin/pip install --quiet "tilewright[pallas,stablehlo] @ git+file://localhost$root"
 
 for kind in wheel git; do
   echo "Installed from $kind:"

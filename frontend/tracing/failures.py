@@ -84,6 +84,8 @@ def _describe(error: BaseException) -> str:
     text = " ".join([f"{kind}:", *str(error).split()]).removesuffix(":")
     if isinstance(error, TypeError) and _OLDER_CALL.search(text) and _is_instruction(text):
         return f"{text}; calls of the older API, with no dst or with a mask, need neuronxcc.nki"
+    if isinstance(error, ModuleNotFoundError) and error.name == "jax":
+        return f"{text}; install tilewright[pallas]"
     return text
 
 

@@ -18,7 +18,7 @@ from tilewright.support.diagnostics import (
 from tilewright.tools.cli.command import say
 from tilewright.tools.cli.profiling import print_table
 from tilewright.tools.cli.progress import progress_bar
-from tilewright.tools.formats.arrays import path_of, rounded_as_named, split_type
+from tilewright.tools.formats.arrays import keeping_headers, path_of, rounded_as_named, split_type
 from tilewright.tools.formats.checkpoints import entries_of
 from tilewright.tools.formats.packed_weights import PackedFile
 
@@ -29,7 +29,7 @@ def pack_checkpoint(
     """Unless `is_transposed` says that K is the last dimension, it may be either."""
     path, rows, files = path_of(reference), list[Sequence[str]](), dict[str, PackedFile]()
     entries, dense_bytes = entries_of(path, split_type(reference)[0]), 0
-    with located(Location(path)), progress_bar("packing") as progress:
+    with located(Location(path)), progress_bar("packing") as progress, keeping_headers():
         check_tile_columns(columns)
         for number, (name, entry) in enumerate(entries.items()):
             if progress is not None:

@@ -30,6 +30,7 @@ from tilewright.frontend.tracing.sites import CallPath
 from tilewright.frontend.tracing.views import describe
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.limits import MAX_ARRAY_ELEMENTS
 
 
 class PartitionDimension(int):
@@ -162,6 +163,10 @@ class BlockedTensor(Assignable):
 def _declare(shape: Any, dtype: Any, buffer: Any, name: str, fill: Any = None) -> Any:
     given = list(cast(Iterable[Any], shape)) if isinstance(shape, Iterable) else [shape]
     sizes, dtype = tuple(map(as_integer, given)), name_of(dtype)
+    if prod(sizes) > MAX_ARRAY_ELEMENTS and fill is not None:
+        raise TilewrightError(
+            f"the shape is {list(sizes)}, expected at most {MAX_ARRAY_ELEMENTS:,} elements"
+        )
     allocator = getattr(buffer, "allocator", buffer)
     if not isinstance(allocator, Allocator):
         if allocator is not None and allocator not in MEMORIES:

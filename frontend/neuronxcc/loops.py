@@ -7,11 +7,12 @@ from typing import Any, cast
 from tilewright.dialects.neuron.ranges import RangeKind
 from tilewright.frontend.neuronxcc.compiler import NoReorder
 from tilewright.frontend.neuronxcc.session import SESSION, users_line
+from tilewright.frontend.nki.grid import bounded
 
 
 class SequentialRange(Sequence[int]):
     def __init__(self, *args: int, directives: Any = None, **_: Any) -> None:
-        self._values = range(*args)
+        self._values = bounded(range(*args))
         given = cast(
             Iterable[Any], directives if isinstance(directives, Iterable) else [directives]
         )

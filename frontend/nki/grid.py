@@ -14,6 +14,8 @@ from tilewright.hardware.neuron.tiles import (
     PSUM_BANKS,
     Memory,
 )
+from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.limits import MAX_TRACED_CALLS
 
 
 def ds(start: int, size: int) -> slice:
@@ -22,7 +24,16 @@ def ds(start: int, size: int) -> slice:
 
 def affine_range(start: int, stop: int | None = None, step: int = 1) -> range:
     """Every kind of range is a plain one: its iterations run in order."""
-    return range(0, start, step) if stop is None else range(start, stop, step)
+    return bounded(range(0, start, step) if stop is None else range(start, stop, step))
+
+
+def bounded(values: range) -> range:
+    """Refuses at once a loop that would reach the tracer's limit only after minutes."""
+    if values[MAX_TRACED_CALLS:]:
+        raise TilewrightError(
+            f"the loop is over {values}, expected at most {MAX_TRACED_CALLS:,} iterations"
+        )
+    return values
 
 
 def par_dim(size: int) -> int:

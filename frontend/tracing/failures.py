@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import FrameType, TracebackType
 
 from tilewright.dialects.nki import NKI
+from tilewright.frontend.tracing.misuse import wrong_argument
 from tilewright.frontend.tracing.sites import CallSite, CallSites, is_users
 from tilewright.support.diagnostics import Diagnostic, Location, TilewrightError, note, one_of
 
@@ -31,7 +32,8 @@ def blaming_python(
             raise TilewrightError(f"{type(error).__name__}: {error.msg}", where) from None
         frames = _users_frames(error.__traceback__)
         location, callers = _whereabouts(frames)
-        message = _wrong_type(error, frames, arguments or {}) or _describe(error)
+        message = _wrong_type(error, frames, arguments or {}) or wrong_argument(error)
+        message = message or _describe(error)
         message += describe_indices(frames)
         own = error.diagnostic.notes if isinstance(error, TilewrightError) else ()
         others = [n for n in own if n.location and location and n.location.line != location.line]

@@ -16,11 +16,10 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseArrayBase,
     DenseIntOrFPElementsAttr,
+    IndexType,
     IntegerAttr,
-    IntegerType,
     MemRefType,
     ModuleOp,
-    Signedness,
     TensorType,
     f32,
     i1,
@@ -34,6 +33,7 @@ from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import memref_type, static_shape
+from tilewright.dialects.upstream.arith import is_number
 from tilewright.dialects.upstream.composites import CompositeOp
 from tilewright.dialects.upstream.linalg import CONTRACTIONS
 from tilewright.dialects.upstream.linalg_composites import Decomposable
@@ -151,7 +151,7 @@ class _Decomposer:
     def result(self) -> SSAValue:
         for value in (*self._op.operands, *self._op.results):
             found = _element(value) if isinstance(value.type, TensorType) else None
-            if isa(found, IntegerType) and found.signedness.data != Signedness.SIGNLESS:
+            if found is not None and (not is_number(found) or isinstance(found, IndexType)):
                 raise TilewrightError(f"works on {found}, expected floats or signless integers")
         name = self._op.name.partition(".")[2]
         method = getattr(self, name, None) or partial(self._elementwise, name)
@@ -190,6 +190,8 @@ class _Decomposer:
     def _elementwise(self, name: str, *inputs: SSAValue) -> SSAValue:
         if name == "convert" and inputs[0].type == self._like.type:
             return inputs[0]
+        for each in (each for each in inputs if _shape(each) not in (self._shape, ())):
+            raise TilewrightError(f"has {each.type}, expected the shape of {self._like.type}")
         maps = [_map(self._rank, range(len(_shape(each)))) for each in inputs]
         return self._generic(inputs, maps, lambda b, *xs: _scalar(b, self._op, name, *xs[:-1]))
 

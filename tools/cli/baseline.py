@@ -39,21 +39,23 @@ class Figures(NamedTuple):
     @staticmethod
     def of(profile: Any) -> "Figures":
         """From a profile's JSON."""
-        time_ns = float(profile["time_ns"])
+        time_ns = _amount(profile["time_ns"])
         lines = [
             _Line(
                 PureWindowsPath(line["file"] or "unknown").name,  # It takes either separator.
                 int(line["line"] or 0),
                 f"{line['op']} {line['tensor'] or ''}".rstrip(),
                 int(line["executions"]),
-                float(line["busy_ns"]),
+                _amount(line["busy_ns"]),
             )
             for line in profile.get("lines", ())
         ]
-        running_ns = time_ns - float(profile.get("fixed_ns", 0))
-        busy = {name: float(share) * running_ns for name, share in profile.get("busy", {}).items()}
+        running_ns = time_ns - _amount(profile.get("fixed_ns", 0))
+        busy = {
+            name: _amount(share) * running_ns for name, share in profile.get("busy", {}).items()
+        }
         names = str(profile["bottleneck"]), str(profile["arch"])
-        return Figures(time_ns, int(profile["hbm_bytes"]), *names, busy, sorted(lines))
+        return Figures(time_ns, int(_amount(profile["hbm_bytes"])), *names, busy, sorted(lines))
 
     @staticmethod
     def read(path: str) -> "Figures":
@@ -67,6 +69,12 @@ class Figures(NamedTuple):
             raise TilewrightError(f"it is not JSON ({error.msg}), {_EXPECTED}", at) from None
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise TilewrightError(f"it is not a profile, {_EXPECTED}", Location(path)) from None
+
+
+def _amount(given: Any) -> float:
+    if not 0 <= (found := float(given)) < 2**63:
+        raise ValueError(given)
+    return found
 
 
 def changes_as_json(old: Figures, profile: Profile) -> dict[str, Any]:

@@ -9,12 +9,14 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from math import prod
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any, cast
+from typing import IO, Any, TypeVar, cast
 
 import numpy as np
 import safetensors
@@ -70,6 +72,34 @@ _DAMAGE = (
 FORMS = "x.npy, x.npz:name or x.safetensors:name"
 
 
+_Found = TypeVar("_Found")
+_headers: ContextVar[dict[object, Any] | None] = ContextVar("headers", default=None)
+
+
+@contextmanager
+def keeping_headers() -> Generator[None]:
+    """For reading all of a checkpoint: to parse its header for each array takes quadratic time."""
+    token = _headers.set({})
+    try:
+        yield
+    finally:
+        _headers.reset(token)
+
+
+def read_once(read: Callable[[str], _Found]) -> Callable[[str], _Found]:
+    """Within `keeping_headers`, the function reads each path once."""
+
+    @wraps(read)
+    def kept(path: str) -> _Found:
+        if (known := _headers.get()) is None:
+            return read(path)
+        if (read, path) not in known:
+            known[read, path] = read(path)
+        return known[read, path]
+
+    return kept
+
+
 def is_array_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 
@@ -113,8 +143,8 @@ def load_array(text: str, declared: ElementType | None = None) -> Array:
         elif kind == "safetensors":
             array = _load_safetensor(path, name)
         elif kind == "npz":
-            with zipfile.ZipFile(path) as archive:
-                array = _load_member(archive, choose_name(name, _member_names(archive)))
+            archive, names = _open_archive(path)
+            array = _load_member(archive, choose_name(name, names))
         elif name is None:
             with open(path, "rb") as stream:
                 shape, dtype, order = _read_header(stream)
@@ -170,16 +200,14 @@ def archive_names(path: str) -> list[str]:
         if kind == "json":
             return list(_shards(path))
         if kind == "npz":
-            with zipfile.ZipFile(path) as archive:
-                return _member_names(archive)
-        with cast(Any, safetensors).safe_open(path, framework="numpy") as file:
-            return file.keys()
+            return _open_archive(path)[1]
+        return _open_safetensors(path)[1]
 
 
 def load_metadata(path: str) -> Mapping[str, str]:
     """That of a `.safetensors` file."""
-    with _reading(path, "safetensors"), cast(Any, safetensors).safe_open(path, "numpy") as file:
-        return file.metadata() or {}
+    with _reading(path, "safetensors"):
+        return _open_safetensors(path)[0].metadata() or {}
 
 
 def as_safetensors(arrays: Mapping[str, Array], metadata: dict[str, str]) -> bytes:
@@ -202,8 +230,9 @@ def save_safetensors(path: str, arrays: Mapping[str, Array], metadata: dict[str,
 
 
 def load_archive(path: str) -> dict[str, Array]:
-    with _reading(path, "npz"), zipfile.ZipFile(path) as archive:
-        return {name: _load_member(archive, name) for name in _member_names(archive)}
+    with _reading(path, "npz"):
+        archive, names = _open_archive(path)
+        return {name: _load_member(archive, name) for name in names}
 
 
 def save_array(path: str, array: Array) -> None:
@@ -247,10 +276,12 @@ def _reading(path: str, kind: str) -> Generator[None]:
             raise TilewrightError(f"cannot read it as a .{kind} file: {reason}") from None
 
 
-def _member_names(archive: zipfile.ZipFile) -> list[str]:
-    if any(name.endswith("/data.pkl") for name in archive.namelist()):
+@read_once
+def _open_archive(path: str) -> tuple[zipfile.ZipFile, list[str]]:
+    members = (archive := zipfile.ZipFile(path)).namelist()
+    if any(name.endswith("/data.pkl") for name in members):
         raise TilewrightError(_NEVER_LOADED)
-    return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    return archive, [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
 
 
 def _load_member(archive: zipfile.ZipFile, name: str) -> Array:
@@ -277,6 +308,7 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any], Any
     return shape, storage_dtype(F8E5M2) if is_e5m2 else dtype, "F" if is_fortran else "C"
 
 
+@read_once
 def _shards(index: str) -> dict[str, str]:
     """Where a sharded checkpoint keeps each tensor."""
     match json.loads(Path(index).read_bytes()):
@@ -297,22 +329,34 @@ def _shard_of(index: str, name: str | None) -> str:
     return f"{shard}:{name}"
 
 
+@read_once
+def _open_safetensors(path: str) -> tuple[Any, list[str]]:
+    """The file, which is mapped until nothing refers to it, and its names."""
+    file = cast(Any, safetensors).safe_open(path, framework="numpy")
+    return file, file.keys()
+
+
+@read_once
+def _safetensors_layout(path: str) -> tuple[int, Any]:
+    """Where the data starts, and the header."""
+    with open(path, "rb") as stream:
+        found = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+        return stream.tell(), found
+
+
 def _load_safetensor(path: str, name: str | None) -> Array:
-    with cast(Any, safetensors).safe_open(path, framework="numpy") as file:
-        name = choose_name(name, file.keys())
-        tensor = file.get_slice(name)
-        check_array_shape(shape := tuple(tensor.get_shape()))
-        if (kind := tensor.get_dtype()) == "BF16":
-            storage_dtype(BF16)  # The library needs NumPy to know the type by name.
-        if not kind.startswith(("F8", "F6", "F4")):
-            return file.get_tensor(name)
+    file, names = _open_safetensors(path)
+    tensor = file.get_slice(name := choose_name(name, names))
+    check_array_shape(shape := tuple(tensor.get_shape()))
+    if (kind := tensor.get_dtype()) == "BF16":
+        storage_dtype(BF16)  # The library needs NumPy to know the type by name.
+    if not kind.startswith(("F8", "F6", "F4")):
+        return file.get_tensor(name)
     if kind not in _SAFETENSORS_FP8:
         raise TilewrightError(f"'{name}' holds {kind}, which is not supported")
     # The library has checked the header, but its NumPy interface has no 8-bit floats.
-    with open(path, "rb") as stream:
-        header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
-        first, _ = header[name]["data_offsets"]
-        data = np.fromfile(stream, np.uint8, prod(shape), offset=first)
+    start, layout = _safetensors_layout(path)
+    data = np.fromfile(path, np.uint8, prod(shape), offset=start + layout[name]["data_offsets"][0])
     return data.view(_narrow_dtype(_SAFETENSORS_FP8[kind])).reshape(shape)
 
 

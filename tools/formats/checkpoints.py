@@ -60,7 +60,9 @@ def entries_of(path: str, declared: ElementType | None = None) -> dict[str, Entr
         return load_array(f"{path}:{name}", declared)
 
     for name in packed_names(path):
-        stored = [part for part in packed_parts(name) if part in names]
+        if not (stored := [part for part in packed_parts(name) if part in names]):
+            message = f"it has a record of the packed matrix '{name}', expected its arrays too"
+            raise TilewrightError(message, Location(path))
         add(name, stored, Entry(lambda name=name: PackedFile.load(path, name).unpack()))
     for name in names:
         if (plain := name.removesuffix("_orig")) != name:

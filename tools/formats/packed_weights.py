@@ -26,6 +26,7 @@ from tilewright.tools.formats.arrays import (
     load_metadata,
     name_in,
     path_of,
+    read_once,
     save_archive,
     save_safetensors,
 )
@@ -117,6 +118,7 @@ def packed_parts(name: str) -> list[str]:
     return [_stored_as(name, key) for key in dict.fromkeys((*_ARRAYS, *_KEYS))]
 
 
+@read_once
 def _records(path: str) -> dict[str, dict[str, Any]]:
     try:
         found: Any = json.loads(load_metadata(path).get(_METADATA, "{}"))

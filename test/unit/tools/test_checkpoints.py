@@ -8,6 +8,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors
 from levels import assert_close, normal
 from safetensors.numpy import load_file, save_file
 
@@ -138,3 +139,19 @@ def test_a_damaged_record_is_refused(command, record):
     save_file({"values": PRUNED, "tags": KEPT}, "p.safetensors", {"tilewright.packed": record})
     status, _, err = command("pack", "p.safetensors", "--unpack", "-o", "w.npy")
     assert (status, err.count("p.safetensors: error:")) == (1, 1)
+
+
+def test_a_header_is_not_parsed_again_for_each_matrix(command, monkeypatch):
+    save_file({f"w{i}": PRUNED for i in range(20)}, "m.safetensors")
+    opened, safe_open = [], safetensors.safe_open
+    monkeypatch.setattr(
+        safetensors, "safe_open", lambda *a, **k: opened.append(a) or safe_open(*a, **k)
+    )
+    assert command("pack", "m.safetensors", "-o", "p.safetensors")[0] == 0
+    assert command("pack", "p.safetensors")[0] == 0
+    assert 2 <= len(opened) < 20
+
+
+def test_a_record_without_its_arrays_is_an_error(command):
+    save_file({"w": PRUNED}, "m.safetensors", {"tilewright.packed": '{"gone": {}}'})
+    assert "the packed matrix 'gone', expected its arrays" in command("pack", "m.safetensors")[2]

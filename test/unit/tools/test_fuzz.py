@@ -3,16 +3,25 @@
 FUZZ_ROUNDS=2000 FUZZ_SEED=1 pytest test/unit/tools/test_fuzz.py searches further.
 """
 
+import ast
 import json
 import os
 import random
 import re
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+import loky
 import numpy as np
 import pytest
 from levels import ROOT
+from safetensors.numpy import save
+
+from tilewright import TilewrightError
+from tilewright.dialects.nki import NKI
+from tilewright.frontend.tracing import failures, misuse
 
 ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", "60")), os.environ.get("FUZZ_SEED", "0")
 TOKEN = re.compile(r'"[^"\n]*"|\d+|(?<=\d)x|[%#@!^]?[\w.]+|\S')
@@ -20,6 +29,12 @@ NUMBERS = (-1, 0, 1, 2, 3, 129, 65536, 2**31, 2**63 - 1, 2**63)
 ODD = (
     *("9" * 5000, "1e999", "1.5", "null", "true", '""', '"\\u001b"', "[]", "{}", "[[]]"),
     *("?", "é", "\0", "(", ")", "<", ">", ",", ":", ";"),
+)
+SIZES = ("", "?x", "0x", "1x", "3x", "129x", "2x2x", "4294967296x")
+ELEMENTS = ("f16", "bf16", "f32", "f64", "f8E4M3FN", "i1", "i8", "i32", "ui8", "index")
+ODD_PYTHON = (
+    *("None", "True", "-1", "0", "1", "3", "129", "2**40", "1.5", "1e999", "'a'", "...", "()"),
+    *("[]", "[[1]]", "(0, 0)", "(1,)", "(-1, 2)", "{}", "len", "nl.int8", "nl.psum", "nl.add"),
 )
 PYTHONS_WORDS = re.compile(
     r"(?m)^\S+: (error|warning): .*(\b[A-Z]\w*(Error|Exception|Iteration)\b|NoneType|<class "
@@ -88,7 +103,67 @@ def mutated_json(text, rng):
     return json.dumps(root)
 
 
-def fuzz(attempt, seeds, mutate=mutated):
+def resized(text, rng):
+    """Changes a type wherever it stands, which the parser cannot notice."""
+    types = re.findall(r"(?:tensor|memref)<[^<>]*>", text)
+    if not types or rng.random() < 0.4:
+        return mutated(text, rng)
+    part = rng.choice(
+        [*re.finditer(r"[\d?]+x|b?[fi]\d+|index|tensor|memref", old := rng.choice(types))]
+    )
+    is_size = part[0][0] in "?0123456789"
+    new = rng.choice(SIZES if is_size else ["tensor", "memref"] if len(part[0]) == 6 else ELEMENTS)
+    return text.replace(old, old[: part.start()] + new + old[part.end() :])
+
+
+def mutated_python(text, rng):
+    """Changes an argument, a size or a subscript, in a function's body."""
+    tree, found = ast.parse(text), []
+    for node in ast.walk(tree.body[-1]):
+        match node:
+            case ast.Call(args=items) | ast.Tuple(elts=items, ctx=ast.Load()):
+                found += [(items, at) for at in range(len(items))]
+            case ast.keyword():
+                found.append((vars(node), "value"))
+            case ast.Subscript():
+                found.append((vars(node), "slice"))
+            case ast.BinOp():
+                found.append((vars(node), "right"))
+    holder, key = rng.choice(found)
+    other, at = rng.choice(found)
+    old = ast.unparse(holder[key])
+    changed = [f"({old})[{index}]" for index in ("0", "::2", ":0", "None", "...", "::-1", "0, 0")]
+    choices = rng.choice([ODD_PYTHON, ODD_PYTHON, changed, [ast.unparse(other[at])]])
+    if isinstance(holder[key], ast.Slice):
+        choices = [*ODD_PYTHON, "::2", ":0", "::-1", "1:", "-3:999", "0:1.5", "::0"]
+    holder[key] = ast.Name(rng.choice(choices))
+    try:
+        return ast.unparse(ast.parse(ast.unparse(tree)))
+    except SyntaxError:  # A slice has moved out of its brackets.
+        return mutated_python(text, rng)
+
+
+def mutated_safetensors(data, rng):
+    """Changes a byte, or else the header, which is JSON after its own length."""
+    end = 8 + int.from_bytes(data[:8], "little")
+    if rng.random() < 0.2:
+        at = rng.randrange(rng.choice([8, end, len(data)]))
+        return data[:at] + rng.choice([b"", rng.randbytes(1) + data[at + 1 :]])
+    header = json.loads(data[8:end])
+    holder = header[name := rng.choice(list(header))]
+    if name == "__metadata__":
+        holder |= {key: mutated_json(text, rng) for key, text in holder.items()}
+    else:  # The library itself refuses what does not keep the size.
+        dtype = {"F32": "I32 U32", "F16": "BF16 I16 U16", "U16": "F16 I16", "U8": "BOOL I8 F8_E4M3"}
+        count = int(np.prod(shape := holder["shape"]))
+        holder["dtype"] = rng.choice([holder["dtype"], *dtype.get(holder["dtype"], "F64").split()])
+        holder["shape"] = rng.choice([shape, shape[::-1], [count], [1, count], [1, *shape]])
+    text = json.dumps(header)
+    text = (mutated_json(text, rng) if rng.random() < 0.3 else text).encode()
+    return len(text).to_bytes(8, "little") + text + data[end:]
+
+
+def fuzz(attempt, seeds, mutate=mutated, kinds=10):
     """`attempt` gives a command's outcome for a text. Only seeds that it accepts are used."""
     is_accepted = cache(lambda seed: attempt(seed)[0] == 0)
     rng, complaints = random.Random(SEED), set()
@@ -99,12 +174,12 @@ def fuzz(attempt, seeds, mutate=mutated):
         assert not PYTHONS_WORDS.search(errors), f"{errors}\n{text}"
         complaints.update(re.findall(r"error: (.*)", errors)[:1])
     # Mutants that all fail alike, at their first token say, would show nothing.
-    assert len(complaints) >= 10
+    assert len(complaints) >= kinds
 
 
 def on_file(command, tool, name, *flags):
     def attempt(text):
-        Path(name).write_text(text, encoding="utf-8")
+        Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
         return command(tool, name, *flags)
 
     return attempt
@@ -179,3 +254,153 @@ def test_pipelines(command):
     Path("a.mlir").write_text("func.func @f() { return }")
     seed = 'builtin.module(func.func(cse), lower-to-bir{sparse-weights="any-float" buffers=2}, dce)'
     fuzz(lambda text: command("opt", "a.mlir", f"--passes={text}"), [seed])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"], ids=["host", "kernel"])
+def test_exports(command, pipeline):
+    seeds = pieces_of("test/passes/tensors/*.mlir", "test/passes/linalg/layers.mlir")
+    seeds.append((ROOT / "examples/exports/linear.mlir").read_text())
+    fuzz(on_file(command, "run", "a.mlir", "-p", pipeline), seeds, resized)
+
+
+def instruction_examples():
+    return [op.__doc__.partition("```mlir")[2].partition("```")[0] for op in NKI.operations]
+
+
+def converted(command, *flags):
+    """Each instruction's example, in another form."""
+    outcomes = map(on_file(command, "opt", "a.mlir", *flags), instruction_examples())
+    return [text for status, text, _ in outcomes if status == 0]
+
+
+@pytest.mark.slow
+def test_instructions(command):
+    attempt = on_file(command, "run", "a.mlir", "--lower-to-bir", "--profile")
+    fuzz(attempt, instruction_examples(), resized)
+
+
+@pytest.mark.slow
+def test_instructions_in_bir_json(command):
+    seeds = converted(command, "--lower-to-bir", "-t", "bir-json")
+    fuzz(on_file(command, "run", "a.json", "--profile"), seeds, mutated_json)
+
+
+@pytest.fixture
+def own_exceptions_are_bugs(monkeypatch):
+    """Python's exceptions are diagnostics only where the kernel's own code has raised them."""
+
+    def describe(error):
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        is_call = isinstance(error, TypeError) and re.search(r"\w\(\) .*argument", str(error))
+        if isinstance(error, TilewrightError):
+            return error.diagnostic.message.replace("<class ", "<")
+        if is_call or frame.f_code.co_filename.endswith("a.py") or "__getattr__" in str(frame):
+            return f"a fault of its own on line {line}"
+        return f"InternalError at {frame.f_code.co_filename}:{line}: {error!r}"
+
+    def wrong_argument(error):
+        return (found := misuse.wrong_argument(error)) and found.replace("<class ", "<")
+
+    monkeypatch.setattr(failures, "_describe", describe)
+    monkeypatch.setattr(failures, "wrong_argument", wrong_argument)
+
+
+def kernels_in(path):
+    """Each function of a file, after the file's imports."""
+    head, *kernels = (ROOT / path).read_text().split("@nki.jit")
+    return [f"{head}@nki.jit{kernel}" for kernel in kernels]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("api", ["current", "older"])
+def test_python_kernels(command, own_exceptions_are_bugs, api):
+    attempt = on_file(command, "run", "a.py", *["--input=64x96xf32"] * 2, "--profile")
+    fuzz(attempt, kernels_in(f"test/tools/Inputs/{api}_calls.py"), mutated_python)
+
+
+def checkpoint():
+    kept = np.tile([True, False, False, True], (8, 32))
+    weights = np.where(kept, np.arange(1024, dtype=np.float16).reshape(8, 128), np.float16(0))
+    return save(
+        {
+            **{"a.weight": weights, "b.weight_orig": weights + 1, "b.weight_mask": kept.view("u1")},
+            "c.compressed": weights[kept].reshape(8, 64),
+            "c.bitmask": np.packbits(kept, axis=1, bitorder="little"),
+            "c.shape": np.array([[8], [128]]),
+        }
+    )
+
+
+LAYER = """func.func @f(%w: memref<8x128xf16>, %x: memref<128x24xf16>, %y: memref<8x24xf32>) {
+  linalg.matmul ins(%w, %x : memref<8x128xf16>, memref<128x24xf16>) outs(%y : memref<8x24xf32>)
+  return
+}"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["pack", "run"])
+def test_checkpoints(command, tool):
+    Path("a.mlir").write_text(LAYER)
+    Path("a.safetensors").write_bytes(checkpoint())
+    assert command("pack", "a.safetensors", "-o", "packed.safetensors")[0] == 0
+
+    def attempt(data):
+        Path("a.safetensors").write_bytes(data)
+        if tool == "pack":
+            return command("pack", "a.safetensors", "-o", "b.safetensors")
+        given = f"--input=a.safetensors:{'abc'[sum(data) % 3]}.weight"
+        return command("run", "a.mlir", "--sparse=arg0=2:4", given, "--lower-to-nki")
+
+    fuzz(attempt, [checkpoint(), Path("packed.safetensors").read_bytes()], mutated_safetensors)
+
+
+@pytest.mark.slow
+def test_baselines(command):
+    Path("a.mlir").write_text(LAYER)
+    Path("a.mlir").write_text(command("opt", "a.mlir", "--lower-to-bir")[1])
+    seed = command("run", "a.mlir", "--profile=json")[1]
+
+    def attempt(text):
+        Path("old.json").write_text(text, encoding="utf-8")
+        form = ["table", "json"][len(text) % 2]
+        status, out, errors = command("run", "a.mlir", "--baseline=old.json", f"--profile={form}")
+        assert status or not re.search(r"\b(nan|inf|NaN|Infinity)\b", out), text
+        return status, out, errors
+
+    fuzz(attempt, [seed], mutated_json, kinds=2)
+
+
+@pytest.mark.slow
+def test_flags_of_sparsity_and_tuning(command, monkeypatch):
+    def in_this_process(workers, env, **options):
+        pool = ThreadPoolExecutor(1, **options)
+        pool.shutdown = lambda **_: ThreadPoolExecutor.shutdown(pool)
+        return pool
+
+    monkeypatch.setattr(loky, "ProcessPoolExecutor", in_this_process)
+    Path("a.mlir").write_text(LAYER)
+    seeds = [
+        "--sparse=arg0=2:4\n--compare=bf16,fp8,sparse",
+        "--sparse=arg0=4:16\n--lower-to-nki\n--cores=2",
+        "--sweep=block-m=128,256\n--sweep=order=nkm\n--sweep=buffers=1",
+    ]
+    fuzz(lambda text: command("run", "a.mlir", *text.split("\n")), seeds)
+
+
+@pytest.mark.parametrize(
+    ("package", "line", "message"),
+    [
+        ("nki", "nl.load(3)", "src is 3, expected a tensor"),
+        ("nki", "nl.ndarray((8, 1.5), nl.float32)", "shape is (8, 1.5), expected integers"),
+        ("nki", "x.ap([4, 1])", "pattern is [4, 1], expected [step, count] pairs"),
+        ("nki", "nl.affine_range(2**40)", "expected at most 2,000,000 iterations"),
+        ("neuronxcc.nki", "nl.affine_range(8 / 2)", "the range is (4.0,), expected integers"),
+        ("neuronxcc.nki", "nl.zeros((8, 2**40), nl.float32)", "expected at most 2,147,483,648"),
+    ],
+)
+def test_what_mutated_kernels_have_shown(command, package, line, message):
+    text = f"import {package} as nki, {package}.language as nl\n@nki.jit\ndef f(x):\n    {line}"
+    status, _, errors = on_file(command, "run", "a.py", "--input=8x4xf32")(text)
+    assert (status, errors[:7]) == (1, "a.py:4:")
+    assert message in errors

@@ -32,8 +32,8 @@ from tilewright.support.units import format_time
 
 _TOLERANCE = 0.03
 """By how much the sparse instruction may lengthen a run, its fixed cost included."""
-_CLEAR_GAIN = 1.5
-"""An estimated speed-up that is beyond the estimates' errors."""
+_CLEAR_GAIN, _CLEAR_GAIN_NS = 1.5, 6000
+"""Together, these are beyond the estimates' errors. A short kernel's are mostly missed waits."""
 _LONGEST_TRIAL_NS = 1e8
 """The timing model takes seconds for more."""
 _ESTIMATE_ERROR = 0.05
@@ -57,7 +57,7 @@ def faster_dense(
         planners = [Planner(kernels[position], free, each) for each in (pruning, None)]
         with blaming(op := planners[0].op):
             sparse, dense = (planner.score * _executions(op) for planner in planners)
-        if sparse * _CLEAR_GAIN < dense:
+        if sparse * _CLEAR_GAIN + _CLEAR_GAIN_NS * _executions(op) < dense:
             continue
         error = _ESTIMATE_ERROR
         if isinstance(context, TimingContext) and dense < _LONGEST_TRIAL_NS:

@@ -71,13 +71,14 @@ def print_random(count: int, seed: int = 0) -> None:
         pattern, is_b = rng.choice(list(PATTERNS)), rng.random() < 0.5
         transposed = "".join(name for name in "ABC" if rng.random() < 0.5)
         shape = Shape(*((n, m) if is_b else (m, n)), k, transposed=transposed)
-        dense = modelled(shape)
-        found = {sparse: modelled(shape, pattern, is_b, sparse) for sparse in ratios}
+        dense, chosen = modelled(shape), modelled(shape, pattern, is_b, "auto")
+        is_dense = not any(line["op"].endswith("_sparse") for line in chosen.figures["lines"])
+        found = {"always": modelled(shape, pattern, is_b) if is_dense else chosen, "auto": chosen}
         for sparse, each in found.items():
             ratios[sparse].append(
                 (each.time_ns / dense.time_ns, each.running_ns / dense.running_ns)
             )
-        dense_runs += (is_dense := found["auto"].time_ns != found["always"].time_ns)
+        dense_runs += is_dense
         if is_dense or ratios["always"][-1][1] > TOLERANCE:
             print(
                 f"{shape}, {'AB'[is_b]} {pattern}: {dense.time_ns / 1e3:.1f} µs dense, "

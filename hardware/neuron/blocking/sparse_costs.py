@@ -23,7 +23,7 @@ from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.matmul import PE_ROWS, TAG_TYPE, TAGS_PER_WORD
 from tilewright.hardware.neuron.patterns import QUADRANTS
 from tilewright.hardware.neuron.speeds import PARTITIONS_PER_DMA_ENGINE
-from tilewright.hardware.neuron.tiles import PARTITIONS
+from tilewright.hardware.neuron.tiles import BANK_COLUMNS, PARTITIONS
 from tilewright.hardware.tiling import ceil_divide, round_up
 
 
@@ -55,7 +55,13 @@ class SparseCostModel(CostModel):
 
     def estimate(self, blocking: Blocking) -> Estimate:
         found, product = super().estimate(blocking), self._sparse
-        if product.transposes_moving or not product.k % product.tile_k:
+        if product.transposes_moving:
+            # Each further block of K makes the matmuls wait for its last transposes to be copied.
+            wait = engine_cost(Engine.SCALAR, BANK_COLUMNS, product.generation).latency
+            cuts = ceil_divide(product.k, blocking.k) - 1
+            blocks = ceil_divide(product.m, blocking.m) * ceil_divide(product.n, blocking.n)
+            return found._replace(time_ns=found.time_ns + product.batches * blocks * cuts * wait)
+        if not product.k % product.tile_k:
             return found
         # The load of a ragged tile of K waits for its padding to be zeroed.
         width = blocking.strip if blocking.holds_stationary else blocking.n

@@ -6,13 +6,14 @@ winner, the points whose values have done best so far go first. Nothing waits fo
 not started, so a short sweep takes no longer than it would alone.
 """
 
+import gc
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from math import inf
 from threading import Condition, Lock, Thread
-from time import monotonic
+from time import thread_time
 from typing import Any
 
 import loky  # pyright: ignore[reportMissingTypeStubs]
@@ -23,8 +24,10 @@ from tilewright.tools.tuning.value_check import ValueCheck
 from tilewright.tools.tuning.worker import Point, Prepare, Timing
 
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
-_CHECK_COST = 2
-"""A check runs a point and compares it, which takes about twice as long as the run."""
+_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}
+"""Large inputs are no leak."""
+_CHECK_COST = 1.5
+"""What a check takes, in runs of the first point. It is better begun late than twice."""
 _POLL_SECONDS = 0.1
 
 
@@ -76,10 +79,10 @@ def time_locally(
 ) -> list[Timing]:
     agenda, count = _Agenda(points), min(loky.cpu_count() - 1, len(points))
     with _workers(count, prepare, points, agenda):
-        start = monotonic()
+        start = thread_time()
         if check:
             check.set_reference(0, worker.outputs_if_any(prepare, points[0]))
-        check_seconds, spent, own = _CHECK_COST * (monotonic() - start), 0.0, 0
+        check_seconds, spent, own = _CHECK_COST * (thread_time() - start), 0.0, 0
         while (done := len(agenda.timings)) < len(points):
             if progress:
                 progress(done, len(points))
@@ -88,9 +91,9 @@ def time_locally(
             if check and leader is not None and is_late and not check.is_settled(leader):
                 check.verdict(leader, title="")  # The sweep's own bar is on the terminal.
             elif (position := agenda.take()) is not None:
-                start = monotonic()
+                start = thread_time()
                 agenda.finish(position, worker.timing_at(prepare, points[position]))
-                spent, own = spent + monotonic() - start, own + 1
+                spent, own = spent + thread_time() - start, own + 1
             else:
                 with agenda.changed:
                     if len(agenda.timings) == done:
@@ -122,7 +125,11 @@ def _workers(
                     line.append(pool.submit(worker.timing, b"", packed[position], options))
                 if not sent:
                     return
-                agenda.finish(sent.popleft(), worker.result_of(future := line.popleft()))
+                if isinstance((future := line.popleft()).exception(), worker.NoJobError):
+                    with sending:  # An older loky replaces a worker whose memory has grown.
+                        future = pool.submit(worker.keep_and_time, job, packed[sent[0]], options)
+                        future.exception()
+                agenda.finish(sent.popleft(), worker.result_of(future))
                 if future.exception():
                     return
         except Exception:  # The worker cannot load the job or has died, or the sweep is over.
@@ -134,8 +141,9 @@ def _workers(
     pools: list[tuple[Any, Lock]] = []
     try:
         for _ in range(count):
-            pool: Any = loky.ProcessPoolExecutor(1, env=_ONE_THREAD)
+            pool: Any = loky.ProcessPoolExecutor(1, env=_ENVIRONMENT)
             pools.append((pool, sending := Lock()))
+            pool.submit(gc.disable)  # Imports leave no garbage.
             started = pool.submit(worker.keep, worker.pack(None))
             Thread(target=feed, args=(pool, started, sending), daemon=True).start()
         yield

@@ -1,5 +1,6 @@
 """What a sweep's workers run. They need Tilewright, but not the file that the kernel is in."""
 
+import gc
 import marshal
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import Future
@@ -33,6 +34,10 @@ _kept = b""
 """The job of the tasks that bring none."""
 
 
+class NoJobError(Exception):
+    """A task has brought no job to a worker that has kept none."""
+
+
 class Timing(NamedTuple):
     profile: Profile | None
     error: str | None = None
@@ -55,8 +60,16 @@ def pack(value: object) -> bytes:
 
 
 def keep(job: bytes) -> None:
+    """For our own workers, whose collector need not look again at what is loaded by now."""
     global _kept
     _unpack(_kept := job)
+    gc.freeze()
+    gc.enable()
+
+
+def keep_and_time(job: bytes, point: bytes, options: RunOptions) -> Timing:
+    keep(job)
+    return timing(b"", point, options)
 
 
 @lru_cache(maxsize=2)
@@ -67,6 +80,8 @@ def _unpack(packed: bytes) -> Any:
 
 
 def timing(job: bytes, point: bytes, options: RunOptions) -> Timing:
+    if not job and not _kept:
+        raise NoJobError
     with _ONE_AT_A_TIME, running_with(*options):
         return timing_at(_unpack(job or _kept), _unpack(point))
 

@@ -31,6 +31,8 @@ SCALING = kernel_text(
     """,
     "x, width=8",
 )
+FORGETTING = "import tilewright.tools.tuning.worker as own; own._kept = b''"
+"""As a worker that has been replaced."""
 RECT = "{http://www.w3.org/2000/svg}rect"
 
 
@@ -169,14 +171,14 @@ def test_a_short_sweep_waits_for_no_worker_and_leaves_none(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dies", [False, True])
-def test_a_worker_takes_points_and_fails_only_the_one_that_kills_it(monkeypatch, tmp_path, dies):
+@pytest.mark.parametrize("fate", ["pass", "os._exit(1)", FORGETTING])
+def test_a_worker_takes_points_and_fails_only_the_one_that_kills_it(monkeypatch, tmp_path, fate):
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
     body = f"""
     import os, time
     if os.getpid() != {os.getpid()}:
         open({str(mark := tmp_path / "started")!r}, "w").close()
-        {"os._exit(1)" * dies}
+        {fate}
     deadline = time.monotonic() + 100
     while not os.path.exists({str(mark)!r}) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -186,7 +188,9 @@ def test_a_worker_takes_points_and_fails_only_the_one_that_kills_it(monkeypatch,
     widths, source = [4, 8, 12, 16, 24, 32, 48], Source("k.py", kernel_text(body, "x, width"))
     rows = tilewright.sweep(source, X, grid={"width": widths})
     assert mark.exists()
-    assert [row.parameters["width"] for row in rows if row.profile] == widths[dies:][::-1]
+    assert [row.parameters["width"] for row in rows if row.profile] == widths["exit" in fate :][
+        ::-1
+    ]
 
 
 def test_only_the_sweep_itself_draws_a_bar(monkeypatch, capsys):

@@ -23,11 +23,6 @@ ROW = "[[512, 1], [1, 512]]"
 TIMING = "tilewright.interpreter.neuron.timing"
 
 
-def seeds(quick, slow):
-    later = (pytest.param(s, marks=pytest.mark.slow) for s in range(quick, ROUNDS or slow))
-    return pytest.mark.parametrize("seed", [*range(quick), *later])
-
-
 def zeros(*shape, dtype=ml_dtypes.bfloat16):
     return np.broadcast_to(np.zeros((), dtype), shape)
 
@@ -83,7 +78,8 @@ def lowered(text, options="", **keywords):
     return diagnostics_of(lambda: tilewright.compile(source, pipeline, **keywords))[1]
 
 
-@seeds(1, 12)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(ROUNDS or 12))
 def test_a_generated_product(seed):
     rng = random.Random(seed)
     m, n, k = (rng.randint(3, 8) * unit for unit in (256, 512, 1024))
@@ -176,6 +172,7 @@ def test_a_loop_in_place_is_skipped_unless_it_reads_what_it_stored(row, is_skipp
     assert (share_played(compile_text(copies(500, 501, "%x", row))) < 1) == is_skipped
 
 
+@pytest.mark.slow
 def test_ordered_instructions_are_skipped_too():
     program = compile_python(
         kernel_text("""

@@ -36,6 +36,8 @@ class Core:
         """Gives an error the line of an op or a call that is running here, and the loop indices."""
         self.launch: Launch | None = None
         """While another core runs beside it."""
+        self.is_ahead = False
+        """Whether it has gone past a `sendrecv` that the other core has not reached."""
         self.turns = defaultdict[Hashable, int](int)
         """How often each allocation has run."""
         self._states: dict[type[object], Any] = {}

@@ -29,7 +29,7 @@ from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
 from tilewright.interpreter.neuron.checks import placement_checks
-from tilewright.interpreter.neuron.launches import meet
+from tilewright.interpreter.neuron.launches import await_tiles, meet
 from tilewright.interpreter.neuron.pe_array import ArrayStep, through_array
 from tilewright.interpreter.neuron.timing.record import Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
@@ -53,6 +53,8 @@ def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
 
     def step(frame: Frame) -> None:
         action = act(frame)
+        if action.core.is_ahead:
+            await_tiles(action.core, Work.of(action))
         if watcher := frame.machine.watcher:
             watcher(action, partial(apply, instruction, action))
         else:

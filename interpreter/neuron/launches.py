@@ -1,8 +1,9 @@
 """The cores of a launch while they run: where they meet, and what they do to shared HBM.
 
 A core runs until it reaches a `sendrecv` or a `core_barrier`. If the other waits at a matching one,
-both go on; if it waits at another, or has finished, that is a deadlock. Each meeting starts a new
-epoch for the race detector.
+both go on. If they wait on different pipes, one goes ahead with its `sendrecv` still posted, until
+it needs the tile that this receives. When neither can go on, that is a deadlock. Each meeting
+starts a new epoch for the race detector.
 
 Within an epoch, one core runs wholly before the other. Where the second overwrites what the first
 has left, the verdict waits for the epoch's end: if it leaves the same value, and neither has read
@@ -11,19 +12,20 @@ this.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from tilewright.hardware.neuron.isa.meetings import Meeting, Sendrecv
+from tilewright.hardware.neuron.isa.meetings import CoreBarrier, Meeting, Sendrecv
 from tilewright.hardware.neuron.tiles import Tile
 from tilewright.hardware.numerics import Array
+from tilewright.hardware.strides import reach
 from tilewright.interpreter.coroutines import Scheduler
 from tilewright.interpreter.footprints import Footprint, differ
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, Site
-from tilewright.interpreter.neuron.timing.record import Work
+from tilewright.interpreter.neuron.timing.record import RecordedView, Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.options import Allowance, raise_unless_allowed
 from tilewright.interpreter.races import Access, Event, RaceDetector
@@ -40,10 +42,30 @@ class _Member(NamedTuple):
         return f"core {self.subcore}"
 
 
+@dataclass(eq=False)
+class _Post:
+    """A meeting that one core has reached."""
+
+    action: Action
+    work: Work
+    is_passed: bool = False
+    sent: tuple[Array | None, View] | None = None
+    """The origins and values of its src, as they were when the core went past it."""
+
+    @property
+    def channel(self) -> str:
+        return _meeting(self.action).channel
+
+    @property
+    def is_exchange(self) -> bool:
+        return isinstance(self.action.site.instruction, Sendrecv)
+
+
 class Launch:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._scheduler = Scheduler[Core, Action]()
+        self._scheduler = Scheduler[Core, _Post]()
+        self._posts: list[_Post] = []
         self._detector = RaceDetector[Site](lambda site: site.location, "a core_barrier")
         self._epoch = 0
         self._overwrites: list[tuple[View, Array, Array, TilewrightError]] = []
@@ -59,9 +81,10 @@ class Launch:
             core.turns = turns if self._scheduler.waiting else cores[0].turns
             core.launch = self if len(cores) > 1 else None
             bodies[core]()
+            self.await_tiles(core, None)
             core.launch, core.turns = None, turns
 
-        self._scheduler.run({core: partial(run_one, core) for core in cores}, self._deadlock)
+        self._scheduler.run({core: partial(run_one, core) for core in cores}, self._stall)
         self._end_epoch()
 
     def touch(self, action: Action, view: View, is_write: bool, source: View | None = None) -> None:
@@ -92,39 +115,93 @@ class Launch:
         self._epoch, self._overwrites = self._epoch + 1, []
 
     def meet(self, action: Action) -> None:
-        waiting = self._scheduler.waiting
-        other = next(iter(waiting.values()), None)
-        if other is None or _meeting(other).channel != _meeting(action).channel:
-            self._scheduler.wait(action.core, action)
+        core, own = action.core, _Post(action, Work.of(action))
+        self.await_tiles(core, own.work)
+        others = (p for p in self._posts if p.action.core is not core and p.channel == own.channel)
+        if (other := next(others, None)) is None:
+            self._posts.append(own)
+            self._scheduler.wait(core, own)
             return
-        both = [waiting.pop(other.core), action]
+        self._posts.remove(other)
+        partner = other.action.core
+        partner.is_ahead = any(p.action.core is partner and p.is_passed for p in self._posts)
+        if self._scheduler.waiting.get(partner) is other:
+            del self._scheduler.waiting[partner]
         self._end_epoch()
-        if isinstance(action.site.instruction, Sendrecv):
-            _check_alike(*both)
+        if own.is_exchange:
+            _check_alike(other.action, action)
             if self._machine.computes_values:
-                self._exchange(both)
+                self._exchange([other, own])
         if self._machine.is_timed:
-            works = [Work.of(each) for each in both]
+            works = [other.work, own.work]
             signals = [replace(work, is_signal=True) for work in works]
             self._machine.profiler(TrainiumProfiler).record += signals + works
 
-    def _exchange(self, both: Sequence[Action]) -> None:
+    def await_tiles(self, core: Core, work: Work | None) -> None:
+        """Holds a core until it has received what `work` reaches; all, at a barrier or its end."""
+        is_barrier = work is None or isinstance(work.site.instruction, CoreBarrier)
+        operands = work.operands if work else ()
+        for post in [each for each in self._posts if each.action.core is core]:
+            dst = post.work.operands[0]
+            if post in self._posts and (is_barrier or any(_overlap(dst, o) for o in operands)):
+                self._scheduler.wait(core, post)
+
+    def _exchange(self, both: Sequence[_Post]) -> None:
         # A core may receive into the tile that it sends.
-        sent = [(each.origins(each.views[1]), each.views[1].snapshot()) for each in both]
-        for action, (origins, values) in zip(both, reversed(sent), strict=True):
-            action.views[0].copy_from(values)
+        sent = [post.sent or _sent(post.action) for post in both]
+        for post, (origins, values) in zip(both, reversed(sent), strict=True):
+            (action := post.action).views[0].copy_from(values)
             action.mark(action.views[0], origins)
             if checker := self._machine.packing_checker:
                 checker.observe(action.site.instruction, action.views[:1])
 
-    def _deadlock(self, live: Sequence[Core]) -> NoReturn:
-        first, *others = (self._scheduler.waiting[core] for core in live)
-        here = f"can never end: core {first.core.number} waits at {_meeting(first).channel}"
-        if not others:
-            raise _error(first, f"{here}, but the other core has finished without reaching one")
-        there = f"core {others[0].core.number} waits at {_meeting(others[0]).channel}"
-        note = others[0].locate(f"is where core {others[0].core.number} waits")
-        raise _error(first, f"{here} and {there}, expected both to meet in one order", note)
+    def _stall(self, live: Sequence[Core]) -> None:
+        """Lets a core go past its sendrecv, to look for the pipe on which the other waits."""
+        posts = [self._scheduler.waiting[core] for core in live]
+        if len(posts) < 2 or not all(post.is_exchange for post in posts):
+            _deadlock(*posts)
+        if (post := next((each for each in posts if not each.is_passed), None)) is None:
+            _deadlock(*posts)
+        post.sent = _sent(post.action) if self._machine.computes_values else None
+        post.is_passed = post.action.core.is_ahead = True
+        del self._scheduler.waiting[post.action.core]
+
+
+def _deadlock(first: _Post, *others: _Post) -> NoReturn:
+    action = first.action
+    here = f"can never end: core {action.core.number} waits at {first.channel}"
+    if not others:
+        raise _error(action, f"{here}, but the other core has finished without reaching one")
+    number = others[0].action.core.number
+    there = f"core {number} waits at {others[0].channel}"
+    note = others[0].action.locate(f"is where core {number} waits")
+    raise _error(action, f"{here} and {there}, expected both to meet in one order", note)
+
+
+def _sent(action: Action) -> tuple[Array | None, View]:
+    return action.origins(action.views[1]), action.views[1].snapshot()
+
+
+def _overlap(dst: RecordedView, view: RecordedView) -> bool:
+    """Whether their ranges of bytes and of partitions do."""
+    is_placed = dst.home.place and view.home.place and view.home.memory is dst.home.memory
+    if not (is_placed or view.home is dst.home):
+        return False
+
+    def box(each: RecordedView) -> tuple[range, range]:
+        (partition, byte), (low, span), size = each.start, reach(each.pairs[1:]), each.element_size
+        first = byte + low * size
+        return range(partition, partition + each.shape[0]), range(first, first + span * size)
+
+    return all(
+        a.start < b.stop and b.start < a.stop for a, b in zip(box(dst), box(view), strict=True)
+    )
+
+
+def await_tiles(core: Core, work: Work) -> None:
+    """Precedes each instruction of a core that `is_ahead`."""
+    assert core.launch is not None
+    core.launch.await_tiles(core, work)
 
 
 def meet(action: Action) -> None:

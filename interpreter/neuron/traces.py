@@ -38,7 +38,7 @@ from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
 from tilewright.interpreter.neuron.checks import placement_checks
-from tilewright.interpreter.neuron.launches import meet
+from tilewright.interpreter.neuron.launches import await_tiles, meet
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
 from tilewright.interpreter.neuron.timing.loop_keys import key_of_traced
 from tilewright.interpreter.neuron.timing.record import Entry, Work
@@ -144,7 +144,9 @@ class TraceRun:
     def _repeat(self, loop: Loop) -> None:
         self._loops.append(loop)
         iterations = range(len(loop.values))
-        if not self._machine.computes_values and (folder := self._folder(loop)):
+        # A core that is ahead may have to wait, which a folded loop cannot.
+        may_fold = not (self._machine.computes_values or self._frame.core.is_ahead)
+        if may_fold and (folder := self._folder(loop)):
             enter, body = partial(self._enter, loop), partial(self._run, loop.body)
             folder.run(self._frame.core, iterations, enter, body)
         else:
@@ -227,6 +229,8 @@ class TraceRun:
         if decoded.meets:
             meet(action)
             return
+        if action.core.is_ahead:
+            await_tiles(action.core, Work.of(action))
         if watcher := self._machine.watcher:
             watcher(action, partial(decoded.compute, instruction, action))
         else:
@@ -250,6 +254,8 @@ class TraceRun:
                 meet(action)
                 return
             work = known[key] = Work.of(action)
+        if self._frame.core.is_ahead:
+            await_tiles(self._frame.core, work)
         self._record.append(work)
 
     def _decode(self, call: Call) -> _Decoded:

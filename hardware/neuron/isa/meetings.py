@@ -41,8 +41,9 @@ class Sendrecv(Meeting, Dma):
     """Exchanges tiles with the other core of a launch. It needs trn2.
 
     This core's `src` lands in the other's `dst`, and the other's `src` in this one's. All four are
-    in SBUF, with one element type, partition count and free size. It waits for the other core's
-    next `sendrecv` or `core_barrier`, which must be a `sendrecv` with the same `pipe_id`.
+    in SBUF, with one element type, partition count and free size. It pairs with the other core's
+    next `sendrecv` with the same `pipe_id`. Pipes do not wait for each other, so the cores may use
+    them in different orders, but only between the same two `core_barrier`s.
     `dma_engine = "gpsimd_dma"` has less latency, and takes up to 256 elements a partition.
 
     ```mlir

@@ -23,6 +23,7 @@ from tilewright.interpreter.host.loops import ScalarLoop
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.neuron.decoding import decode
+from tilewright.interpreter.neuron.launches import await_tiles
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
 from tilewright.interpreter.neuron.timing.loop_keys import BirKey, plain_loop
 from tilewright.interpreter.neuron.timing.record import Entry, Work
@@ -79,7 +80,7 @@ def _fold(
             return key().values(frame, index)
 
         profiler.budget.spend(trips := trip_count(indices := scalar.values(frame)))
-        if trips >= FEWEST_TRIPS and key().may_repeat:
+        if trips >= FEWEST_TRIPS and key().may_repeat and not frame.core.is_ahead:
             folder().run(frame.core, indices, enter, partial(body, frame))
         else:
             scalar.run_sequentially(frame, indices)
@@ -111,6 +112,8 @@ def _note(op: TileOp, compiler: Compiler, record: list[Entry]) -> Step:
     def step(frame: Frame) -> None:
         if (work := known.get(key := (frame.core, operands(frame)))) is None:
             work = known[key] = Work.of(act(frame))
+        if frame.core.is_ahead:
+            await_tiles(frame.core, work)
         record.append(work)
         frame.on_instruction()
 

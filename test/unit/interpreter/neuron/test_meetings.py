@@ -111,6 +111,35 @@ def test_a_deadlock_names_where_each_core_waits(pipeline):
     assert "the other core has finished" in refusal(kernel, pipeline, normal(4, 4), True).message
 
 
+def crossed_pipes(x, early):
+    """The cores in `early` use what the first pipe brings before they come to the second."""
+    y, core = nl.ndarray(x.shape, x.dtype, nl.shared_hbm), nl.program_id(0)
+    sent, got = nl.ndarray((8, 6), x.dtype), nl.ndarray((8, 2, 6), x.dtype)
+    order = (core, 1 - core)
+    for pipe in order:
+        nisa.dma_copy(sent, x[core, pipe])
+        swap(sent, got[:, pipe], pipe)
+        if core in early:
+            nl.store(y[core, pipe], got[:, pipe])
+    for pipe in order if core not in early else ():
+        nl.store(y[core, pipe], got[:, pipe])
+    return y
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize("early", [(), (0,), (1,)])
+def test_pipes_do_not_wait_for_each_other(pipeline, early):
+    program, x = on_two_cores(crossed_pipes, pipeline), normal(2, 2, 8, 6)
+    np.testing.assert_array_equal(*program.run(x, early), x[::-1])
+    with_values, without = (program.profile(x, early, values=values) for values in (True, False))
+    assert with_values.as_json() == without.as_json()
+
+
+def test_crossed_pipes_are_a_deadlock_if_both_cores_need_the_first():
+    found = refusal(crossed_pipes, "", normal(2, 2, 8, 6), (0, 1))
+    assert "on pipe 0 and core 1 waits at a sendrecv on pipe 1" in found.message
+
+
 def test_mistakes():
     def unequal(x):
         swap(tile := nl.load(x[:, nl.program_id(0) :]), tile)

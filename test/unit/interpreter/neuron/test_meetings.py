@@ -126,7 +126,7 @@ def crossed_pipes(x, early):
     return y
 
 
-@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize("pipeline", ["", pytest.param("lower-to-bir", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("early", [(), (0,), (1,)])
 def test_pipes_do_not_wait_for_each_other(pipeline, early):
     program, x = on_two_cores(crossed_pipes, pipeline), normal(2, 2, 8, 6)

@@ -233,6 +233,7 @@ def sums_that_share_banks(a, b, y, restarts):
         nl.store(y[n], nl.copy(sums[:, n]))
 
 
+@pytest.mark.slow
 def test_sums_that_share_banks_or_differ_in_shape_are_cut_too():
     a, b, y = integers(3, 16, 24), integers(3, 20, 16, 256), np.zeros((20, 24, 256), np.float32)
     expected = np.einsum("kpm,knpf->nmf", a, b)
@@ -272,6 +273,7 @@ def one_slice_of_each(x, y):
             nl.store(y[i, :, nl.ds(128 * j, 128)], table[:, j, :128])
 
 
+@pytest.mark.slow
 def test_a_loop_reloads_only_the_slices_that_it_reads():
     x, y = integers(128, 14000), np.zeros((2, 128, 15280), np.float32)
     y, profile, _ = spilled(one_slice_of_each, x, y)
@@ -291,7 +293,7 @@ def onto_a_fill(a, b, y, value, accumulate):
         nl.store(y[n], nl.copy(sums[n]))
 
 
-@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize("pipeline", ["", pytest.param("lower-to-bir", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("value", "accumulate", "arch", "message"),
     [

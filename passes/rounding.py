@@ -1,8 +1,8 @@
 """How a pass tells `--check-passes` that it may change values. Any other must keep every bit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -29,6 +29,8 @@ class Rounding:
     """What it rounds to, for messages."""
     exact_operands: Container[int] = ()
     """Those that are multiples of values in that format, and so are not rounded."""
+    constants: Mapping[Operation, float] = field(default_factory=dict[Operation, float])
+    """The fills among `ops` whose numbers the kernel has more exactly than their types can."""
 
 
 class RoundingPass(ModulePass, ABC):

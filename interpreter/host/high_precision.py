@@ -56,6 +56,11 @@ def reference_semantics(
     return overrides
 
 
+def compile_exact_fill(value: float, op: StructuredOp, compiler: Compiler) -> Step:
+    (output,) = compiler.slots(outputs_of(op))
+    return lambda frame: frame[output].write(np.float32(value))
+
+
 def _compile_unrounded(op: StructuredOp, compiler: Compiler, sign: int) -> Step:
     compute = compile_loops(op, _in_float32(op.regions[0].clone().block), compiler)
     sizes = _in_float32(op.regions[0].clone().block)

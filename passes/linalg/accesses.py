@@ -38,6 +38,8 @@ class Access:
     """Its first subscripts in the array, if it is a plain slice of that."""
     dimensions: Mapping[Axis, int] = field(compare=False)
     """For such a slice, the array's dimension that each loop runs along."""
+    is_position: bool = False
+    """Whether it reads a table of 0, 1, 2..., which is put in the program only if needed."""
 
     @staticmethod
     def of(view: SSAValue, layout: Layout, axes: Sequence[Axis]) -> "Access":
@@ -82,11 +84,6 @@ class Access:
         """The longest step first."""
         found = (Pair(step, axis.extent) for axis, step in self.steps.items())
         return sorted(found, key=lambda pair: -abs(pair.step))
-
-    @property
-    def is_position(self) -> bool:
-        """Whether it reads a table of 0, 1, 2..., which is put in the program only if needed."""
-        return isinstance(table := self.array.value.owner, memref.AllocOp) and table.parent is None
 
     def composed(self, loops: Mapping[Axis, Subscript]) -> "Access":
         """In terms of other loops. Those that are not given stay."""

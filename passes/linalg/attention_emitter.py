@@ -13,6 +13,7 @@ Whole rows stay in SBUF, so the weights are rounded exactly where the program ro
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -51,7 +52,10 @@ from tilewright.passes.linalg.expressions import (
     without_rounding,
 )
 from tilewright.passes.linalg.hbm_views import HbmViews
+from tilewright.passes.linalg.idioms import is_softmax
 from tilewright.passes.linalg.kernels import Kernel, longest
+from tilewright.passes.linalg.legalisation import zeros_that_show
+from tilewright.passes.linalg.masks import mask_cases, without_bias
 from tilewright.passes.linalg.operand_loads import OperandLoader, new_stack, stack_part, tile_runs
 from tilewright.passes.linalg.planner import hbm_layout
 from tilewright.passes.linalg.precision import tile_types
@@ -118,6 +122,22 @@ def fits_on_chip(kernel: Kernel) -> bool:
     return roles.width.extent <= BANK_COLUMNS and needed <= capacity(Memory.SBUF, generation)
 
 
+def with_tf32_weights(kernel: Kernel) -> Kernel:
+    """If it is a softmax in f32 between values of 16 bits and a result that is rounded to those.
+
+    PyTorch exports its attention so, where its own fused kernels round the weights to 16 bits.
+    """
+    if not kernel.weights or kernel.operand_type or not is_softmax(kernel.weights.value):
+        return kernel
+    narrow = Attention.of(kernel).values.element_type
+    if narrow not in (BF16, F16) or kernel.weights.output.element_type is not F32:
+        return kernel
+    stored = applied(kernel.output.element_type, kernel.value)
+    uses = (n for n in nodes_of(stored) if isinstance(n, Apply) and Sum() in n.operands)
+    is_rounded = all(use.function is narrow for use in uses)
+    return replace(kernel, operand_type=TF32) if is_rounded else kernel
+
+
 class AttentionEmitter(EpilogueEmitter):
     """As an epilogue's emitter, it is that of the weights."""
 
@@ -174,7 +194,7 @@ class AttentionEmitter(EpilogueEmitter):
         queries = self._operand(roles.queries, roles.depth, roles.query, rows, roles.score_types[0])
         for tensor in (tensor for tensor in self._inputs if roles.query in tensor.steps):
             self._load(tensor, rows, every)
-        value, scores = self._scores(queries, keys, rows.size)
+        value, scores = self._scores(queries, keys, rows)
         if stored is not F32:
             value = without_rounding(applied(stored, value), roles.result_types[0])
         match value:
@@ -186,16 +206,15 @@ class AttentionEmitter(EpilogueEmitter):
         self._compute(value, weights, every, {Scalar(scores): scores})
         return weights
 
-    def _scores(
-        self, queries: SSAValue, keys: SSAValue, height: int
-    ) -> tuple[Expression, SSAValue]:
+    def _scores(self, queries: SSAValue, keys: SSAValue, own: Span) -> tuple[Expression, SSAValue]:
         """Fills a row with scores. Returns the weights in terms of that row, and the row.
 
         The first reduction is done on the way out of PSUM, if the sums serve only for its terms.
         """
         b, roles, value = self._b, self._roles, self._roles.weights.epilogue
-        rows, length = Span.whole(height), roles.key.extent
+        height, rows, length = own.size, Span.whole(own.size), roles.key.extent
         first, kept = _first_reduction(value) or (None, Sum())
+        terms = first.operands[0] if first else kept
         holds = kept.function if isinstance(kept, Apply) else F32
         scores = alloc_tile(
             b, "scores", (height, length), holds if isinstance(holds, ElementType) else F32
@@ -203,23 +222,24 @@ class AttentionEmitter(EpilogueEmitter):
         parts = first and alloc_tile(b, "parts", (height, ceil_divide(length, BANK_COLUMNS)), F32)
         for loop in tile_loops(b, "key", length, BANK_COLUMNS):
             with loop as part:
-                given: dict[Expression, SSAValue] = {
-                    Sum(): self._multiply(queries, rows, keys, part, roles.depth.extent)
-                }
                 dst = slice_of(b, scores, [rows, part])
-                if first and parts:
-                    column = slice_of(b, parts, [rows, Span(part.start // BANK_COLUMNS, 1)])
-                    self._selector(first, height, part, given).emit_reducing(first, dst, column)
-                else:
-                    self._compute(kept, dst, part, given)
+                tile = {roles.query: own, roles.key: part}
+                for masked in mask_cases(b, terms, tile):
+                    case = without_bias(masked, terms in zeros_that_show(value))
+                    given: dict[Expression, SSAValue] = {}
+                    if Sum() in nodes_of(case):
+                        given[Sum()] = self._multiply(queries, rows, keys, part, roles.depth.extent)
+                    selector = self._selector(case, height, part, given)
+                    if first and parts:
+                        column = slice_of(b, parts, [rows, Span(part.start // BANK_COLUMNS, 1)])
+                        selector.emit_reducing(_operator(first), case, dst, column)
+                    else:
+                        selector.emit(case, dst)
         found: dict[Expression, Expression] = {kept: Scalar(scores)}
         if first and parts:
             whole = alloc_tile(b, "reduced", (height, 1), F32)
             self._loaded[Scalar(whole)], found[first] = whole, Scalar(whole)
-            total = applied(first.function, Scalar(parts))
-            self._compute(
-                total, whole, Span.whole(ceil_divide(length, BANK_COLUMNS)), {Scalar(parts): parts}
-            )
+            b.insert(nki.TensorReduceOp(dst=whole, data=parts, op=_operator(first), axis=[1]))
         return substituted(value, found), scores
 
     def _transposed(self, weights: SSAValue, banks: SSAValue) -> SSAValue:
@@ -259,7 +279,6 @@ class AttentionEmitter(EpilogueEmitter):
 def _first_reduction(value: Expression) -> tuple[Apply, Expression] | None:
     """With its terms, or their rounding, if the rest of the value needs no more of the sums."""
     for first in reductions_of(value)[:1]:
-        assert isinstance(first.function, Reduction)
         (terms,) = first.operands
         roundings = (
             node
@@ -271,13 +290,14 @@ def _first_reduction(value: Expression) -> tuple[Apply, Expression] | None:
         for kept in (*roundings, terms):
             needed = reachable([value], partial(_operands, (first, kept)))
             is_enough = kept == Sum() or Sum() not in needed
-            if (
-                is_enough
-                and Sum() in nodes_of(terms)
-                and first.function.operator in FUSED_REDUCTIONS
-            ):
+            if is_enough and Sum() in nodes_of(terms) and _operator(first) in FUSED_REDUCTIONS:
                 return first, kept
     return None
+
+
+def _operator(reduction: Apply) -> str:
+    assert isinstance(reduction.function, Reduction)
+    return reduction.function.operator
 
 
 def _operands(leaves: Sequence[Expression], node: Expression) -> Sequence[Expression]:

@@ -19,11 +19,13 @@ from tilewright.dialects.architecture import default_to_mx, generation_of
 from tilewright.dialects.fixed_arguments import FINITE
 from tilewright.dialects.nki import NcTransposeOp
 from tilewright.dialects.upstream.linalg import Contraction
-from tilewright.hardware.element_types import BF16, F64, ElementType
+from tilewright.hardware.element_types import BF16, F64, TF32, ElementType
 from tilewright.hardware.neuron.instructions import Engine
 from tilewright.hardware.neuron.mx import check_has_mx
+from tilewright.passes.linalg.attention_emitter import with_tf32_weights
 from tilewright.passes.linalg.fusion import erase_kernels, is_staged
 from tilewright.passes.linalg.generator import emit_kernel
+from tilewright.passes.linalg.idioms import restored_constants
 from tilewright.passes.linalg.kernels import Kernel
 from tilewright.passes.linalg.options import TilingOptions
 from tilewright.passes.linalg.partition import partition
@@ -56,16 +58,16 @@ def convert_functions(
         default_to_mx(module)
     for function in functions:
         forward_transposes(function)
-        kernels, declined = partition(function, options.operands, noalias)
+        kernels, declined = _partition(function, options, noalias)
         _report_declined(declined)
         for kernel in kernels:
             noalias.assume(*kernel.accesses)
             for part in kernel.parts:
                 check_can_be_packed(part)
-                _report_precision(part)
+                _report_precision(part, options.operands)
         if staged := {kernel.ops[0] for kernel in kernels if is_staged(kernel)}:
             apply_pattern(function, StageInF32(staged, IndexAnalysis()))
-            kernels, _ = partition(function, options.operands, noalias)
+            kernels, _ = _partition(function, options, noalias)
         prunings = prunings_of(function, kernels)
         dense = set(faster_dense(context, function, kernels, prunings, options))
         for kernel in with_packed_weights(function, kernels, prunings, dense):
@@ -77,6 +79,15 @@ def convert_functions(
             function.attributes[FINITE] = UnitAttr()
 
 
+def _partition(
+    function: Operation, options: TilingOptions, noalias: NoAlias
+) -> tuple[list[Kernel], Mapping[Operation, Diagnostic]]:
+    kernels, declined = partition(function, options.operands, noalias)
+    if options.attention_weights == "tf32":
+        kernels = [with_tf32_weights(kernel) for kernel in kernels]
+    return kernels, declined
+
+
 def _report_declined(declined: Mapping[Operation, Diagnostic]) -> None:
     """A raised loop nest is several ops at one place, and its product speaks for them."""
     places = {location_of(op) for op in declined if isinstance(op, Contraction)} - {None}
@@ -85,13 +96,22 @@ def _report_declined(declined: Mapping[Operation, Diagnostic]) -> None:
             remark(f"this {op.name} stays on the host: {why.message}", location_of(op), why.notes)
 
 
-def _report_precision(kernel: Kernel) -> None:
-    if kernel.factors and (rounded := kernel.operand_type):
+def _report_precision(kernel: Kernel, asked: Precision) -> None:
+    if kernel.factors and kernel.weights and kernel.operand_type is TF32 and asked == "keep":
+        message = (
+            "this attention's weights are rounded from f32 to tf32, as its values and result have "
+            "16 bits; attention-weights=keep prevents that"
+        )
+        remark(message, location_of(kernel.factors.op))
+    elif kernel.factors and (rounded := kernel.operand_type):
         if rounded is MXFP8.packed:
             with blaming(op := kernel.factors.op):
                 check_has_mx(generation_of(op), "has operands=mxfp8, which")
         if change := _describe_rounding(kernel, rounded):
             remark(f"{OPERANDS_CHANGED} {change}", location_of(kernel.factors.op))
+    if fill := next(iter(restored_constants(kernel.value)), None):
+        message = "this GELU's constants are rounded to 16 bits; its activation has the exact ones"
+        remark(message, location_of(fill))
     for op in () if is_staged(kernel) else kernel.ops:
         if any(inner.operands and f64 in inner.result_types for inner in op.walk()):
             message = "this op's f64 steps, and any that are fused with it, run in f32"
@@ -100,16 +120,20 @@ def _report_precision(kernel: Kernel) -> None:
 
 
 def roundings_of(
-    module: ModuleOp, functions: Sequence[Operation], asked: Precision
+    module: ModuleOp, functions: Sequence[Operation], options: TilingOptions
 ) -> Iterator[Rounding]:
     noalias = NoAlias(module)
     for function in functions:
-        for part in (p for kernel in partition(function, asked, noalias)[0] for p in kernel.parts):
+        kernels, _ = _partition(function, options, noalias)
+        for part in (part for kernel in kernels for part in kernel.parts):
+            constants = restored_constants(part.value)
             if rounded := part.operand_type:
                 exact = {side for _, side in part.scalings}
-                yield Rounding(part.ops, partial(_round, rounded), _title(rounded), exact)
+                yield Rounding(
+                    part.ops, partial(_round, rounded), _title(rounded), exact, constants
+                )
             elif isinstance(part.ops[-1], StructuredOp):
-                yield Rounding(part.ops)
+                yield Rounding(part.ops, constants=constants)
 
 
 def _describe_rounding(kernel: Kernel, rounded: ElementType) -> str | None:

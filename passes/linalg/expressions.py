@@ -8,7 +8,7 @@ from math import copysign, inf, sqrt
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import AnyFloat, FloatAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import attribute_of
@@ -37,6 +37,13 @@ class Reduction:
     """Combines its operand's values all along the kernel's reduced loop."""
 
     operator: str
+
+
+class RoundedConstant(float):
+    """One of a formula's constants, as a framework has rounded it to fill a narrow tensor."""
+
+    exact: float
+    fill: Operation
 
 
 Function: TypeAlias = str | ElementType | Reduction
@@ -83,14 +90,21 @@ def applied(function: Function, *operands: Expression) -> Expression:
         if this == _IDENTITIES.get(function) and (keeps_sign or function != "add"):
             return other
     is_signed = (all if function == "add" else any)(map(may_be_negative_zero, operands))
-    keeps_signs = function in ("add", "maximum", "minimum", Reduction("add"))
-    return Apply(function, operands, is_signed if keeps_signs else function != "exp")
+    name = function.operator if isinstance(function, Reduction) else function
+    keeps_signs = name in ("add", "maximum", "minimum")
+    return Apply(function, operands, is_signed if keeps_signs else name not in ("exp", "abs"))
 
 
 def _folded(function: Function, operands: Sequence[Expression]) -> Expression | None:
     match function, operands:
         case "select", (float(test), a, b):
             return a if test else b
+        case "masked_fill", (float(test), kept, constant):
+            return constant if test else kept
+        case "logical_and", (0.0, _) | (_, 0.0):
+            return 0.0
+        case "logical_or", (1.0, _) | (_, 1.0):
+            return 1.0
         case "select", (test, 1.0, float(b)) if repr(b) == "0.0":
             return test
         case ElementType(), (float(value),) if function in (BF16, F16):
@@ -112,7 +126,8 @@ def rounded_to(element_type: ElementType, value: float) -> float:
 
 
 def identity_of(reduction: Reduction) -> float:
-    return _IDENTITIES[reduction.operator]
+    """A bitwise one is only ever of the signs."""
+    return {**_IDENTITIES, "bitwise_and": -0.0, "bitwise_or": 0.0}[reduction.operator]
 
 
 def may_be_negative_zero(expression: Expression) -> bool:

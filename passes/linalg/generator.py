@@ -60,7 +60,7 @@ def emit_kernel(kernel: Kernel, options: TilingOptions) -> None:
     if packed := kernel.packed:
         tensors[packed.pruning.is_b : packed.pruning.is_b + 1] = packed.values, packed.tags
     for tensor in tensors:
-        if tensor.is_position:
+        if tensor.is_position and maker_of(tensor.array.value).parent is None:
             _count_into(b, tensor.array.value)
     hbm = HbmViews(b, tensors)
     if kernel.factors is None:

@@ -1,8 +1,8 @@
 """Finds the engines' own functions in the formulas that frameworks write for them.
 
 Equal parts are shared first, so that a formula's uses of `x` are one node. A formula is taken only
-if its constants are the function's to float32's precision. At minus infinity, SiLU and GELU give
-their limit of 0, where their formulas give NaN.
+if its constants are the function's to float32's precision, or are those as JAX rounds them for a
+layer of 16 bits.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,15 +10,27 @@ from functools import partial, reduce
 from itertools import zip_longest
 from math import inf, isclose, pi, sqrt
 
-from tilewright.hardware.element_types import BF16, F16, ElementType
-from tilewright.passes.linalg.expressions import Apply, Expression, Reduction, applied, rebuilt
+from xdsl.ir import Operation
 
-_SLOPE = sqrt(2 / pi)
+from tilewright.hardware.element_types import BF16, F16, ElementType
+from tilewright.hardware.neuron.isa.selection import FP32_MIN
+from tilewright.passes.linalg.expressions import (
+    Apply,
+    Expression,
+    Reduction,
+    RoundedConstant,
+    applied,
+    nodes_of,
+    rebuilt,
+    rounded_to,
+)
+
+_SLOPE, _CUBIC = sqrt(2 / pi), 0.044715
 _GATES: Mapping[str, tuple[str, float, Sequence[float]]] = {
     "sigmoid": ("silu", 1.0, (0, 1)),
     "1 + erf": ("gelu", 2.0, (0, sqrt(0.5))),
     "erfc": ("gelu", 2.0, (0, -sqrt(0.5))),
-    "1 + tanh": ("gelu_apprx_tanh", 2.0, (0, _SLOPE, 0, 0.044715 * _SLOPE)),
+    "1 + tanh": ("gelu_apprx_tanh", 2.0, (0, _SLOPE, 0, _CUBIC * _SLOPE)),
 }
 """`x * gate(p(x))` is a function of `x` times a constant, if `p` has these coefficients."""
 _DEEPEST_PRODUCT, _DEEPEST_POLYNOMIAL = 3, 6
@@ -35,6 +47,35 @@ def simplified(expression: Expression) -> Expression:
 
     normal = rebuilt(rebuilt(expression, share), _normalising)
     return rebuilt(rebuilt(normal, lambda _, node: _rewritten(node)), share)
+
+
+def filled_constant(fill: Operation, value: float, narrow: ElementType) -> float:
+    """Marks it, if it may be one of GELU's."""
+    for exact in (_SLOPE, _CUBIC, sqrt(0.5)) if narrow in (BF16, F16) else ():
+        if value == rounded_to(narrow, exact):
+            found = RoundedConstant(value)
+            found.exact, found.fill = exact, fill
+            return found
+    return value
+
+
+def restored_constants(expression: Expression) -> dict[Operation, float]:
+    """The fills whose constants an activation takes the place of, each with its exact value."""
+
+    def marked(whole: Expression) -> dict[Operation, float]:
+        operands = (x for node in nodes_of(whole) if isinstance(node, Apply) for x in node.operands)
+        return {x.fill: x.exact for x in operands if isinstance(x, RoundedConstant)}
+
+    left = (found := marked(expression)) and marked(simplified(expression))
+    return {fill: exact for fill, exact in found.items() if fill not in left}
+
+
+def is_softmax(expression: Expression) -> bool:
+    match simplified(expression):
+        case Apply("multiply", (Apply("exp"), Apply("reciprocal"))):
+            return True
+        case _:
+            return False
 
 
 def _normalising(_: Expression, node: Expression) -> Expression:
@@ -60,9 +101,10 @@ def _safe_softmax(is_hidden: Expression, weights: Expression) -> Expression | No
                     Apply("reciprocal", (Apply(Reduction("add") as total, (summed,)),)),
                 ),
             ),
-        ) if low == -inf and same == x and summed is terms:
-            terms = applied("exp", applied("subtract", x, applied("select", is_hidden, 0.0, peak)))
-            divisor = applied("add", applied(total, terms), is_hidden)
+        ) if low == -inf and same == x and summed is terms and _is_maximum(peak, x):
+            # Neither bound changes any other row, whose greatest term is 1.
+            terms = applied("exp", applied("subtract", x, applied("maximum", peak, FP32_MIN)))
+            divisor = applied("maximum", applied(total, terms), 0.5)
             return applied("multiply", terms, applied("reciprocal", divisor))
         case _:
             return None
@@ -72,10 +114,17 @@ def _has_one_among_its_terms(total: Expression) -> bool:
     match total:
         case Apply(ElementType(), (inner,)):
             return _has_one_among_its_terms(inner)
-        case Apply(Reduction("add"), (Apply("exp", (Apply("subtract", (x, Apply() as peak)),)),)):
-            return (peak.function, peak.operands) == (Reduction("maximum"), (x,))
+        case Apply(Reduction("add"), (Apply("exp", (Apply("subtract", (x, peak)),)),)):
+            return _is_maximum(peak, x)
         case _:
             return False
+
+
+def _is_maximum(peak: Expression, x: Expression) -> bool:
+    return isinstance(peak, Apply) and (peak.function, peak.operands) == (
+        Reduction("maximum"),
+        (x,),
+    )
 
 
 def _rewritten(node: Expression) -> Expression:
@@ -161,6 +210,8 @@ def _function_of(gate: Expression, x: Expression) -> tuple[str, float] | None:
 
 def _polynomial(node: Expression, x: Expression, depth: int) -> Sequence[float]:
     """Its coefficients in `x`, the lowest first, or none if it is no polynomial."""
+    if isinstance(node, RoundedConstant):
+        return [node.exact]
     if node == x or isinstance(node, float):
         return [node] if isinstance(node, float) else [0, 1]
     if not (depth and isinstance(node, Apply) and len(node.operands) == 2):

@@ -11,6 +11,7 @@ from enum import IntEnum
 from math import ceil
 from typing import Any, NamedTuple
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import SSAValue
 
@@ -105,13 +106,21 @@ class InstructionSelector:
         self._prepare(expression)
         self._fill(dst, expression)
 
-    def emit_reducing(self, reduction: Apply, dst: SSAValue, column: SSAValue) -> None:
+    def emit_reducing(
+        self, operator: str, terms: Expression, dst: SSAValue, column: SSAValue
+    ) -> None:
         """Writes the terms to `dst`, and their reduction, before any rounding, to `column`."""
-        assert isinstance(reduction.function, Reduction)
-        self._prepare(terms := reduction.operands[0])
+        self._prepare(terms)
+        if self._shape_of(terms) is not _Shape.TILE:
+            self._fill(dst, terms)
+            if operator == "maximum":
+                self._fill(column, terms)
+            else:
+                self._reduce(column, operator, terms)
+            return
         self._uses[terms] += 1
         step = self._foldable(terms) or _Step("multiply", terms, 1.0, False)
-        self._reduce_step(dst, step, reduce_op=reduction.function.operator, reduce_res=column)
+        self._reduce_step(dst, step, reduce_op=operator, reduce_res=column)
 
     def _prepare(self, expression: Expression) -> None:
         for node in nodes_of(expression):
@@ -229,7 +238,9 @@ class InstructionSelector:
         self._b.insert(nki.TensorCopyPredicatedOp(dst=dst, predicate=predicate, src=constant))
 
     def _reduce(self, dst: SSAValue, operator: str, terms: Expression) -> None:
-        if self._shape_of(terms) is not _Shape.TILE:
+        if operator in BITWISE_OPERATORS:
+            dst, data = self._bits(dst), self._bits(self._whole(terms, _Shape.TILE))
+        elif self._shape_of(terms) is not _Shape.TILE:
             data = self._whole(terms, _Shape.TILE)
         elif self._reduces_on_the_way(dst, operator, terms):
             return
@@ -318,7 +329,7 @@ class InstructionSelector:
 
     def _bitwise(self, dst: SSAValue, node: Apply) -> None:
         shape = self._shape_of(node)
-        is_direct = dst in self._temporaries and memref_type(dst).element_type == f32
+        is_direct = isinstance(dst.owner, memref.AllocOp) and memref_type(dst).element_type == f32
         result = dst if is_direct else self._temporary(shape)
         if node.function == "mask":
             self._fill(self._bits(result), node.operands[0])

@@ -11,18 +11,28 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from math import copysign, inf, isnan, log, pi
 
-from tilewright.hardware.element_types import F8E4M3FN
+from tilewright.hardware.element_types import F8E4M3FN, ElementType
+from tilewright.hardware.neuron.operators import COMPARISONS
 from tilewright.passes.linalg.expressions import (
     Apply,
     Expression,
+    Reduction,
     applied,
     may_be_negative_zero,
+    nodes_of,
     rebuilt,
 )
 
 _add, _multiply = partial(applied, "add"), partial(applied, "multiply")
 _and, _or, _xor = (partial(applied, f"bitwise_{name}") for name in ("and", "or", "xor"))
 _SIGN_BIT = -0.0
+_ORDERED: Mapping[object, Reduction] = {
+    Reduction("maximum"): Reduction("bitwise_and"),
+    Reduction("minimum"): Reduction("bitwise_or"),
+}
+"""With the reduction that gives each its sign."""
+_ARITHMETIC = ("add", "subtract", "multiply", "maximum", "minimum", "select", *_ORDERED)
+"""In these, the sign of a zero changes at most that of another."""
 _TABLE_LIMIT = 2.0**60
 """`log` and `rsqrt` are both valid from the reciprocal of this up to it."""
 _HALF_SCALE = 2.0**50
@@ -31,13 +41,26 @@ _HALF_SCALE = 2.0**50
 
 def legalised(expression: Expression) -> Expression:
     """In terms of the engines' operators and activations, `reciprocal`, masks and roundings."""
+    signed = zeros_that_show(expression)
 
-    def expanded(_: Expression, node: Expression) -> Expression:
+    def expanded(old: Expression, node: Expression) -> Expression:
+        if isinstance(node, Apply) and node.function in _ORDERED and old in signed:
+            return _extreme_of_row(node)
         if isinstance(node, Apply) and node.function in _EXPANSIONS:
             return _EXPANSIONS[node.function](*node.operands)
         return node
 
     return rebuilt(expression, expanded)
+
+
+def zeros_that_show(expression: Expression) -> set[Expression]:
+    """The parts in which the sign of a zero may change the result. A softmax's maximum is none."""
+    found = {expression}
+    for node in reversed(nodes_of(expression)):
+        if isinstance(node, Apply) and node.function not in ("exp", "abs", *COMPARISONS):
+            passes_on = isinstance(node.function, ElementType) or node.function in _ARITHMETIC
+            found.update(node.operands if node in found or not passes_on else ())
+    return found
 
 
 def _mask(test: Expression) -> Expression:
@@ -75,6 +98,19 @@ def _extreme(function: str, a: Expression, b: Expression) -> Expression:
     if any(side == 0 and not may_be_negative_zero(side) for side in (a, b)):
         return _add(found, 0.0)
     return _or(applied("abs", found), _and(_and(a, b), _SIGN_BIT))
+
+
+def _extreme_of_row(found: Apply) -> Expression:
+    """A maximum is negative if all of the terms are, and a minimum if any is."""
+    if not may_be_negative_zero(found):
+        return found
+    signs = applied(_ORDERED[found.function], *found.operands)
+    return _or(applied("abs", found), _and(signs, _SIGN_BIT))
+
+
+def _gated(function: str, x: Expression) -> Expression:
+    """At minus infinity the formula gives NaN, as `0 * x` does, where a table gives the limit."""
+    return applied(function, _multiply(applied("greater", x, -inf), x))
 
 
 def _extreme_number(function: str, a: Expression, b: Expression) -> Expression:
@@ -153,5 +189,6 @@ _EXPANSIONS: Mapping[object, Callable[..., Expression]] = {
     F8E4M3FN: _round_without_saturating,
     **{name: partial(_extreme, name) for name in ("maximum", "minimum")},
     **{f"{name}_number": partial(_extreme_number, name) for name in ("maximum", "minimum")},
+    **{name: partial(_gated, name) for name in ("silu", "gelu", "gelu_apprx_tanh")},
     **{name: partial(_with_range_reduction, name) for name in ("log", "rsqrt")},
 }

@@ -27,11 +27,11 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
     product's block sizes and loop order. Loops stay rolled, and a ragged edge gets a copy of them
     with its exact size.
 
-    Kernels compute in fp32. Operands are rounded only as `operands` says, with a remark. An op
-    stays on the host, with a remark, if it must store f64 or integers, has a size that only the run
-    knows, may read what it overwrites, or uses a function that no engine has for all inputs. With
-    `operands`, a product in f64 or integers is converted. A product that is a loop nest gets a
-    remark too.
+    Kernels compute in fp32. Operands are rounded only as `operands` and `attention-weights` say,
+    with a remark. An op stays on the host, with a remark, if it must store f64 or integers, has a
+    size that only the run knows, may read what it overwrites, or uses a function that no engine has
+    for all inputs. With `operands`, a product in f64 or integers is converted. A product that is a
+    loop nest gets a remark too.
 
     `operands=mxfp8` needs trn3, and records it if the module has no architecture. It rounds to
     bf16 and quantises that to E4M3 on chip, in the blocks that `matmul_mxfp8` has. `block-k` is
@@ -78,7 +78,7 @@ class ConvertLinalgToNki(TilingOptions, RoundingPass):
             return ()
         from tilewright.passes.linalg.conversion import roundings_of
 
-        return list(roundings_of(module, functions, self.operands))
+        return list(roundings_of(module, functions, self))
 
 
 def _functions_to_convert(module: ModuleOp) -> list[func.FuncOp]:

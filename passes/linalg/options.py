@@ -12,6 +12,10 @@ class TilingOptions(NeedsSizes):
     operands: Precision = field(
         default="keep", metadata={"help": "the type to round a product's operands to"}
     )
+    attention_weights: Literal["tf32", "keep"] = field(
+        default="tf32",
+        metadata={"help": "the type of a softmax in f32 between values and a result of 16 bits"},
+    )
     block_m: int | None = field(
         default=None, metadata={"help": "the rows of A and C in a block, in place of the search's"}
     )

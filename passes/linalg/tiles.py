@@ -58,18 +58,29 @@ def tile_loops(b: Builder, name: str, extent: int, size: int) -> list[AbstractCo
 
 def branches(b: Builder, index: Index, value: int) -> list[AbstractContextManager[bool]]:
     """Those of an `affine.if` on `index == value`, or the one that is known to be taken."""
-    if not (symbols := symbols_of([index])):
+    if not symbols_of([index]):
         return [nullcontext(index.constant == value)]
-    difference, zero = (index - value).to_affine(symbols), AffineExpr.constant(0)
-    test = AffineConstraintExpr(AffineConstraintKind.eq, difference, zero)
+    return _if(b, AffineConstraintKind.eq, index - value)
+
+
+def sign_branches(b: Builder, index: Index) -> list[AbstractContextManager[bool]]:
+    """The same for `index >= 0`."""
+    if not symbols_of([index]):
+        return [nullcontext(index.constant >= 0)]
+    return _if(b, AffineConstraintKind.ge, index)
+
+
+def _if(b: Builder, kind: AffineConstraintKind, index: Index) -> list[AbstractContextManager[bool]]:
+    symbols = symbols_of([index])
+    test = AffineConstraintExpr(kind, index.to_affine(symbols), AffineExpr.constant(0))
     properties = {"condition": AffineSetAttr(AffineSet(0, len(symbols), (test,)))}
     regions = [Region(Block()), Region(Block())]
     b.insert(affine.IfOp.create(operands=symbols, properties=properties, regions=regions))
 
     @contextmanager
-    def branch(is_equal: bool) -> Generator[bool]:
-        with b.inside(regions[not is_equal].block):
-            yield is_equal
+    def branch(holds: bool) -> Generator[bool]:
+        with b.inside(regions[not holds].block):
+            yield holds
             b.insert(affine.YieldOp.get())
 
     return [branch(True), branch(False)]

@@ -1,6 +1,7 @@
 """Writes a layer as StableHLO, as JAX would, and computes it in float64 as it goes."""
 
 import math
+import operator
 import re
 
 import numpy as np
@@ -44,7 +45,10 @@ class Layer:
         self.lines.append(f"{result.name} = {text} : {types}{result.type}")
         return result
 
-    def constant(self, value):
+    def constant(self, value, element="f32"):
+        if element != "f32":
+            value = rounded(np.float64(value), element)
+            return self.emit(f"stablehlo.constant dense<{float(value):e}>", value, element)
         bits = np.float32(value).view(np.uint32)
         return self.emit(f"stablehlo.constant dense<0x{bits:08X}>", np.float32(value), "f32")
 
@@ -72,7 +76,10 @@ class Tensor:
         return self.layer.emit(text, values, element or self.element, self, *others)
 
     def apply(self, function, *others):
-        operands = [self.layer.constant(x) if isinstance(x, int | float) else x for x in others]
+        operands = [
+            self.layer.constant(x, self.element) if isinstance(x, int | float) else x
+            for x in others
+        ]
         shape = np.broadcast_shapes(self.shape, *(each.shape for each in operands))
         first, *rest = operands = [each.broadcast(shape) for each in (self, *operands)]
         name = f"{'chlo' if 'erf' in function else 'stablehlo'}.{function}"
@@ -149,10 +156,16 @@ class Tensor:
         return self._emit(text, np.einsum(formula, self.values, other.values), other, element="f32")
 
     def causal(self, hidden):
+        return self.where(self.below(0), hidden)
+
+    def below(self, diagonal, direction="GE"):
+        """Compares each row's number, plus `diagonal`, with each column's."""
         rows, columns = (self.layer.iota(self.shape, len(self.shape) - d) for d in (2, 1))
-        text = f"stablehlo.compare GE, {rows.name}, {columns.name}, SIGNED"
-        seen = rows._emit(text, rows.values >= columns.values, columns, element="i1")
-        return self.where(seen, hidden)
+        if diagonal:
+            rows += self.layer.emit(f"stablehlo.constant dense<{diagonal}>", diagonal, "i32")
+        text = f"stablehlo.compare {direction}, {rows.name}, {columns.name}, SIGNED"
+        seen = getattr(operator, direction.lower())(rows.values, columns.values)
+        return rows._emit(text, seen, columns, element="i1")
 
     def where(self, seen, hidden):
         seen, other = (each.broadcast(self.shape) for each in (seen, self.layer.constant(hidden)))

@@ -57,6 +57,41 @@ def test_attention_stored_by_columns_on_two_cores(command):
     assert (status, json.loads(out)["cores"], json.loads(out)["host_ops"]) == (0, 2, 0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("is_added", [False, True])
+@pytest.mark.parametrize(
+    "edges",
+    [[(511, "GE")], [(511, "GT")], [(384, "GE")], [(384, "LT")], [(383, "LE"), (900, "GT")]],
+)
+def test_a_mask_is_computed_only_in_the_tiles_that_its_edge_crosses(edges, is_added):
+    layer = Layer()
+    q, k, v = (layer.argument(*shape) for shape in ((260, 8), (8, 1100), (1100, 6)))
+    scores = q.dot(k) * 0.3
+    masked = layer.constant(0).broadcast(scores.shape) if is_added else scores
+    for edge in edges:
+        masked = masked.where(scores.below(*edge), -np.inf)
+    program = check(layer, (scores + masked if is_added else masked).softmax().dot(v))
+    assert "affine.if" in str(program.module)
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "is_rounded"),
+    [("bf16", "", True), ("f32", "", False), ("bf16", "{attention-weights=keep}", False)],
+)
+@pytest.mark.slow
+def test_weights_are_tf32_only_between_values_and_a_result_of_16_bits(
+    command, stored, options, is_rounded
+):
+    layer = Layer()
+    q, k, v = (layer.argument(*s, element="bf16").to("f32") for s in ((9, 8), (8, 70), (70, 6)))
+    result = (q.dot(k) * 0.3).safe_softmax().dot(v).to(stored)
+    Path("l.mlir").write_text(layer.text(result))
+    status, _, err = command("run", "l.mlir", "-p", f"lower-to-nki{options}", "--check-passes")
+    assert (status, "rounded from f32 to tf32" in err) == (0, is_rounded)
+    program = check(layer, result, pipelines=[f"lower-to-nki{options}"], tolerance=2**-8)
+    assert ("tf32" in str(program.module)) == is_rounded
+
+
 def test_attention_on_trn1_goes_through_hbm():
     result = attention(layer := Layer(), 20, 30, 8, 12)
     assert "2x20x30" in hbm_tensors(check(layer, result, arch="trn1"))
@@ -89,6 +124,44 @@ def test_a_formula_becomes_its_activation_only_if_it_is_one(name, function):
     layer = Layer()
     program = check(layer, function(layer.argument(9, 20) * layer.argument(20)), tolerance=1e-6)
     assert re.findall(r'bir.activation.*op = "(\w+)"', str(program.module)) == [name]
+
+
+@pytest.mark.parametrize("function", [function for _, function in ACTIVATIONS[:5]])
+def test_an_activation_keeps_its_formulas_values_at_the_infinities(function):
+    x = (layer := Layer()).argument(6)
+    x.values[:] = -np.inf, np.inf, np.nan, -(2.0**127), 2.0**100, 0
+    with np.errstate(all="ignore"):
+        result = function(x)
+    (found,) = compile_text(layer.text(result), "lower-to-nki").run(*layer.inputs)
+    np.testing.assert_array_equal(found, result.values)
+
+
+@pytest.mark.parametrize(("name", "function"), ACTIVATIONS[3:5])
+@pytest.mark.slow
+def test_gelu_with_constants_of_16_bits_is_one_activation(command, name, function):
+    x = (layer := Layer()).argument(9, 200, element="bf16")
+    # This constant is GELU's only by chance, and must stay as it is.
+    result = function(x + x).to("f32") + (x * math.sqrt(0.5)).to("f32")
+    Path("l.mlir").write_text(text := layer.text(result))
+    status, _, err = command("run", "l.mlir", "-p", "lower-to-nki", "--check-passes")
+    assert (status, err.count("its activation has the exact ones")) == (0, 1)
+    program = compile_text(text, "lower-to-nki")
+    assert re.findall(r'nki.activation.*op = "(\w+)"', str(program.module)) == [name]
+    (wide := Layer()).argument(9, 200).values[:] = 2 * x.values
+    expected = function(wide.arguments[0]).values + x.values * 0.70703125
+    np.testing.assert_allclose(program.run(*layer.inputs)[0], expected, rtol=0, atol=2e-6)
+
+
+@pytest.mark.parametrize("length", [4, pytest.param(30_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("function", "sign"), [("maximum", 1), ("minimum", -1)])
+def test_a_reduction_orders_the_zeros(function, sign, length):
+    x = (layer := Layer()).argument(6, length)
+    x.values[:] = -1
+    ends = [(0.0, -0.0), (-0.0, 0.0), (-0.0, -0.0), (-3, -2), (2, -0.0), (np.nan, 0)]
+    x.values[:, [0, -1]] = ends
+    x.values *= sign
+    (found,) = compile_text(layer.text(x.reduce(function, 1)), "lower-to-bir").run(*layer.inputs)
+    assert str((sign * found).ravel().tolist()) == "[0.0, 0.0, -0.0, -1.0, 2.0, nan]"
 
 
 def reshaped(x, choice):

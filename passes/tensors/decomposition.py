@@ -6,6 +6,7 @@ gets an empty tensor of its own to write into, as in torch-mlir's exports.
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from math import inf, prod
 from typing import Any, cast
 
@@ -40,6 +41,7 @@ from tilewright.dialects.upstream.linalg_composites import Decomposable
 from tilewright.dialects.upstream.math import ErfcOp
 from tilewright.dialects.upstream.payloads import Body, Payload, constant_op, generic
 from tilewright.passes.builder import Builder, named
+from tilewright.passes.tensors.winograd import TRANSFORMS, Matrix, Transforms
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import blaming
 from tilewright.support.value_names import record_names, written_name
@@ -384,3 +386,51 @@ class _Decomposer:
         inverse = _map(len(order), [order.index(d) for d in range(len(order))])
         x = self._generic([x], [inverse], _copy, self._empty([packed[d] for d in order]))
         return self.slice(self.reshape(x, whole), [*map(range, self._shape)])
+
+    def _winograd(self) -> Transforms:
+        name = self._clauses.get("fmr") or f"F_{self._clauses['m']}_{self._clauses['r']}"
+        if name not in TRANSFORMS:
+            raise TilewrightError(f"has the fmr {name}, expected one of {', '.join(TRANSFORMS)}")
+        if not isa(self._like.type, TensorType[AnyFloat]):
+            raise TilewrightError(f"gives {self._like.type}, expected a tensor of floats")
+        return TRANSFORMS[name]
+
+    def _transformed(self, x: SSAValue, matrix: Matrix) -> SSAValue:
+        """Along each of its first two dimensions, but for one of size 1."""
+        declared = TensorType(cast(AnyFloat, self._element), [len(matrix), len(matrix[0])])
+        entries = DenseIntOrFPElementsAttr.from_list(declared, [*chain(*matrix)])
+        factor, loops = self._b.emit(arith.ConstantOp(entries)), range(rank := len(_shape(x)))
+        for dim in (dim for dim in (0, 1) if _shape(x)[dim] != 1):
+            if (size := _shape(x)[dim]) != len(matrix[0]):
+                raise TilewrightError(f"has tiles of {size}, expected 1 or {len(matrix[0])}")
+            shape = [len(matrix) if d == dim else n for d, n in enumerate(_shape(x))]
+            subscripts = ([dim, rank], [rank if d == dim else d for d in loops], loops)
+            maps = ArrayAttr(AffineMapAttr(_map(rank + 1, each)) for each in subscripts)
+            out = self._filled(0, self._empty(shape))
+            x = self._b.emit(CONTRACTIONS["contract"].of([factor, x], out, maps, False))
+        return x
+
+    def winograd_filter_transform(self, x: SSAValue, _: SSAValue) -> SSAValue:
+        matrix, (filters, *rest) = self._winograd().filter, _shape(x)
+        x = self._generic([x], [_map(4, [3, 0, 1, 2])], _copy, self._empty([*rest, filters]))
+        return self._transformed(x, matrix)
+
+    def winograd_input_transform(self, x: SSAValue, _: SSAValue) -> SSAValue:
+        transforms, (*tile, high, wide, batch, channels) = self._winograd(), self._shape
+        down, across = (1 if size == 1 else len(transforms.output) for size in tile)
+        whole = (batch, (high - 1) * down + tile[0], (wide - 1) * across + tile[1], channels)
+        if _shape(x) != whole:
+            raise TilewrightError(f"takes the shape {list(_shape(x))}, expected {list(whole)}")
+        tiles = AffineMap.from_callable(
+            lambda i, j, h, w, n, c: (n, h * down + i, w * across + j, c)
+        )
+        return self._transformed(self._generic([x], [tiles], _copy), transforms.input)
+
+    def winograd_output_transform(self, x: SSAValue, out: SSAValue) -> SSAValue:
+        x = self._transformed(x, self._winograd().output)
+        down, across, high, wide, batch, filters = _shape(x)
+        if self._shape != (whole := (batch, high * down, wide * across, filters)):
+            raise TilewrightError(f"gives the shape {list(self._shape)}, expected {list(whole)}")
+        tiles = self._empty([batch, high, down, wide, across, filters])
+        x = self._generic([x], [_map(6, [2, 4, 1, 3, 0, 5])], _copy, tiles)
+        return self._elementwise("add", self.reshape(x), out)

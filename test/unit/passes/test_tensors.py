@@ -298,3 +298,41 @@ def test_sign_and_is_finite():
     x = np.float32([-np.inf, -3, -0.0, 0, 1e-40, np.inf, np.nan])
     for found, expected in zip(both_ways(text, x), (np.sign(x), np.isfinite(x)), strict=True):
         np.testing.assert_array_equal(found, expected)
+
+
+WINOGRAD = """
+func.func @f(%x: {0}, %w: {1}, %y: {2}) -> {2} {{
+  %0 = linalg.conv_2d_nhwc_fhwc ins(%x, %w : {0}, {1}) outs(%y : {2}) -> {2}
+  return %0 : {2}
+}}
+module attributes {{transform.with_named_sequence}} {{
+  transform.named_sequence @__transform_main(%all: !transform.any_op) {{
+    %conv = transform.structured.match ops{{["linalg.conv_2d_nhwc_fhwc"]}} in %all
+        : (!transform.any_op) -> !transform.any_op
+    transform.structured.winograd_conv2d %conv {{fmr = {3} : i32}}
+        : (!transform.any_op) -> !transform.any_op
+    transform.yield
+  }}
+}}"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not MLIR_OPT, reason="needs mlir-22-tools")
+@pytest.mark.parametrize(
+    ("fmr", "window"), [(0, (3, 3)), (1, (3, 3)), (2, (5, 5)), (1, (1, 3)), (2, (5, 1))]
+)
+def test_winograds_transforms_make_a_convolution(fmr, window):
+    x, w = normal(2, 11, 14, 3), normal(5, *window, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), window, (1, 2))
+    y = normal(*windows.shape[:3], 5)
+    types = (f"tensor<{'x'.join(map(str, each.shape))}xf32>" for each in (x, w, y))
+    text = subprocess.check_output(
+        [MLIR_OPT, "--transform-interpreter", "--test-transform-dialect-erase-schedule"],
+        input=WINOGRAD.format(*types, fmr),
+        text=True,
+    )
+    assert text.count("linalg.winograd_") == 3
+    expected = y + np.einsum("nhwcij,fijc->nhwf", windows, w)
+    lowered = tilewright.compile(Source("t.mlir", text), "lower-to-nki")
+    for (found,) in (both_ways(text, x, w, y), lowered.run(x, w, y)):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)

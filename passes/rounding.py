@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -29,8 +29,8 @@ class Rounding:
     """What it rounds to, for messages."""
     exact_operands: Container[int] = ()
     """Those that are multiples of values in that format, and so are not rounded."""
-    constants: Mapping[Operation, float] = field(default_factory=dict[Operation, float])
-    """The fills among `ops` whose numbers the kernel has more exactly than their types can."""
+    constants: Mapping[tuple[Operation, int], float] | None = None
+    """Operands in the bodies of `ops` that the kernel has more exactly, each with its value."""
 
 
 class RoundingPass(ModulePass, ABC):

@@ -4,15 +4,15 @@ A contraction is summed in float64, and then perturbed by the rounding error tha
 might have. Running a program with that error one way and then the other shows how far it spreads.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod, sqrt
 from typing import TypeAlias
 
 import numpy as np
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import AnyFloat, f32
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, f32
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.utils.hints import isa
 
@@ -32,6 +32,8 @@ from tilewright.interpreter.host.linalg import checked_extents, compile_loops
 from tilewright.interpreter.memory import View
 
 OperandRounding: TypeAlias = Callable[[Array], Array] | None
+Constants: TypeAlias = Mapping[tuple[Operation, int], float]
+"""Values for operands in the bodies, by op and position."""
 
 _ELEMENTWISE_ROUNDINGS = 8
 """Room for a few roundings before and after the sum, and for another way to compute a function."""
@@ -41,13 +43,13 @@ _SEGMENTS = 4
 
 
 def reference_semantics(
-    ops: Sequence[Operation], operands: Sequence[OperandRounding], sign: int
+    ops: Sequence[Operation], operands: Sequence[OperandRounding], constants: Constants, sign: int
 ) -> dict[Operation, Semantics]:
     """`sign` is 0 for the reference itself, and 1 or -1 to add its possible error."""
     # A kernel with a sum is perturbed there, so that the error goes through what follows it.
     has_sum = any(summed_loop(op) is not None for op in ops)
     overrides: dict[Operation, Semantics] = {
-        op: partial(_compile_unrounded, sign=sign)
+        op: partial(_compile_unrounded, constants=constants, sign=sign)
         if summed_loop(op) is None
         else partial(_compile_sum, roundings=operands, sign=sign)
         for op in ops
@@ -56,14 +58,11 @@ def reference_semantics(
     return overrides
 
 
-def compile_exact_fill(value: float, op: StructuredOp, compiler: Compiler) -> Step:
-    (output,) = compiler.slots(outputs_of(op))
-    return lambda frame: frame[output].write(np.float32(value))
-
-
-def _compile_unrounded(op: StructuredOp, compiler: Compiler, sign: int) -> Step:
-    compute = compile_loops(op, _in_float32(op.regions[0].clone().block), compiler)
-    sizes = _in_float32(op.regions[0].clone().block)
+def _compile_unrounded(
+    op: StructuredOp, compiler: Compiler, constants: Constants, sign: int
+) -> Step:
+    compute = compile_loops(op, _in_float32(op.regions[0], constants), compiler)
+    sizes = _in_float32(op.regions[0], constants)
     last = sizes.last_op.operands[0].owner if sizes.last_op else None
     if not (sign and has_reduction(op) and isinstance(last, arith.AddfOp | arith.MulfOp)):
         return compute
@@ -87,8 +86,14 @@ def _compile_unrounded(op: StructuredOp, compiler: Compiler, sign: int) -> Step:
     return step
 
 
-def _in_float32(body: Block) -> Block:
-    for op in body.ops:
+def _in_float32(region: Region, constants: Constants) -> Block:
+    body = region.clone().block
+    for original, op in zip(region.block.ops, [*body.ops], strict=True):
+        for at in (at for at in range(len(op.operands)) if (original, at) in constants):
+            body.insert_op_before(
+                exact := arith.ConstantOp(FloatAttr(constants[original, at], f32)), op
+            )
+            op.operands[at] = exact.result
         if op.operands and not isinstance(op, arith.TruncFOp | arith.SIToFPOp):
             for result in filter(_is_narrow, op.results):
                 Rewriter.replace_value_with_new_type(result, f32)

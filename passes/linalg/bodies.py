@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from math import inf, isfinite, prod
 
 from xdsl.dialects import arith, math
-from xdsl.dialects.builtin import FloatAttr, IndexType, IntegerAttr, i1, i32, i64
-from xdsl.dialects.linalg.ops import IndexOp
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, i1, i32, i64
+from xdsl.dialects.linalg.ops import FillOp, IndexOp
 from xdsl.dialects.utils import FastMathFlag
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
@@ -28,6 +28,7 @@ from tilewright.passes.linalg.expressions import (
     nodes_of,
     rounded_to,
 )
+from tilewright.passes.linalg.idioms import marked
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.limits import MAX_EPILOGUE_VALUES
 
@@ -100,8 +101,13 @@ def body_expression(
         elif not isinstance(op, arith.ConstantOp):
             if len(op.results) != 1 or op.regions or op.dialect_name() not in ("arith", "math"):
                 raise TilewrightError(f"no engine has an instruction for its {op.name}")
-            values[op.results[0]] = _translated(op, list(map(expression, op.operands)))
+            operands = list(map(expression, op.operands))
+            if isinstance(op, arith.MulfOp | arith.DivfOp):
+                operands = [marked(each, op, at) for at, each in enumerate(operands)]
+            values[op.results[0]] = _translated(op, operands)
     result = expression(yielded.operands[0])
+    if isinstance(body.parent_op(), FillOp) and isinstance(yielded.operands[0].type, AnyFloat):
+        result = marked(result, yielded, 0)
     if (count := len(nodes_of(result))) > MAX_EPILOGUE_VALUES:
         raise TilewrightError(
             f"its body has {count} values, expected at most {MAX_EPILOGUE_VALUES}"

@@ -5,6 +5,7 @@ unless they are faster dense (`sparse_choice`), and the `generator` emits each k
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ from tilewright.hardware.neuron.mx import check_has_mx
 from tilewright.passes.linalg.attention_emitter import with_tf32_weights
 from tilewright.passes.linalg.fusion import erase_kernels, is_staged
 from tilewright.passes.linalg.generator import emit_kernel
-from tilewright.passes.linalg.idioms import restored_constants
+from tilewright.passes.linalg.idioms import restored_constants, with_constants
 from tilewright.passes.linalg.kernels import Kernel
 from tilewright.passes.linalg.options import TilingOptions
 from tilewright.passes.linalg.partition import partition
@@ -85,7 +86,14 @@ def _partition(
     kernels, declined = partition(function, options.operands, noalias)
     if options.attention_weights == "tf32":
         kernels = [with_tf32_weights(kernel) for kernel in kernels]
-    return kernels, declined
+    parts = (part for kernel in kernels for part in kernel.parts)
+    uses = {use for part in parts for use in restored_constants(part.value)}
+
+    def exact(kernel: Kernel) -> Kernel:
+        weights = kernel.weights and exact(kernel.weights)
+        return replace(kernel, value=with_constants(kernel.value, uses), weights=weights)
+
+    return [*map(exact, kernels)] if uses else kernels, declined
 
 
 def _report_declined(declined: Mapping[Operation, Diagnostic]) -> None:
@@ -109,9 +117,9 @@ def _report_precision(kernel: Kernel, asked: Precision) -> None:
                 check_has_mx(generation_of(op), "has operands=mxfp8, which")
         if change := _describe_rounding(kernel, rounded):
             remark(f"{OPERANDS_CHANGED} {change}", location_of(kernel.factors.op))
-    if fill := next(iter(restored_constants(kernel.value)), None):
-        message = "this GELU's constants are rounded to 16 bits; its activation has the exact ones"
-        remark(message, location_of(fill))
+    for op, _ in list(restored_constants(kernel.value))[:1]:
+        message = "this GELU's constants are rounded; its activation has the exact ones"
+        remark(message, location_of(op.parent_op() or op))
     for op in () if is_staged(kernel) else kernel.ops:
         if any(inner.operands and f64 in inner.result_types for inner in op.walk()):
             message = "this op's f64 steps, and any that are fused with it, run in f32"

@@ -39,11 +39,18 @@ class Reduction:
     operator: str
 
 
-class RoundedConstant(float):
-    """One of a formula's constants, as a framework has rounded it to fill a narrow tensor."""
+class RoughConstant(float):
+    """What a framework writes for one of GELU's constants, though it may be that by chance."""
 
     exact: float
-    fill: Operation
+    use: tuple[Operation, int]
+    """The operand that it is, in the body of a linalg op."""
+
+    @staticmethod
+    def of(value: float, exact: float, use: tuple[Operation, int]) -> "RoughConstant":
+        found = RoughConstant(value)
+        found.exact, found.use = exact, use
+        return found
 
 
 Function: TypeAlias = str | ElementType | Reduction

@@ -1,24 +1,24 @@
 """Finds the engines' own functions in the formulas that frameworks write for them.
 
 Equal parts are shared first, so that a formula's uses of `x` are one node. A formula is taken only
-if its constants are the function's to float32's precision, or are those as JAX rounds them for a
-layer of 16 bits.
+if its constants are the function's to float32's precision, or are what a framework writes for them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from itertools import zip_longest
 from math import inf, isclose, pi, sqrt
 
 from xdsl.ir import Operation
 
-from tilewright.hardware.element_types import BF16, F16, ElementType
+from tilewright.dialects.memrefs import element_type_of
+from tilewright.hardware.element_types import BF16, F16, F32, ElementType
 from tilewright.hardware.neuron.isa.selection import FP32_MIN
 from tilewright.passes.linalg.expressions import (
     Apply,
     Expression,
     Reduction,
-    RoundedConstant,
+    RoughConstant,
     applied,
     nodes_of,
     rebuilt,
@@ -33,41 +33,70 @@ _GATES: Mapping[str, tuple[str, float, Sequence[float]]] = {
     "1 + tanh": ("gelu_apprx_tanh", 2.0, (0, _SLOPE, 0, _CUBIC * _SLOPE)),
 }
 """`x * gate(p(x))` is a function of `x` times a constant, if `p` has these coefficients."""
+_CONSTANTS = {**{c: c for c in (_SLOPE, _CUBIC, sqrt(0.5), sqrt(2))}, sqrt(7 / 11): _SLOPE}
+"""GELU's, as they are written and as they are meant. torch-mlir has 22/7 for pi."""
 _DEEPEST_PRODUCT, _DEEPEST_POLYNOMIAL = 3, 6
 
 
 def simplified(expression: Expression) -> Expression:
+    normal = rebuilt(_shared(expression), _normalising)
+    return _shared(rebuilt(normal, lambda _, node: _rewritten(node)))
+
+
+def _shared(expression: Expression) -> Expression:
     shared: dict[object, Expression] = {}
+
+    def key(operand: Expression) -> object:
+        if isinstance(operand, RoughConstant):
+            return operand.use
+        return repr(operand) if isinstance(operand, float) else operand
 
     def share(_: Expression, node: Expression) -> Expression:
         if not isinstance(node, Apply):
             return node
-        operands = (repr(each) if isinstance(each, float) else each for each in node.operands)
-        return shared.setdefault((node.function, *operands), node)
+        return shared.setdefault((node.function, *map(key, node.operands)), node)
 
-    normal = rebuilt(rebuilt(expression, share), _normalising)
-    return rebuilt(rebuilt(normal, lambda _, node: _rewritten(node)), share)
+    return rebuilt(expression, share)
 
 
-def filled_constant(fill: Operation, value: float, narrow: ElementType) -> float:
-    """Marks it, if it may be one of GELU's."""
-    for exact in (_SLOPE, _CUBIC, sqrt(0.5)) if narrow in (BF16, F16) else ():
-        if value == rounded_to(narrow, exact):
-            found = RoundedConstant(value)
-            found.exact, found.fill = exact, fill
-            return found
+def marked(value: Expression, op: Operation, position: int) -> Expression:
+    """An operand of an op in a body, as a `RoughConstant` if it may be one."""
+    if isinstance(value, float):
+        held = element_type_of(op.operand_types[position])
+        for written, exact in _CONSTANTS.items():
+            is_rough = held in (BF16, F16) or (held is F32 and written != exact)
+            if is_rough and value == rounded_to(held, written):
+                return RoughConstant.of(value, exact, (op, position))
     return value
 
 
-def restored_constants(expression: Expression) -> dict[Operation, float]:
-    """The fills whose constants an activation takes the place of, each with its exact value."""
+def restored_constants(expression: Expression) -> dict[tuple[Operation, int], float]:
+    """The rough constants of its GELUs, each with the value that the activation has."""
 
-    def marked(whole: Expression) -> dict[Operation, float]:
+    def rough(whole: Expression) -> dict[tuple[Operation, int], float]:
         operands = (x for node in nodes_of(whole) if isinstance(node, Apply) for x in node.operands)
-        return {x.fill: x.exact for x in operands if isinstance(x, RoundedConstant)}
+        return {x.use: x.exact for x in operands if isinstance(x, RoughConstant)}
 
-    left = (found := marked(expression)) and marked(simplified(expression))
-    return {fill: exact for fill, exact in found.items() if fill not in left}
+    found: dict[tuple[Operation, int], float] = {}
+    for node in nodes_of(_shared(expression)) if rough(expression) else ():
+        left = rough(next(_gated(node), node))
+        found |= {use: exact for use, exact in rough(node).items() if use not in left}
+    return found
+
+
+def with_constants(expression: Expression, uses: Container[tuple[Operation, int]]) -> Expression:
+    """With these exact, wherever else their terms are used, as they are in GELU's gradient."""
+
+    def exact(x: Expression) -> Expression:
+        is_restored = isinstance(x, RoughConstant) and x.use in uses
+        return RoughConstant.of(x.exact, x.exact, x.use) if is_restored else x
+
+    def rule(_: Expression, node: Expression) -> Expression:
+        if not isinstance(node, Apply):
+            return node
+        return applied(node.function, *map(exact, node.operands))
+
+    return rebuilt(expression, rule)
 
 
 def is_softmax(expression: Expression) -> bool:
@@ -210,7 +239,7 @@ def _function_of(gate: Expression, x: Expression) -> tuple[str, float] | None:
 
 def _polynomial(node: Expression, x: Expression, depth: int) -> Sequence[float]:
     """Its coefficients in `x`, the lowest first, or none if it is no polynomial."""
-    if isinstance(node, RoundedConstant):
+    if isinstance(node, RoughConstant):
         return [node.exact]
     if node == x or isinstance(node, float):
         return [node] if isinstance(node, float) else [0, 1]

@@ -7,7 +7,6 @@ from math import inf, nan, prod
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType, f32
-from xdsl.dialects.linalg.ops import FillOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 from xdsl.utils.hints import isa
@@ -35,7 +34,6 @@ from tilewright.passes.linalg.expressions import (
     nodes_of,
     substituted,
 )
-from tilewright.passes.linalg.idioms import filled_constant
 from tilewright.passes.linalg.kernels import Factors, Kernel
 from tilewright.passes.noalias import NoAlias
 from tilewright.support.diagnostics import TilewrightError
@@ -81,8 +79,6 @@ def _read_structured(op: StructuredOp, analysis: IndexAnalysis) -> Kernel:
         return Kernel([op], parallel, output, applied("add", output, Sum()), factors)
     value = body_expression(op.regions[0].block, operands, [_position(a, analysis) for a in axes])
     along = [axes[loop] for loop in reduced if axes[loop].extent > 1]
-    if isinstance(op, FillOp) and isinstance(value, float):
-        value = filled_constant(op, value, output.element_type)
     if not along:
         return Kernel([op], parallel, output, value)
     axis, value = _along_one_loop(value, along)

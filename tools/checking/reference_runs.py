@@ -7,7 +7,6 @@ product, they may cancel by chance, so it is also allowed what its neighbours ty
 """
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 import numpy as np
 from xdsl.dialects import func
@@ -22,11 +21,7 @@ from tilewright.hardware.element_types import F32
 from tilewright.interpreter import Compiler, Executable
 from tilewright.interpreter.arguments import array_argument, scalar_argument
 from tilewright.interpreter.compiler import Semantics
-from tilewright.interpreter.host.high_precision import (
-    ELEMENTWISE_ERROR,
-    compile_exact_fill,
-    reference_semantics,
-)
+from tilewright.interpreter.host.high_precision import ELEMENTWISE_ERROR, reference_semantics
 from tilewright.passes.rounding import Rounding
 from tilewright.passes.widening import can_widen, in_float64
 from tilewright.tools.checking.scales import TAIL, neighbour_scales
@@ -58,11 +53,10 @@ def rounded_run(
 
 def _compiler(roundings: Sequence[Rounding], sign: int) -> Compiler:
     overrides: dict[Operation, Semantics] = {}
+    constants = {use: x for each in roundings for use, x in (each.constants or {}).items()}
     for rounding in roundings:
         sides = [None if side in rounding.exact_operands else rounding.operands for side in (0, 1)]
-        overrides |= reference_semantics(rounding.ops, sides, sign)
-    for rounding in roundings:
-        overrides |= {op: partial(compile_exact_fill, x) for op, x in rounding.constants.items()}
+        overrides |= reference_semantics(rounding.ops, sides, constants, sign)
     return Compiler(overrides)
 
 

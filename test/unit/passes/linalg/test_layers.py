@@ -152,6 +152,21 @@ def test_gelu_with_constants_of_16_bits_is_one_activation(command, name, functio
     np.testing.assert_allclose(program.run(*layer.inputs)[0], expected, rtol=0, atol=2e-6)
 
 
+@pytest.mark.slow
+def test_pytorchs_tanh_gelu_is_one_activation_beside_another_use_of_its_gate(command):
+    x = (layer := Layer()).argument(9, 200)
+
+    def gate(slope):
+        return ((x + x * x * x * 0.044715) * slope).apply("tanh") + 1
+
+    written = gate(math.sqrt(7 / 11))
+    Path("l.mlir").write_text(text := layer.text(x * (written * 0.5) + written))
+    assert command("run", "l.mlir", "-p", "lower-to-nki", "--check-passes")[0] == 0
+    program = compile_text(text, "lower-to-nki")
+    assert "gelu_apprx_tanh" in str(program.module)
+    assert_close(program.run(*layer.inputs)[0], (x.values / 2 + 1) * gate(GELU_SLOPE).values)
+
+
 @pytest.mark.parametrize("length", [4, pytest.param(30_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("function", "sign"), [("maximum", 1), ("minimum", -1)])
 def test_a_reduction_orders_the_zeros(function, sign, length):

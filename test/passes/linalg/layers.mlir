@@ -24,9 +24,12 @@ func.func @softmax(%x: tensor<256x300xf32>) -> tensor<256x300xf32> {
 
 // -----
 
-// The casts and the transpose fold into the product, and SiLU is one activation.
+// The casts and the transpose fold into the product, and SiLU is one activation. The
+// instruction before it makes a NaN of minus infinity.
 // CHECK-LABEL: @silu_linear
 // CHECK:     nki.nc_matmul {{.*}}xbf16
+// CHECK-NOT: nki.tensor_{{tensor|scalar}}
+// CHECK:     nki.scalar_tensor_tensor {{.*}}"greater"
 // CHECK-NOT: nki.tensor
 // CHECK:     nki.activation {{.*}}"silu"
 // CHECK-NOT: nki.tensor

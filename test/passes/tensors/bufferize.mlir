@@ -90,3 +90,19 @@ func.func @argmax(%x: tensor<4xf32>, %i: tensor<4xi32>, %a: tensor<f32>, %b: ten
   }
   return
 }
+
+// -----
+
+func.func @winograd_tile(%w: tensor<2x5x5x3xf32>, %out: tensor<4x4x3x2xf32>) {
+  // expected-error @+1 {{has tiles of 5, expected 1 or 3}}
+  %0 = linalg.winograd_filter_transform m(2) r(3) ins(%w : tensor<2x5x5x3xf32>) outs(%out : tensor<4x4x3x2xf32>) -> tensor<4x4x3x2xf32>
+  return
+}
+
+// -----
+
+func.func @winograd_size(%w: tensor<2x3x3x3xf32>, %out: tensor<8x8x3x2xf32>) {
+  // expected-error @+1 {{has the fmr F_6_3, expected one of F_2_3, F_4_3, F_2_5}}
+  %0 = linalg.winograd_filter_transform fmr(F_6_3) ins(%w : tensor<2x3x3x3xf32>) outs(%out : tensor<8x8x3x2xf32>) -> tensor<8x8x3x2xf32>
+  return
+}

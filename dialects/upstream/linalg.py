@@ -40,7 +40,7 @@ from tilewright.dialects.upstream.extension import (
     hidden_properties,
     subclass,
 )
-from tilewright.dialects.upstream.linalg_composites import PackOp, SoftmaxOp, UnpackOp
+from tilewright.dialects.upstream.linalg_composites import WINOGRAD_OPS, PackOp, SoftmaxOp, UnpackOp
 from tilewright.dialects.upstream.linalg_named import (
     ElementwiseKindAttr,
     ReduceOp,
@@ -277,7 +277,7 @@ DIALECT = extended(
     [
         *STOCK_OPS,
         *CONTRACTIONS.values(),
-        *(GenericOp, PackOp, ReduceOp, SoftmaxOp, UnpackOp),
+        *(GenericOp, PackOp, ReduceOp, SoftmaxOp, UnpackOp, *WINOGRAD_OPS),
         *named_ops(),
         *map(_transposed, _TRANSPOSED),
     ],

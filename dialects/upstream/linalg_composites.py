@@ -1,10 +1,11 @@
-"""`linalg`'s `softmax`, `pack` and `unpack`. Those of static shape are decomposed on reading."""
+"""`linalg`'s ops that stand for several. Those of static shape are decomposed on reading."""
 
 from abc import ABC
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
+    I32,
     I64,
     DenseArrayBase,
     IndexType,
@@ -12,6 +13,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     ShapedType,
     TensorType,
+    i32,
     i64,
 )
 from xdsl.dialects.utils import verify_dynamic_index_list
@@ -101,9 +103,7 @@ class SoftmaxOp(Decomposable):
 
     def print(self, printer: Printer) -> None:
         print_parts(printer, self.attributes, f" dimension({self.dimension.value.data})")
-        for keyword, value in zip(("ins", "outs"), self.operands, strict=True):
-            print_parts(printer, f" {keyword}(", value, f" : {value.type})")
-        print_parts(printer, *(f" -> {each}" for each in self.result_types))
+        _print_operands(printer, self)
 
 
 class Packing(Decomposable, ABC):
@@ -198,3 +198,109 @@ class UnpackOp(Packing):
         tiles = self.static_inner_tiles.get_values()
         verify_dynamic_index_list(tiles, self.inner_tiles, DYNAMIC_INDEX)
         self.check_shapes(memref_type(self.dest), memref_type(self.source), may_pad=True)
+
+
+class Winograd(Decomposable, ABC):
+    FMRS: ClassVar = ("F_2_3", "F_4_3", "F_2_5")
+    """F(m, r) gives m outputs of a filter of length r. `fmr` is a position among these."""
+    RANKS: ClassVar[tuple[int, int]]
+
+    input = operand_def(TensorType)
+    output = operand_def(TensorType)
+    result = result_def(TensorType)
+    fmr = prop_def(IntegerAttr[I32])
+
+    def verify_(self) -> None:
+        if (fmr := self.fmr.value.data) not in range(len(self.FMRS)):
+            raise VerifyException(f"has the fmr {fmr}, expected 0, 1 or 2")
+        if tuple(memref_type(each).get_num_dims() for each in self.operands) != self.RANKS:
+            raise VerifyException(
+                f"has ({listed(self.operand_types)}), expected the ranks {listed(self.RANKS)}"
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def clause(word: str) -> object:
+            parser.parse_keyword(word)
+            with parser.in_parens():
+                return parser.parse_optional_identifier() or parser.parse_integer()
+
+        attributes, position = parser.parse_optional_attr_dict(), parser.pos
+        if parser.parse_optional_keyword("m"):  # As older versions of MLIR print it.
+            with parser.in_parens():
+                outputs = parser.parse_integer()
+            name = f"F_{outputs}_{clause('r')}"
+        else:
+            name = clause("fmr")
+        if name not in cls.FMRS:
+            parser.raise_error(f"found {name}, expected one of {listed(cls.FMRS)}", position)
+        inputs, out = parse_operands(parser)
+        return cls.create(
+            operands=[*inputs, out],
+            result_types=parse_result_types(parser),
+            properties={"fmr": IntegerAttr(cls.FMRS.index(name), i32)},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        print_parts(printer, self.attributes, f" fmr({self.FMRS[self.fmr.value.data]})")
+        _print_operands(printer, self)
+
+
+@op_named("linalg.winograd_filter_transform")
+class WinogradFilterTransformOp(Winograd):
+    """`G g Gᵀ` for each filter and channel, from FHWC to HWCF. It runs if its shapes are static.
+
+    ```mlir
+    func.func @filters(%w: tensor<2x3x3x5xf32>, %out: tensor<4x4x5x2xf32>) {
+      %r = linalg.winograd_filter_transform fmr(F_2_3) ins(%w : tensor<2x3x3x5xf32>)
+        outs(%out : tensor<4x4x5x2xf32>) -> tensor<4x4x5x2xf32>
+      return
+    }
+    ```
+    """
+
+    RANKS: ClassVar = (4, 4)
+
+
+@op_named("linalg.winograd_input_transform")
+class WinogradInputTransformOp(Winograd):
+    """`Bᵀ d B` for each overlapping tile of an NHWC image. It runs if its shapes are static.
+
+    The result's dimensions are two within a tile, two that number the tiles, N and C.
+
+    ```mlir
+    func.func @tiles(%x: tensor<1x6x4x5xf32>, %out: tensor<4x4x2x1x1x5xf32>) {
+      %r = linalg.winograd_input_transform fmr(F_2_3) ins(%x : tensor<1x6x4x5xf32>)
+        outs(%out : tensor<4x4x2x1x1x5xf32>) -> tensor<4x4x2x1x1x5xf32>
+      return
+    }
+    ```
+    """
+
+    RANKS: ClassVar = (4, 6)
+
+
+@op_named("linalg.winograd_output_transform")
+class WinogradOutputTransformOp(Winograd):
+    """Adds `Aᵀ y A` for each tile to an NHWF image. It runs if its shapes are static.
+
+    ```mlir
+    func.func @image(%y: tensor<4x4x2x1x1x3xf32>, %out: tensor<1x4x2x3xf32>) {
+      %r = linalg.winograd_output_transform fmr(F_2_3) ins(%y : tensor<4x4x2x1x1x3xf32>)
+        outs(%out : tensor<1x4x2x3xf32>) -> tensor<1x4x2x3xf32>
+      return
+    }
+    ```
+    """
+
+    RANKS: ClassVar = (6, 4)
+
+
+WINOGRAD_OPS = (WinogradFilterTransformOp, WinogradInputTransformOp, WinogradOutputTransformOp)
+
+
+def _print_operands(printer: Printer, op: Decomposable) -> None:
+    for keyword, value in zip(("ins", "outs"), op.operands, strict=True):
+        print_parts(printer, f" {keyword}(", value, f" : {value.type})")
+    print_parts(printer, *(f" -> {each}" for each in op.result_types))

@@ -88,8 +88,9 @@ def with_constants(expression: Expression, uses: Container[tuple[Operation, int]
     """With these exact, wherever else their terms are used, as they are in GELU's gradient."""
 
     def exact(x: Expression) -> Expression:
-        is_restored = isinstance(x, RoughConstant) and x.use in uses
-        return RoughConstant.of(x.exact, x.exact, x.use) if is_restored else x
+        if isinstance(x, RoughConstant) and x.use in uses:
+            return RoughConstant.of(x.exact, x.exact, x.use)
+        return x
 
     def rule(_: Expression, node: Expression) -> Expression:
         if not isinstance(node, Apply):

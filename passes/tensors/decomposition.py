@@ -37,7 +37,7 @@ from tilewright.dialects.memrefs import memref_type, static_shape
 from tilewright.dialects.upstream.arith import is_number
 from tilewright.dialects.upstream.composites import CompositeOp
 from tilewright.dialects.upstream.linalg import CONTRACTIONS
-from tilewright.dialects.upstream.linalg_composites import Decomposable
+from tilewright.dialects.upstream.linalg_composites import Decomposable, Winograd
 from tilewright.dialects.upstream.math import ErfcOp
 from tilewright.dialects.upstream.payloads import Body, Payload, constant_op, generic
 from tilewright.passes.builder import Builder, named
@@ -388,12 +388,9 @@ class _Decomposer:
         return self.slice(self.reshape(x, whole), [*map(range, self._shape)])
 
     def _winograd(self) -> Transforms:
-        name = self._clauses.get("fmr") or f"F_{self._clauses['m']}_{self._clauses['r']}"
-        if name not in TRANSFORMS:
-            raise TilewrightError(f"has the fmr {name}, expected one of {', '.join(TRANSFORMS)}")
         if not isa(self._like.type, TensorType[AnyFloat]):
             raise TilewrightError(f"gives {self._like.type}, expected a tensor of floats")
-        return TRANSFORMS[name]
+        return TRANSFORMS[Winograd.FMRS[self._clauses["fmr"]]]
 
     def _transformed(self, x: SSAValue, matrix: Matrix) -> SSAValue:
         """Along each of its first two dimensions, but for one of size 1."""
@@ -421,9 +418,8 @@ class _Decomposer:
         whole = (batch, (high - 1) * down + tile[0], (wide - 1) * across + tile[1], channels)
         if _shape(x) != whole:
             raise TilewrightError(f"takes the shape {list(_shape(x))}, expected {list(whole)}")
-        tiles = AffineMap.from_callable(
-            lambda i, j, h, w, n, c: (n, h * down + i, w * across + j, c)
-        )
+        i, j, h, w, n, c = map(AffineExpr.dimension, range(6))
+        tiles = AffineMap(6, 0, (n, h * down + i, w * across + j, c))
         return self._transformed(self._generic([x], [tiles], _copy), transforms.input)
 
     def winograd_output_transform(self, x: SSAValue, out: SSAValue) -> SSAValue:

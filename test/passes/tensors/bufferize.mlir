@@ -102,7 +102,7 @@ func.func @winograd_tile(%w: tensor<2x5x5x3xf32>, %out: tensor<4x4x3x2xf32>) {
 // -----
 
 func.func @winograd_size(%w: tensor<2x3x3x3xf32>, %out: tensor<8x8x3x2xf32>) {
-  // expected-error @+1 {{has the fmr F_6_3, expected one of F_2_3, F_4_3, F_2_5}}
+  // expected-error @+1 {{found F_6_3, expected one of F_2_3, F_4_3, F_2_5}}
   %0 = linalg.winograd_filter_transform fmr(F_6_3) ins(%w : tensor<2x3x3x3xf32>) outs(%out : tensor<8x8x3x2xf32>) -> tensor<8x8x3x2xf32>
   return
 }

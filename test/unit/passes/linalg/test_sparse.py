@@ -336,6 +336,7 @@ def matmuls(program):
     return {name for name in op_names(program) if "matmul" in name}
 
 
+@pytest.mark.slow
 def test_a_product_that_is_faster_dense_runs_so_and_is_still_pruned():
     remarks, arguments = [], SHALLOW.arguments()
     with handling(remarks.append):

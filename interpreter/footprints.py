@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.hardware.numerics import Array, cast, decode, encode
 from tilewright.hardware.strides import coalesce, is_contiguous, pairs_of, reach
-from tilewright.interpreter.copy_on_write import piece_to_overwrite
+from tilewright.interpreter.copy_on_write import Gather, gather_late, piece_to_overwrite
 from tilewright.interpreter.memory import State, View
 from tilewright.support.diagnostics import TilewrightError
 
@@ -98,14 +98,19 @@ class Footprint:
         if not self.is_dense or self.rows is not None or buffer.is_raw:
             self.write(source.load().reshape(self.shape))
             return
-        rows = source.rows if source.is_dense and not source.buffer.is_raw else None
-        values = source.load() if rows is None else source._stored()
-        piece = piece_to_overwrite(buffer, view.offset, self.end // view.element_type.size)
-        if rows is None:
-            piece.reshape(values.shape)[...] = values
+        piece = buffer, view.offset, self.end // view.element_type.size
+        pending = source.buffer.pending
+        if source.rows is not None and source.is_dense and not source.buffer.is_raw:
+            gather = Gather(source._stored(), source.rows)
+            if source.buffer.is_borrowed:
+                gather_late(*piece, gather)
+            else:
+                gather.into(piece_to_overwrite(*piece))
+        elif isinstance(pending, Gather) and source.rows is None and source.view.fills_buffer:
+            gather_late(*piece, pending)
         else:
-            # In its default mode, `take` would buffer its output.
-            values.take(rows, 0, piece.reshape(source.shape), "clip")
+            values = source.load()
+            piece_to_overwrite(*piece).reshape(values.shape)[...] = values
         if not buffer.is_fully_written:
             buffer.set_states(view, State.FILLED)
 

@@ -10,6 +10,7 @@ VARIANTS = {
     "`C = AB`": ("bf16", "bf16", False),
     "`C += AB`": ("bf16", "bf16", True),
     "f32 out": ("bf16", "f32", False),
+    "f32 `+=`": ("bf16", "f32", True),
     "bfp16 in": ("bfp16", "bf16", False),
     "bfp16 in, f32 `+=`": ("bfp16", "f32", True),
 }

@@ -74,6 +74,16 @@ def element_of(value: SSAValue) -> Attribute:
     return get_element_type_or_self(value.type)
 
 
+def check_index(value: object) -> None:
+    """JAX passes on whatever it is given for a subscript or a bound."""
+    if isa(value, SSAValue):
+        is_integer, shown = isa(value.type, IntegerType | IndexType), f"a value of {value.type}"
+    else:
+        is_integer, shown = isinstance(value, int | np.integer), f"a {type(value).__name__}"
+    if not is_integer:
+        raise TilewrightError(f"has {shown} as an index or a bound, expected one integer")
+
+
 def integer_in(value: SSAValue | int) -> int | None:
     """Its value, if it is a constant integer."""
     if isinstance(value, int | np.integer):
@@ -180,6 +190,7 @@ class Emitter:
         return self.pure(op)
 
     def index(self, value: SSAValue | int) -> SSAValue:
+        check_index(value)
         if not isinstance(value, SSAValue):
             return self.constant(value, INDEX)
         return value if value.type == INDEX else self.apply("arith.index_cast", value, to=INDEX)

@@ -13,7 +13,7 @@ from xdsl.utils.hints import isa
 from tilewright.dialects.memrefs import element_type_of, memref_type
 from tilewright.dialects.sparsecore.copies import ViewOp
 from tilewright.dialects.sparsecore.types import SemaphoresType, buffer_type, elements_of
-from tilewright.frontend.pallas.emitter import element_attribute, integer_in, shape_of
+from tilewright.frontend.pallas.emitter import check_index, element_attribute, integer_in, shape_of
 from tilewright.frontend.pallas.translator import Translator, class_name, name_value, unsupported
 from tilewright.hardware.sparsecore.memories import Space
 from tilewright.hardware.strides import row_major_steps
@@ -86,6 +86,7 @@ def is_list(subscript: Any) -> bool:
 
 def ranges_of(subscripts: Sequence[Any]) -> list[Range]:
     def simplest(value: Int) -> Int:
+        check_index(value)
         return value if (known := integer_in(value)) is None else known
 
     if any(map(is_list, subscripts)):

@@ -12,7 +12,13 @@ from typing import NamedTuple, TypeAlias
 from tilewright.hardware.xdna.opcodes import Slot
 from tilewright.hardware.xdna.registers import RegisterFile
 from tilewright.passes.xdna.dependence_graph import Node
-from tilewright.passes.xdna.ordering import Cluster, clusters_of, predecessors, reorderings
+from tilewright.passes.xdna.ordering import (
+    Cluster,
+    clusters_of,
+    is_popped,
+    predecessors,
+    reorderings,
+)
 from tilewright.passes.xdna.partial_schedule import PartialSchedule, lowest_clear_bit
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import op_error
@@ -61,7 +67,9 @@ _SHORT = 320
 _ENDS = 40
 """In clusters. Filling and draining the pipeline takes a wider search than keeping it full."""
 
-_AT_THE_ENDS, _IN_BETWEEN = _Effort(width=6, window=5), _Effort(width=3, window=3)
+_AT_THE_ENDS = _Effort(width=6, window=5)
+_CONVERTING, _ONLY_POPPING = _Effort(width=3, window=3), _Effort(width=3, window=1)
+"""In between. Staggered sums do best in the order given, unless conversions must fit among them."""
 
 
 def find_schedules(
@@ -97,9 +105,11 @@ def _search(
 ) -> list[PartialSchedule]:
     successors, count = _successors(clusters), len(clusters)
     beams: _Beams = {0: start}
+    products = (cluster[-1] for cluster in clusters if cluster[-1].opcode.sums)
+    between = _ONLY_POPPING if is_whole and all(map(is_popped, products)) else _CONVERTING
     for level in range(count):
         is_end = is_whole and min(level, count - level) < _ENDS
-        width, window = _AT_THE_ENDS if is_end else _IN_BETWEEN
+        width, window = _AT_THE_ENDS if is_end else between
         grown: _Beams = defaultdict(list)
         failures: list[TilewrightError] = []
         for placed, beam in beams.items():

@@ -80,7 +80,17 @@ def shares_a_row_between_outer_iterations(x, y):
             y[i + j] = x[j]  # HERE
 
 
+def has_a_bound_that_is_no_integer(x, y):
+    plsc.parallel_loop(0, ())(lambda i: y.set(x[...]))  # HERE
+
+
+def has_a_start_that_is_no_integer(x, y):
+    pltpu.sync_copy(x.at[pl.ds((), 1)], y.at[pl.ds(0, 1)])  # HERE
+
+
 MISTAKES = {
+    has_a_bound_that_is_no_integer: "has a tuple as an index or a bound",
+    has_a_start_that_is_no_integer: "has a tuple as an index or a bound",
     reads_the_last_row: "which iteration 1 writes, expected the iterations of a parallel loop",
     overwrites_what_another_read: "which iteration 0 reads",
     stores_overlap: "writes [0, 4] in",
@@ -91,5 +101,5 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("body", MISTAKES)
-def test_a_dependence_is_reported_at_its_line(body):
+def test_a_mistake_is_reported_at_its_line(body):
     assert MISTAKES[body] in failure(body, lambda: in_vmem(body, [X], X))

@@ -12,6 +12,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from textwrap import indent
 
 import loky
 import numpy as np
@@ -42,6 +43,101 @@ PYTHONS_WORDS = re.compile(
     r"|zip\(\)|sys\.set_|Forward declared)"
 )
 """An exception that was caught and shown is no diagnostic either."""
+
+XDNA_STREAM = """// tilewright.p0 = 16x8xbfp16@tiles
+// tilewright.p2 = 16x8xbfp16@tiles
+.globl copy
+copy:
+  movx r24, #0 ; mov r26, #0 ; mova r1, #2
+  paddxm [sp], #64
+  st lr, [sp, #-4] ; vlda.fill.512 [p0, lf0, r24]
+.p2align 4
+.Lnext:
+  vlda.pop.576 ex0, [p0, lf0, r24] ; add r1, r1, #-1
+  jl #pause
+  .rept 5
+  nop
+  .endr
+  vst.push.576 ex0, [p2, sf, r26] ; jnz r1, #.Lnext
+  .rept 5
+  nop
+  .endr
+  vst.flush.512 [p2, sf, r26] ; lda lr, [sp, #-4]
+  .rept 6
+  nop
+  .endr
+pause:
+  ret lr
+  .rept (1 << 2) + 1
+  nop
+  .endr
+"""
+PALLAS_FILE = """import jax, jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu, tpu_sc as plsc
+def f(array):
+    mesh = plsc.VectorSubcoreMesh(
+        core_axis_name="c", subcore_axis_name="s", num_cores=1, num_subcores=2)
+    scratch = [pltpu.VMEM((4, 16), "int32"), pltpu.VMEM((16,), "int32"), pltpu.SMEM((4,), "int32"),
+        pltpu.VMEM_SHARED((4, 16), "int32"), pltpu.SemaphoreType.DMA((2,)),
+        pltpu.SemaphoreType.REGULAR]
+    @pl.kernel(out_type=array, mesh=mesh, scratch_types=scratch)
+    def kernel(x, y, rows, row, words, shared, done, ready):
+        s = i = jax.lax.axis_index("s")
+        pltpu.sync_copy(x, rows)
+        v = rows[0]
+        row[...] = v % 4
+{}
+        pltpu.sync_copy(rows.at[pl.ds(2 * s, 2)], y.at[pl.ds(2 * s, 2)])
+    return kernel(array)
+"""
+PALLAS_BODIES = [
+    """copy = pltpu.async_copy(x.at[row.at[pl.ds(0, 4)]], rows, done.at[1])
+copy.wait()
+pltpu.sync_copy(rows.at[s], shared.at[s], add=False)
+pl.semaphore_signal(ready, 1, device_id={"s": 1 - s})
+pl.semaphore_wait(ready, 1)
+pltpu.sync_copy(shared.at[1 - s, pl.ds(0, 8)], row.at[pl.ds(8, 8)])""",
+    """@plsc.parallel_loop(0, 4, 1, carry=v)
+def total(i, v):
+    words[i] = jnp.sum(v.astype("int32")).astype("int32")
+    plsc.addupdate_scatter(row, [rows[i] % 16], v, mask=v > 2)
+    return v + plsc.load_gather(rows.at[i], [v % 16])
+plsc.store_compressed(rows.at[1, pl.ds(0, 16)], plsc.cumsum(total), mask=v < 8)""",
+    """w = jnp.maximum(v.astype("float32") * 2, v[3]).reshape(2, 8)[1, 0:8:1]
+rows[2, pl.ds(8, 8)] = plsc.bitcast(jnp.abs(w.astype("float32")), "int32")
+rows.reshape(8, 8)[1, 0:8:1] = jnp.where(w > 1, 3, v[0:8] // 2).astype("int32")
+v = jnp.concatenate([v[:8], v[8:]])
+row[...] = jax.lax.fori_loop(0, s + 2, lambda i, v: v + rows[i], v)""",
+    """def step(block):
+    rows[3] = block[0] + jnp.arange(16)
+blocks = [pl.BlockSpec((1, 16), lambda i: (i + 0, 0))]
+pltpu.emit_pipeline(step, grid=(4,), in_specs=blocks)(x)
+pl.when(s == 1)(lambda: pl.run_scoped(lambda r: r.set(v), pltpu.VMEM((16,), "int32")))""",
+]
+PYTHON_KINDS = [
+    [
+        "0",
+        "1",
+        "2",
+        "3",
+        "4",
+        "8",
+        "16",
+        "(-1)",
+        "65536",
+        "2147483647",
+        "True",
+        "1.5",
+        "None",
+        "()",
+    ],
+    ["0", "1", "s", "i", "v", "row", "...", "slice(None, None, 2)", "slice(None, None, -1)"],
+    ["x", "y", "rows", "row", "words", "shared", "done", "ready"],
+    [f'"{name}"' for name in ("int32", "float32", "uint32", "bfloat16", "int8", "bool")],
+    ["+", "-", "*", "//", "%", ">", "<", "==", "<<", "&", "/", "**"],
+    ["sum", "abs", "max", "min", "argmax", "cumsum", "sort", "sign", "flip", "any", "exp"],
+]
 
 
 def kind_of(token):
@@ -101,6 +197,17 @@ def mutated_json(text, rng):
         case _:
             holder[key] = rng.choice([None, True, -1, 1.5, 1e999, "", "é\ud800", [], [[]], {}])
     return json.dumps(root)
+
+
+def with_kindred_tokens(text, rng):
+    """Keeps the syntax, since most other changes only test Python."""
+    for _ in range(rng.randint(1, 2)):
+        kind = rng.choice(PYTHON_KINDS[:1] * 4 + PYTHON_KINDS)
+        pattern = "|".join(map(re.escape, kind))
+        if found := list(re.finditer(rf"(?<!\w)({pattern})(?!\w)", text)):
+            token = rng.choice(found)
+            text = text[: token.start()] + rng.choice(kind) + text[token.end() :]
+    return text
 
 
 def resized(text, rng):
@@ -215,6 +322,31 @@ def test_bir_json(command):
 def test_xdna_assembly(command):
     seed = re.sub(r"//.*", "", (ROOT / "examples/xdna_tile.s").read_text())
     fuzz(on_file(command, "run", "a.s", "--input=8x16xbf16", "--input=16x8xbf16"), [seed])
+
+
+@pytest.mark.slow
+def test_xdna_loops_and_fifos(command):
+    seeds = [re.sub(r"//(?! tilewright\.).*", "", (ROOT / "examples/xdna_axpy.s").read_text())]
+    fuzz(on_file(command, "run", "a.s", "--profile"), [*seeds, XDNA_STREAM])
+
+
+@pytest.mark.slow
+def test_pallas_kernels(command, monkeypatch):
+    pytest.importorskip("jax")
+    from tilewright.frontend.pallas import functions
+
+    traced, holds_kernel = [], functions.holds_kernel
+    monkeypatch.setattr(functions, "holds_kernel", lambda j: traced.append(j) or holds_kernel(j))
+
+    def attempt(body):
+        traced.clear()
+        run = on_file(command, "run", "a.py", "--entry=f", "--input=4x16xi32", "--profile")
+        status, out, errors = run(PALLAS_FILE.format(indent(body, " " * 8)))
+        assert status == 0 or re.search(r"(?m)^\S*a\.py:\d+:\d+: error: ", errors), errors
+        # Until JAX has traced it, an exception is the kernel's own, and is rightly shown as one.
+        return status, out, errors if traced else errors.replace("error: ", "error: \n")
+
+    fuzz(attempt, PALLAS_BODIES, with_kindred_tokens)
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ from tilewright.frontend.pallas.references import (
     is_semaphore,
     ranges_of,
     resolve,
+    resolve_semaphores,
     space_of_aval,
     subview,
 )
@@ -61,7 +62,8 @@ def _parts(t: Translator, eqn: Equation, leaves: Sequence[Any]) -> tuple[_Side, 
     src, dst, semaphores, _, device = eqn.params["tree"].unflatten(leaves)
     if device is not None:
         raise unsupported("for a remote copy, to another device or core")
-    return _side(t, src), _side(t, dst), resolve(t, semaphores)
+    signalled = None if semaphores is None else resolve_semaphores(t, semaphores)
+    return _side(t, src), _side(t, dst), signalled
 
 
 def _slot(t: Translator, semaphores: Semaphores) -> list[Any]:
@@ -97,7 +99,7 @@ def _signal(t: Translator, eqn: Equation, *leaves: Any) -> None:
         raise unsupported(f"for another device; device_id may be a dict of the axes {[*t.axes]}")
     target = {axis: named.get(name) or index_along(t, axis) for name, axis in t.axes.items()}
     place = core or target[MeshAxis.CORE], target.get(MeshAxis.SUBCORE, 0)
-    operands = [*_slot(t, resolve(t, ref, transforms)), count, *map(t.index, place)]
+    operands = [*_slot(t, resolve_semaphores(t, ref, transforms)), count, *map(t.index, place)]
     t.insert(SemaphoreSignalOp.build(operands=operands))
 
 
@@ -107,7 +109,9 @@ def _wait_for_signals(t: Translator, eqn: Equation, *leaves: Any) -> None:
     # Before JAX 0.12 it is an operand.
     if not (integer_in(flags[0]) if flags else eqn.params["decrement"]):
         raise unsupported("with decrement=False, as on a TPU")
-    t.insert(SemaphoreWaitOp.build(operands=[*_slot(t, resolve(t, ref, transforms)), count]))
+    t.insert(
+        SemaphoreWaitOp.build(operands=[*_slot(t, resolve_semaphores(t, ref, transforms)), count])
+    )
 
 
 def _is_shared(aval: Any) -> bool:

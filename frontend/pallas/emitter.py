@@ -79,7 +79,8 @@ def check_index(value: object) -> None:
     if isa(value, SSAValue):
         is_integer, shown = isa(value.type, IntegerType | IndexType), f"a value of {value.type}"
     else:
-        is_integer, shown = isinstance(value, int | np.integer), f"a {type(value).__name__}"
+        is_integer = isinstance(value, int | np.integer)
+        shown = "None" if value is None else f"a {type(value).__name__}"
     if not is_integer:
         raise TilewrightError(f"has {shown} as an index or a bound, expected one integer")
 

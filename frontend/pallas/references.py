@@ -99,14 +99,27 @@ def ranges_of(subscripts: Sequence[Any]) -> list[Range]:
     ]
 
 
-def resolve(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> Any:
+def resolve(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> SSAValue:
+    """For a Ref, or a vector, that must hold elements."""
+    if isinstance(found := _resolve(t, ref, transforms), Semaphores):
+        raise TilewrightError("is given a semaphore, expected a Ref of an array")
+    return found
+
+
+def resolve_semaphores(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> Semaphores:
+    if not isinstance(found := _resolve(t, ref, transforms), Semaphores):
+        raise TilewrightError("is given no semaphore where it needs one")
+    return found
+
+
+def _resolve(t: Translator, ref: Any, transforms: Sequence[Any] = ()) -> Any:
     """The memref or the semaphores that a Ref stands for, after its transforms and these."""
     if class_name(ref) == "TransformedRef":
         ref, transforms = ref.ref, [*ref.transforms, *transforms]
     if transforms and class_name(transforms[0]) == "SelectTransform":
         ref, transforms = _select(t, transforms[0].idx, ref), transforms[1:]
     elif class_name(ref) == "TransformedRef":
-        ref = resolve(t, ref)
+        ref = _resolve(t, ref)
     for transform in transforms:
         kind = class_name(transform)
         if isinstance(ref, Semaphores) and is_indexer(transform):
@@ -195,7 +208,9 @@ def _choose(t: Translator, position: Int, choices: Sequence[SSAValue]) -> SSAVal
 
 def _select(t: Translator, position: Int, given: Sequence[Any]) -> SSAValue | Semaphores:
     """`pl.select_ref`."""
-    refs, choices = [resolve(t, each) for each in given], list[SSAValue]()
+    refs, choices = [_resolve(t, each) for each in given], list[SSAValue]()
+    if len({isinstance(each, Semaphores) for each in refs}) > 1:
+        raise unsupported("with a choice between semaphores and arrays")
     if isinstance(first := refs[0], Semaphores):
         if any((each.row, each.steps) != (first.row, first.steps) for each in refs):
             raise unsupported("with a choice among separate semaphores; index an array of them")

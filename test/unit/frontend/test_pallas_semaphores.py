@@ -152,7 +152,15 @@ def indexes_past_a_row_of_semaphores(x, y, *_):
     pl.run_scoped(body, pltpu.SemaphoreType.DMA((3, 2)))
 
 
+def gathers_from_semaphores(x, y, row, *_):
+    def body(done):
+        pltpu.sync_copy(done.at[row], row)  # HERE
+
+    pl.run_scoped(body, pltpu.SemaphoreType.DMA((16,)))
+
+
 MISTAKES = {
+    gathers_from_semaphores: "is given a semaphore, expected a Ref of an array",
     waits_for_two_of_three: "which core 0, subcore 1 writes, expected a wait that cannot end until",
     signals_before_its_copy_ends: "reads [1, 0, 0] in %y, which core 1, subcore 0 writes",
     has_a_rival_signal_that_a_wait_delays: "reads [0, 1, 0] in %y, which core 0, subcore 1 writes",

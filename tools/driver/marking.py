@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from xdsl.dialects import arith, func, memref
+from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, ShapedType, i64
 from xdsl.ir import BlockArgument
 
@@ -67,7 +67,7 @@ def _argument(function: func.FuncOp, name: str) -> BlockArgument:
     constants = [
         note(_CONSTANT, location_of(op))
         for op in function.walk()
-        if isinstance(op, arith.ConstantOp | memref.GetGlobalOp)
+        if op.name in ("arith.constant", "memref.get_global")  # Importing these slows start-up.
         and isinstance(declared := op.results[0].type, ShapedType)
         and declared.get_num_dims() > 1
     ]

@@ -187,9 +187,9 @@ class ScalingTruncFOp(ScalingBase):
 
 def is_number(element: Attribute) -> bool:
     """Whether `arith` computes with it."""
-    if isa(element, IntegerType):
-        return element.signedness.data is Signedness.SIGNLESS
-    return isa(element, AnyFloat | IndexType)
+    if isinstance(element, AnyFloat | IndexType):
+        return True
+    return isa(element, IntegerType) and element.signedness.data is Signedness.SIGNLESS
 
 
 def booleans_like(shaped: Attribute) -> Attribute:

@@ -76,7 +76,7 @@ class IndexTensor:
         return self * -1
 
     def __sub__(self, other: Any) -> "IndexTensor":
-        return self + -other
+        return self + -other if hasattr(other, "__neg__") else NotImplemented
 
     def __rsub__(self, other: Any) -> "IndexTensor":
         return -self + other

@@ -60,7 +60,7 @@ def _cast(op: Operation) -> Faults:
     elements: list[Any] = list(map(get_element_type_or_self, types))
     (source, result), start = elements, f"casts {types[0]} to {types[1]}, expected"
     is_index_cast = isinstance(op, arith.IndexCastOp | IndexCastBase)
-    arrays = [each.get_shape() for each in types if isa(each, MemRefType)]
+    arrays = [each.get_shape() for each in types if isinstance(each, MemRefType)]
     if arrays and not (is_index_cast or isinstance(op, arith.BitcastOp)):
         yield f"{start} scalars, vectors or tensors"
     if booleans_like(types[0]) != booleans_like(types[1]) or arrays != arrays[:1] * 2:
@@ -95,6 +95,6 @@ def _scale(op: ScalingExtFOp | ScalingTruncFOp) -> Faults:
 @rule(arith.ConstantOp)
 def _constant(op: arith.ConstantOp) -> Faults:
     value, declared = op.value, op.result.type
-    is_scalable = isa(declared, VectorType) and declared.get_num_scalable_dims()
+    is_scalable = isinstance(declared, VectorType) and declared.get_num_scalable_dims()
     if is_scalable and isa(value, DenseIntOrFPElementsAttr) and splat_value(value) is None:
         yield f"has several values for {declared}, expected one for a scalable vector"

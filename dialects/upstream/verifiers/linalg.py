@@ -15,7 +15,7 @@ from tilewright.dialects.upstream.verifiers import Faults, count, listed, rule
 @rule(LinalgStructuredOperation, ops.BroadcastOp, ops.ReduceOp)
 def _results(op: LinalgStructuredOperation | ops.BroadcastOp | ops.ReduceOp) -> Faults:
     outputs = op.outputs.types if isinstance(op, LinalgStructuredOperation) else [op.init.type]
-    tensors = tuple(output for output in outputs if isa(output, TensorType))
+    tensors = tuple(output for output in outputs if type(output) is not MemRefType)
     yield from count("results", len(op.results), len(tensors))
     if op.result_types != tensors:
         yield f"has the results ({listed(op.result_types)}), expected ({listed(tensors)})"

@@ -106,3 +106,11 @@ func.func @winograd_size(%w: tensor<2x3x3x3xf32>, %out: tensor<8x8x3x2xf32>) {
   %0 = linalg.winograd_filter_transform fmr(F_6_3) ins(%w : tensor<2x3x3x3xf32>) outs(%out : tensor<8x8x3x2xf32>) -> tensor<8x8x3x2xf32>
   return
 }
+
+// -----
+
+func.func @operand_of_another_shape(%x: tensor<4xi32>) -> tensor<f32> {
+  // expected-error @+1 {{has tensor<4xi32>, expected the shape of tensor<f32>}}
+  %y = stablehlo.convert %x : (tensor<4xi32>) -> tensor<f32>
+  return %y : tensor<f32>
+}

@@ -4,6 +4,7 @@ FUZZ_ROUNDS=2000 FUZZ_SEED=1 pytest test/unit/tools/test_fuzz.py searches furthe
 """
 
 import ast
+import io
 import json
 import os
 import random
@@ -445,6 +446,7 @@ def kernels_in(path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
 @pytest.mark.parametrize("api", ["current", "older"])
 def test_python_kernels(command, own_exceptions_are_bugs, api):
     attempt = on_file(command, "run", "a.py", *["--input=64x96xf32"] * 2, "--profile")
@@ -485,6 +487,23 @@ def test_checkpoints(command, tool):
         return command("run", "a.mlir", "--sparse=arg0=2:4", given, "--lower-to-nki")
 
     fuzz(attempt, [checkpoint(), Path("packed.safetensors").read_bytes()], mutated_safetensors)
+
+
+@pytest.mark.slow
+def test_packed_archives(command):
+    Path("a.safetensors").write_bytes(checkpoint())
+    command("pack", "a.safetensors:a.weight", "--transpose", "--pattern=2:4", "-o", "a.npz")
+    seed = dict(np.load("a.npz"))
+
+    def mutate(_, rng):
+        old = seed[key := rng.choice(list(seed))]
+        changed = [old.T, old.ravel()[1:], old[None], old.astype(str), np.zeros_like(old)]
+        arrays = seed | {key: rng.choice([*changed, *NUMBERS, 1.5, np.nan, 1j, "", [3, 2**40]])}
+        np.savez(stream := io.BytesIO(), **arrays)
+        return stream.getvalue()
+
+    attempt = on_file(command, "pack", "a.npz", "--unpack", "-o", "a.npy")
+    fuzz(attempt, [Path("a.npz").read_bytes()], mutate)
 
 
 @pytest.mark.slow

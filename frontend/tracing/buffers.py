@@ -137,6 +137,9 @@ class _Planner:
                 )
             if is_own:
                 self._place(site, group, depth + 1)
+            elif site.memory.is_on_chip and (launches := _launches_around(group, depth)):
+                # Cores that pick different tiles of a list must not get one buffer between them.
+                self.loops_to_unroll.update(launches)
             else:
                 self._allocate(site, group, serials, depth)
 
@@ -170,6 +173,12 @@ class _Planner:
 
 def _is_on_device(statement: Statement) -> bool:
     return isinstance(statement, LoopNode) and statement.is_on_device
+
+
+def _launches_around(uses: Sequence[_Use], depth: int) -> set[Statement]:
+    """Those that are still rolled, within `depth` outer loops."""
+    loops = (loop for use in uses for loop in use.path[depth:] if isinstance(loop, LoopNode))
+    return {loop for loop in loops if loop.repeat.first_core is not None and not loop.is_one_core}
 
 
 def _runs_once(statement: Statement) -> bool:

@@ -140,6 +140,21 @@ def test_crossed_pipes_are_a_deadlock_if_both_cores_need_the_first():
     assert "on pipe 0 and core 1 waits at a sendrecv on pipe 1" in found.message
 
 
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+def test_cores_that_pick_different_tiles_of_a_list_share_none(pipeline):
+    def kernel(x):
+        y, core = nl.ndarray(x.shape, x.dtype, nl.shared_hbm), nl.program_id(0)
+        tiles = [nl.load(x[core, i]) for i in range(3)]
+        swap(tiles[core], tiles[1 - core])
+        for i in range(3):
+            nl.store(y[core, i], tiles[i])
+        return y
+
+    expected = (x := normal(2, 3, 8, 6)).copy()
+    expected[0, 1], expected[1, 0] = x[1, 1], x[0, 0]
+    np.testing.assert_array_equal(*on_two_cores(kernel, pipeline).run(x), expected)
+
+
 def test_mistakes():
     def unequal(x):
         swap(tile := nl.load(x[:, nl.program_id(0) :]), tile)

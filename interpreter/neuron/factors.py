@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.hardware.element_types import BF16
 from tilewright.hardware.neuron.matmul import PE_ROWS, TAGS_PER_WORD
-from tilewright.hardware.neuron.sparsity import expand, picked_product, unpack_tags
+from tilewright.hardware.neuron.sparsity import are_lanes_fed, expand, picked_product, unpack_tags
 from tilewright.hardware.numerics import Array, decode
 from tilewright.interpreter.memory import View
 
@@ -24,6 +24,11 @@ class Factors:
     tags: list[View] = field(default_factory=list[View])
     """Empty unless the matmuls are sparse."""
 
+    @property
+    def ratio(self) -> int:
+        """For sparse matmuls."""
+        return self.moving[0].size // (PE_ROWS * self.n)
+
     def views(self) -> "chain[View]":
         return chain(self.stationary, self.moving, self.tags)
 
@@ -33,15 +38,17 @@ class Factors:
 
     def tiles_left(self) -> int:
         """How many tiles of M, from this one on, lie side by side in the weights' buffers."""
-        return min(map(_tiles_left, filter(None, (self.stationary, self.tags))))
+        count = min(map(_tiles_left, filter(None, (self.stationary, self.tags))))
+        # No matmul has checked the further tags, which may be for another ratio.
+        are_fed = (are_lanes_fed(view.load(), self.ratio) for view in _widened(self.tags, count))
+        return count if all(are_fed) else 1
 
     def product(self, tiles: int = 1) -> Array:
         """With that of the next tiles of M below it. A sparse one still needs `mended`."""
         inputs = matrix(_joined(self.moving), self.n)
         if self.tags:
-            ratio, first = len(inputs) // (PE_ROWS * len(self.moving)), self.stationary[0].buffer
-            key = (tiles, ratio, *self._weights_key(0))
-            return first.derived(key, lambda: self._expanded(tiles, ratio)).T @ inputs
+            key = (tiles, self.ratio, *self._weights_key(0))
+            return self.stationary[0].buffer.derived(key, lambda: self._expanded(tiles)).T @ inputs
         weights = matrix(_joined(_widened(self.stationary, tiles)), tiles * self.m)
         # NumPy multiplies a matrix by its own transpose in another way, with other bits.
         is_shared = self.stationary[0].buffer is self.moving[0].buffer
@@ -66,11 +73,11 @@ class Factors:
         keys = [_key(view, tile * self.m) for view in self.stationary]
         return keys + [_key(view, tile * self.m // TAGS_PER_WORD) for view in self.tags]
 
-    def _expanded(self, tiles: int, ratio: int) -> Array:
+    def _expanded(self, tiles: int) -> Array:
         shape = (PE_ROWS, len(self.stationary), tiles * self.m)
         words = _joined(_widened(self.tags, tiles)).reshape(-1, self.m // TAGS_PER_WORD)
         weights = _joined(_widened(self.stationary, tiles)).reshape(shape)
-        return expand(weights, unpack_tags(words).reshape(shape), ratio)
+        return expand(weights, unpack_tags(words).reshape(shape), self.ratio)
 
 
 def matrix(values: Array, columns: int) -> Array:

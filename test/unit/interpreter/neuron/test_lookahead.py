@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from levels import assert_close, compile_text, normal
+from ml_dtypes import bfloat16
 from products import Product
 
 import tilewright.nki.isa as nisa
@@ -89,6 +90,22 @@ def test_sparse_products_take_only_the_elements_that_their_tags_pick(widths, rat
     compile_text(sparse_layer(packed, N), pipeline).run(x, packed.values, packed.tags, y)
     np.testing.assert_array_equal(y, expected)
     assert max(widths) > 1
+
+
+def test_tags_for_another_ratio_are_not_computed_ahead(widths):
+    @nki.jit
+    def kernel(values, tags, x):
+        values, tags = nl.load(values), nl.load(tags)
+        moving = nl.load(x.reshape((128, 2, N)))
+        sums = nisa.nc_matmul_sparse(moving, values[:, :M], tags[:, : M // 4], 2)
+        nl.store(result := nl.ndarray((M, N), nl.float32, nl.shared_hbm), nl.copy(sums))
+        return result
+
+    # Tag 0 picks the first row of its group in the first quadrant; tag 15 needs a ratio of 4.
+    tags = np.tile(np.repeat(np.uint16([0, 0xFFFF]), M // 4), (128, 1))
+    values, x = (np.rint(4 * normal(*shape)).astype(bfloat16) for shape in ((128, 2 * M), (256, N)))
+    picked = x[np.arange(128) % 32 * 2].astype(np.float32)
+    np.testing.assert_array_equal(kernel(values, tags, x), values[:, :M].astype("f4").T @ picked)
 
 
 @pytest.mark.slow

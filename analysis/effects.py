@@ -86,6 +86,9 @@ class Effects:
         """Calls, and other ops that may do anything."""
         return self._within(None, span)
 
+    def written(self, span: range) -> list[Array]:
+        return [a for a in self._writes if any(e.is_write for e in self._within(a, span))]
+
     def last_write(self, value: SSAValue, before: int) -> Effect | None:
         found = (
             writes[end - 1]

@@ -1,16 +1,19 @@
 """`xdna-fold-widening`: gives a product the narrow operands that were widened for it."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import product
 
 from xdsl.context import Context
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from tilewright.analysis.aliases import is_allocation
+from tilewright.analysis.control import ancestors
+from tilewright.analysis.effects import Effects
 from tilewright.analysis.structured import StructuredOp, is_unsigned, loops_of_operands, summed_loop
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memref_type
@@ -19,7 +22,7 @@ from tilewright.hardware.element_types import F32
 from tilewright.hardware.xdna.core import INPUT_TYPE
 from tilewright.passes.builder import Builder
 from tilewright.passes.linalg.accesses import Access
-from tilewright.passes.linalg.fusion import erase_kernels, free_after, fused
+from tilewright.passes.linalg.fusion import erase_kernels, free_after
 from tilewright.passes.linalg.inlining import into_factor
 from tilewright.passes.linalg.kernels import Kernel
 from tilewright.passes.linalg.reading import read_kernel
@@ -34,8 +37,8 @@ class XdnaFoldWidening(NeedsSizes, ModulePass):
     """Makes a product read bf16 operands that an earlier op only widens, as PyTorch exports them.
 
     A named product widens its own operands, so no value changes. The widening goes too, unless
-    another op needs it. Nothing is folded if the bf16 array may change before the product, or if
-    the float32 one is an argument or a result.
+    something else needs it. Nothing is folded if either array may change between the two ops, or
+    if a call stands between them.
 
     ```text
     linalg.generic ins(%a : bf16) outs(%wide : f32) { arith.extf }
@@ -50,33 +53,78 @@ class XdnaFoldWidening(NeedsSizes, ModulePass):
     name = "xdna-fold-widening"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        noalias, analysis = NoAlias(op), IndexAnalysis()
-        alone = {kernel.ops[0]: kernel for kernel in _kernels(op, analysis, noalias)}
-        casts = {found: kernel for found, kernel in alone.items() if _widens(kernel)}
-        fills = {a.ops[0] for a, b in pairwise(alone.values()) if _clears(a, b)}
-        # Fusion says which kernels may read a cast's source in place of its result.
-        stored = alone.keys() - casts - fills
-        needed: set[Operation] = set()
-        for kernel in fused([*alone.values()], noalias, stored=stored) if casts else ():
-            last, before = kernel.ops[-1], [found for found in kernel.ops[:-1] if found in casts]
-            narrow = _narrowed(alone[last], [casts[found] for found in before])
-            if narrow is not alone[last]:
-                noalias.assume(*narrow.accesses)
-                _replace_product(narrow, alone[last], analysis)
-            reads = product(before, narrow.reads)
-            needed |= {
-                last,
-                *(cast for cast, read in reads if read.may_overlap(casts[cast].output)),
-            }
-        unused = (cast for found, cast in casts.items() if found not in needed)
-        erase_kernels([replace(cast, temporaries=[cast.output.array]) for cast in unused])
+        noalias = NoAlias(op)
+        for function in [found for found in op.walk() if isinstance(found, func.FuncOp)]:
+            _Folder(function, noalias).fold()
 
 
-def _kernels(module: ModuleOp, analysis: IndexAnalysis, noalias: NoAlias) -> Iterator[Kernel]:
-    for op in module.walk():
-        with suppress(TilewrightError):
-            if isinstance(op, StructuredOp):
-                yield read_kernel(op, analysis, noalias)
+class _Folder:
+    """Follows each factor back to its reaching definition. It decides all, and then rewrites."""
+
+    def __init__(self, function: func.FuncOp, noalias: NoAlias) -> None:
+        self._noalias, self._analysis, self._effects = noalias, IndexAnalysis(), Effects(function)
+        self._end = self._effects.span(function).stop
+        self._kernels: dict[Operation, Kernel] = {}
+        for op in (op for op in function.walk() if isinstance(op, StructuredOp)):
+            with suppress(TilewrightError):
+                self._kernels[op] = read_kernel(op, self._analysis, noalias)
+
+    def fold(self) -> None:
+        wide = {op: kernel for op, kernel in self._kernels.items() if isinstance(op, Contraction)}
+        for op, side in product(wide, range(2)):
+            with suppress(TilewrightError):
+                self._kernels[op] = self._narrowed(self._kernels[op], side)
+        dead = [cast for cast in self._kernels.values() if _widens(cast) and self._is_dead(cast)]
+        for op, kernel in wide.items():
+            if self._kernels[op] is not kernel:
+                _replace_product(self._kernels[op], kernel, self._analysis)
+        erase_kernels([replace(cast, temporaries=[cast.output.array]) for cast in dead])
+
+    def _narrowed(self, kernel: Kernel, side: int) -> Kernel:
+        """With the cast that made a factor folded into it, if the product can keep its loops."""
+        if not kernel.factors:
+            return kernel
+        effects, op, read = self._effects, kernel.ops[0], kernel.operands[side]
+        writers = self._writers(read, range(effects.position(op)))
+        cast = self._kernels.get(writers[-1]) if writers else None
+        if not (cast and _widens(cast)):
+            return kernel
+        # In a loop that the cast is outside of, what follows the product also comes before it.
+        outer = next((o for o in (op, *ancestors(op)) if o.parent is cast.ops[0].parent), None)
+        if outer is None:
+            return kernel
+        between = range(effects.span(cast.ops[0]).stop, effects.span(outer).stop)
+        (source,) = cast.reads
+        changes = [o for o in self._writers(source, between) if not _can_wait(o, source, op)]
+        if changes or self._writers(cast.output, between) or effects.unknown(between):
+            return kernel
+        if (narrow := into_factor(cast, kernel, read)).axes != kernel.axes:
+            return kernel
+        written = (array.value for array in effects.written(between))
+        self._noalias.assume(written, [source.array.value, read.array.value])
+        return narrow
+
+    def _writers(self, access: Access, span: range) -> list[Operation]:
+        ops = (effect.op for effect in self._effects.on(access.view, span) if effect.is_write)
+        return [o for o in ops if not (k := self._kernels.get(o)) or k.output.may_overlap(access)]
+
+    def _is_dead(self, cast: Kernel) -> bool:
+        """Whether its output is an allocation that is overwritten, freed or left unread."""
+        effects, op, made = self._effects, cast.ops[0], cast.output
+        if not is_allocation(alloc := made.array.value.owner) or alloc.parent is not op.parent:
+            return False
+        if effects.on(made.view, range(effects.defined_at(alloc))):
+            return False  # A loop carries it to its next iteration.
+        for effect in effects.on(made.view, range(effects.span(op).stop, self._end)):
+            if isinstance(effect.op, memref.DeallocOp):
+                continue
+            if not (later := self._kernels.get(effect.op)) or any(
+                map(made.may_overlap, later.reads)
+            ):
+                return False
+            if effect.op.parent is op.parent and later.output.has_elements_of(made):
+                break
+        return True
 
 
 def _widens(kernel: Kernel) -> bool:
@@ -84,19 +132,10 @@ def _widens(kernel: Kernel) -> bool:
     return is_narrow and kernel.output.element_type is F32
 
 
-def _clears(fill: Kernel, kernel: Kernel) -> bool:
-    """Such a fill changes no input, since a product's output overlaps none."""
-    is_fill = isinstance(fill.value, float) and fill.output.has_elements_of(kernel.output)
-    return is_fill and kernel.factors is not None and kernel.output.element_type is F32
-
-
-def _narrowed(kernel: Kernel, casts: Sequence[Kernel]) -> Kernel:
-    """A named product with the casts folded into its factors, if it can keep its loops."""
-    narrow = kernel
-    for cast, side in product(casts, range(2)) if isinstance(kernel.ops[0], Contraction) else ():
-        if narrow.factors and (read := narrow.operands[side]).may_overlap(cast.output):
-            narrow = into_factor(cast, narrow, read)
-    return narrow if narrow.axes == kernel.axes else kernel
+def _can_wait(op: Operation, source: Access, reader: Operation) -> bool:
+    """Whether it is a deallocation that `free_after` puts off."""
+    is_freed = isinstance(op, memref.DeallocOp) and op.memref is source.array.value
+    return is_freed and op.parent is reader.parent
 
 
 def _replace_product(narrow: Kernel, wide: Kernel, analysis: IndexAnalysis) -> None:

@@ -3,12 +3,12 @@
 Subcores run one after another, so a racy kernel would otherwise just get one of its possible
 results. Only barriers order accesses, so a subcore's logical clock is its epoch: the number of
 barriers that it has passed. Two accesses are concurrent if they are from different cores, or from
-different subcores of one core in the same epoch. The two NeuronCores of a Trainium launch, which
-barriers do order, count as subcores of one core.
+different subcores of one core in the same epoch.
 
 In a kernel that signals semaphores, any two subcores may be ordered. Signals and waits then end
 epochs too, and each access carries a vector clock. That knows only the signals sent so far, so what
-it lets pass is checked again when the kernel has ended.
+it lets pass is checked again when the kernel has ended. The two NeuronCores of a Trainium launch
+have such clocks too, since they may use their pipes in different orders.
 
 Concurrent accesses to one element race unless both read, both add, or no order could change a
 value. That last holds for a write of the value that a concurrent access read or wrote, and for a
@@ -137,10 +137,13 @@ def _witnesses(events: tuple[Event, ...], now: Event, keeps_writers: bool) -> tu
     Time only moves on, core by core and epoch by epoch. So one event of each kind stands for all
     those of earlier cores, and one for this core's earlier epochs. In this epoch it takes two
     subcores, so that each finds another; but each writer of the current value may read it back.
-    With vector clocks, each subcore's last event of each kind is needed.
+    With vector clocks, each subcore's last event of each kind is needed, and its first write of the
+    current value, which a reader may be ordered after.
     """
     if now.after is not None:
-        return tuple({(event.access, event.subcore): event for event in events}.values())
+        last = {(event.access, event.subcore): event for event in events}
+        first = {e.subcore: e for e in events[::-1] if keeps_writers and e.access is Access.WRITE}
+        return tuple(dict.fromkeys((*first.values(), *last.values())))
     groups = defaultdict[tuple[Access, bool, bool], dict[Member, Event]](dict)
     for event in events:
         is_same_core = event.subcore.core == now.subcore.core
@@ -209,10 +212,8 @@ class Race(NamedTuple):
 class RaceDetector(Generic[_Op]):
     """For one run of a kernel."""
 
-    def __init__(
-        self, locate: Callable[[_Op], Location | None], barrier: str = "a barrier"
-    ) -> None:
-        self._locate, self._barrier = locate, barrier
+    def __init__(self, locate: Callable[[_Op], Location | None], rechecks: bool = True) -> None:
+        self._locate, self._rechecks = locate, rechecks
         self._histories = [_History()]
         self._numbers = {_History(): 0}
         self._transitions = defaultdict[Event, dict[int, int]](dict)
@@ -268,7 +269,7 @@ class RaceDetector(Generic[_Op]):
                 is_overwrite = event.access is Access.WRITE and not reads
                 loses = changes and any(other in history.current for other in others)
                 self._racy[event, key] = (reads or others)[0], is_overwrite, loses
-            elif event.after and any(history.racing(event, changes, _are_apart)):
+            elif self._rechecks and event.after and any(history.racing(event, changes, _are_apart)):
                 self._trusted.append((event, key, part.first((keys == key).any(axis=-1))))
             following = history.after(event, changes)
             known[key] = self._numbers.setdefault(following, len(self._histories))
@@ -307,5 +308,5 @@ class RaceDetector(Generic[_Op]):
         if event.after is not None:
             return "a wait that cannot end until that subcore has signalled"
         if other.subcore.core == event.subcore.core:
-            return f"{self._barrier} between them"
+            return "a barrier between them"
         return "each core to keep to its own part"

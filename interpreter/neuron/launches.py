@@ -2,15 +2,16 @@
 
 A core runs until it reaches a `sendrecv` or a `core_barrier`. If the other waits at a matching one,
 both go on. If they wait on different pipes, one goes ahead with its `sendrecv` still posted, until
-it needs the tile that this receives. When neither can go on, that is a deadlock. Each meeting
-starts a new epoch for the race detector.
+it needs the tile that this receives. When neither can go on, that is a deadlock. For the race
+detector, a core's epoch ends when it reaches a meeting, and the other learns that when they meet.
 
-Within an epoch, one core runs wholly before the other. Where the second overwrites what the first
-has left, the verdict waits for the epoch's end: if it leaves the same value, and neither has read
-the element, every order gives that value. Cores that both clear a tensor and then fill it alike do
+Between meetings, one core runs before the other. Where the second overwrites what the first has
+left, the verdict waits for the next meeting: if it leaves the same value, and neither has read the
+element, every order gives that value. Cores that both clear a tensor and then fill it alike do
 this.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,12 +29,12 @@ from tilewright.interpreter.neuron.actions import Action, Site
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
 from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.options import Allowance, raise_unless_allowed
-from tilewright.interpreter.races import Access, Event, RaceDetector
+from tilewright.interpreter.races import Access, Event, RaceDetector, VectorClock
 from tilewright.support.diagnostics import Diagnostic, Location, Severity, TilewrightError
 
 
 class _Member(NamedTuple):
-    """To the race detector, the cores are members of one group, which barriers order."""
+    """To the race detector, the cores are members of one group, which meetings order."""
 
     core: int
     subcore: int
@@ -48,6 +49,8 @@ class _Post:
 
     action: Action
     work: Work
+    epoch: int
+    """The one that it ends."""
     is_passed: bool = False
     sent: tuple[Array | None, View] | None = None
     """The origins and values of its src, as they were when the core went past it."""
@@ -66,8 +69,8 @@ class Launch:
         self._machine = machine
         self._scheduler = Scheduler[Core, _Post]()
         self._posts: list[_Post] = []
-        self._detector = RaceDetector[Site](lambda site: site.location, "a core_barrier")
-        self._epoch = 0
+        self._detector = RaceDetector[Site](lambda site: site.location, rechecks=False)
+        self._epochs, self._clocks = Counter[int](), dict[int, VectorClock]()
         self._overwrites: list[tuple[View, Array, Array, TilewrightError]] = []
         """Elements of a view, what the other core left there, and the race if that changes."""
         self._reported: set[Location | None] = set()
@@ -85,18 +88,21 @@ class Launch:
             core.launch, core.turns = None, turns
 
         self._scheduler.run({core: partial(run_one, core) for core in cores}, self._stall)
-        self._end_epoch()
+        self._judge_overwrites()
 
     def touch(self, action: Action, view: View, is_write: bool, source: View | None = None) -> None:
         """Checks an access that is about to be made. `source` holds what a copy writes."""
         if view.buffer.memory.is_on_chip or view.buffer.is_private:
             return
-        access, member = Access.WRITE if is_write else Access.READ, _Member(0, action.core.number)
-        part, event = Footprint(view, "an operand"), Event(access, member, self._epoch, action.site)
+        access, core = Access.WRITE if is_write else Access.READ, action.core.number
+        part, after = Footprint(view, "an operand"), self._clocks.get(core, ())
+        event = Event(access, _Member(0, core), self._epochs[core], action.site, after=after)
         for race in self._detector.races(part, event, source and Footprint(source, "src")):
             if race.is_overwrite and not race.loses_value:
                 continue
-            found = self._detector.error(part, event, race).diagnostic
+            found = self._detector.error(
+                part, event, race, "a core_barrier between them"
+            ).diagnostic
             error = _error(action, found.message, *found.notes)
             if race.is_overwrite:
                 self._overwrites.append((view, race.elements, view.load()[race.elements], error))
@@ -108,14 +114,16 @@ class Launch:
             self._reported.add(location)
             raise_unless_allowed(Allowance.RACES, race)
 
-    def _end_epoch(self) -> None:
+    def _judge_overwrites(self) -> None:
         for view, elements, left, error in self._overwrites:
             if differ(view.load()[elements], left).any():
                 self._report(error)
-        self._epoch, self._overwrites = self._epoch + 1, []
+        self._overwrites = []
 
     def meet(self, action: Action) -> None:
-        core, own = action.core, _Post(action, Work.of(action))
+        core = action.core
+        own = _Post(action, Work.of(action), self._epochs[core.number])
+        self._epochs[core.number] += 1
         self.await_tiles(core, own.work)
         others = (p for p in self._posts if p.action.core is not core and p.channel == own.channel)
         if (other := next(others, None)) is None:
@@ -127,7 +135,10 @@ class Launch:
         partner.is_ahead = any(p.action.core is partner and p.is_passed for p in self._posts)
         if self._scheduler.waiting.get(partner) is other:
             del self._scheduler.waiting[partner]
-        self._end_epoch()
+        self._judge_overwrites()
+        for learner, post in ((core, other), (partner, own)):
+            known = (_Member(0, post.action.core.number), post.epoch)
+            self._clocks[learner.number] = max(self._clocks.get(learner.number, ()), (known,))
         if own.is_exchange:
             _check_alike(other.action, action)
             if self._machine.computes_values:

@@ -81,6 +81,20 @@ def test_a_race_names_both_accesses(pipeline):
     assert found.notes[0].source_line.endswith("# reads")
 
 
+def test_a_core_may_write_again_what_it_has_handed_over():
+    def kernel(x, y):
+        shared = nl.ndarray(x.shape, x.dtype, nl.shared_hbm)
+        for _ in range(3):
+            if nl.program_id(0) == 0:
+                nisa.dma_copy(shared, x)
+            nisa.core_barrier(shared, (0, 1))
+            if nl.program_id(0) == 1:
+                nisa.dma_copy(y, shared)
+
+    on_two_cores(kernel).run(x := normal(4, 6), y := np.zeros_like(x))
+    np.testing.assert_array_equal(y, x)
+
+
 def test_cores_may_write_equal_values_or_interleave():
     def kernel(x, offset):
         y, z = (nl.ndarray(x.shape, nl.bfloat16, nl.shared_hbm) for _ in "yz")
@@ -133,6 +147,28 @@ def test_pipes_do_not_wait_for_each_other(pipeline, early):
     np.testing.assert_array_equal(*program.run(x, early), x[::-1])
     with_values, without = (program.profile(x, early, values=values) for values in (True, False))
     assert with_values.as_json() == without.as_json()
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+def test_a_pipe_orders_only_what_comes_before_it_even_if_a_core_goes_ahead(pipeline):
+    def kernel(x, is_late):
+        shared, y = (nl.ndarray(x.shape, x.dtype, nl.shared_hbm) for _ in range(2))
+        sent, first, second = nl.load(x), *(nl.ndarray(x.shape, x.dtype) for _ in range(2))
+        if nl.program_id(0):
+            swap(sent, second, 1)
+            swap(sent, first, 0)
+            nisa.dma_copy(y, shared)
+            return y
+        if not is_late:
+            nisa.dma_copy(shared, x)
+        swap(sent, first, 0)
+        if is_late:
+            nisa.dma_copy(shared, x)
+        swap(first, second, 1)
+        return y
+
+    np.testing.assert_array_equal(*on_two_cores(kernel, pipeline).run(x := normal(4, 6), False), x)
+    assert "which core 0 writes, expected a core_b" in refusal(kernel, pipeline, x, True).message
 
 
 def test_crossed_pipes_are_a_deadlock_if_both_cores_need_the_first():

@@ -189,6 +189,8 @@ class Compiler:
         steps = [(op, self.step(op)) for op in ops]
         if self.watcher:
             steps = [(op, self.watcher.watched(op, step, self)) for op, step in steps]
+            if is_terminated and (end := block.last_op):
+                steps.append((end, self.watcher.passing(end, self)))
         for position, dead in sorted(_dead_memrefs(block).items(), reverse=True):
             clear = partial(assign, slots=self.slots(dead), values=[None] * len(dead))
             steps.insert(position, (ops[position - 1], clear))

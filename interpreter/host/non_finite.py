@@ -3,7 +3,8 @@
 Each op's step is wrapped, for scalars and for lanes alike. A result that is not finite gets a birth
 number for each lane: that of an operand of the same kind or, failing that, a new one. Loads and
 stores move the numbers from and to the shadow memory that the instructions use too. A value that a
-loop, a branch or a call only passes on takes those of the latest value that it may have come from.
+loop, a branch or a call only passes on takes those of the latest value that it may have come from,
+and an operand counts as new when it is passed.
 """
 
 from collections import Counter, defaultdict
@@ -13,7 +14,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith, func, memref, tensor, vector
+from xdsl.dialects import affine, arith, func, memref, scf, tensor, vector
 from xdsl.dialects.builtin import AnyFloat, MemRefType, TensorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
@@ -51,6 +52,7 @@ from tilewright.support.locations import location_of
 
 _MOST_BIRTHS = 64
 """Of one kind at one op. Later ones count as the last of these."""
+_Branch = scf.IfOp | affine.IfOp
 
 
 class _Numbered(NamedTuple):
@@ -61,6 +63,8 @@ class _Numbered(NamedTuple):
 
 _Operand = tuple[Array, Array]
 """Its values and their numbers."""
+_Source = SSAValue | tuple[Operation, SSAValue]
+"""A value, or that value as an op last passed it on."""
 
 
 class HostWatcher:
@@ -68,23 +72,35 @@ class HostWatcher:
 
     def __init__(self, births: NonFiniteBirths) -> None:
         self._births, self._shadow, self._clock = births, births.shadow, count()
-        self._latest: dict[SSAValue, _Numbered] = {}
+        self._latest: dict[_Source, _Numbered] = {}
         """What each value was when it was last not finite."""
-        self._sources = defaultdict[SSAValue, list[SSAValue]](list)
+        self._sources = defaultdict[_Source, list[_Source]](list)
         self._born = Counter[tuple[Operation, str]]()
         self._last_born: dict[tuple[Operation, str], int] = {}
 
     def watched(self, op: Operation, step: Step, compiler: Compiler) -> Step:
         if isinstance(op, func.CallOp) or op.regions:
             self._note_sources(op)
-        if (after := self._after(op, compiler)) is None:
-            return step
+            step = _then(self.passing(op, compiler), step)
+        return _then(step, after) if (after := self._after(op, compiler)) else step
 
-        def both(frame: Frame) -> None:
-            step(frame)
-            after(frame)
+    def passing(self, op: Operation, compiler: Compiler) -> Step:
+        """For an op that passes its operands into a block, or out of one."""
+        floats = [v for v in op.operands if isa(v.type, AnyFloat)]
+        if isinstance(compiler, LaneCompiler) and not isinstance(op.parent_op(), _Branch):
+            floats = []  # A loop's lanes pass nothing to each other.
+        slots = compiler.slots(floats)
 
-        return both
+        def step(frame: Frame) -> None:
+            held = [(v, frame[s]) for v, s in zip(floats, slots, strict=True)]
+            # All are looked up before any is noted, since a loop may swap them.
+            found = [(v, self._operand(v, x)) for v, x in held if not _is_finite(x)]
+            for value, (values, numbers) in found:
+                if (lanes := _lanes(frame, compiler)) and lanes.mask is not None:
+                    values = np.where(lanes.mask, values, 0)
+                self._note((op, value), values, numbers)
+
+        return step
 
     def entering(self, op: Operation, nest: Block, compiler: Compiler) -> Step:
         """For a block that is passed the operands of `op`, or copies of them."""
@@ -123,7 +139,7 @@ class HostWatcher:
         for targets in (op.results, *arguments):
             for giver in (op, *terminators_of(holder)):
                 for target, source in zip(targets[::-1], [*giver.operands][::-1], strict=False):
-                    self._sources[target].append(source)
+                    self._sources[target] += source, (giver, source)
 
     def _after(self, op: Operation, compiler: Compiler) -> Step | None:
         if isinstance(op, memref.CopyOp):
@@ -296,7 +312,7 @@ class HostWatcher:
         if _holds_non_finite(target):
             self._shadow[target][...] = self._shadow[source]
 
-    def _note(self, value: SSAValue, values: Array, numbers: Array) -> None:
+    def _note(self, value: _Source, values: Array, numbers: Array) -> None:
         self._latest[value] = _Numbered(next(self._clock), values, numbers)
 
     def _operand(self, value: SSAValue, held: Any) -> _Operand:
@@ -313,13 +329,21 @@ class HostWatcher:
             numbers = np.where(is_alike, _fitted(found.numbers, values), numbers)
         return numbers
 
-    def _candidates(self, value: SSAValue, seen: set[SSAValue]) -> Iterator[_Numbered]:
+    def _candidates(self, value: _Source, seen: set[_Source]) -> Iterator[_Numbered]:
         seen.add(value)
         if value in self._latest:
             yield self._latest[value]
         for source in self._sources.get(value, ()):
             if source not in seen:
                 yield from self._candidates(source, seen)
+
+
+def _then(first: Step, second: Step) -> Step:
+    def both(frame: Frame) -> None:
+        first(frame)
+        second(frame)
+
+    return both
 
 
 def _compile_address(

@@ -207,3 +207,30 @@ def test_it_is_followed_from_the_host_through_the_device_and_back():
     }"""
     (x := positive(8, 8))[1, 6] = -1
     assert only(text, "sqrt", x, positive(8, 8)).message.endswith("arg1, first at [6, 1]")
+
+
+@SIZES
+@pytest.mark.parametrize(
+    "passing",
+    [
+        "%r = scf.if %is -> f32 { scf.yield %made : f32 } else { scf.yield %v : f32 }",
+        "%r = func.call @pick(%is, %made, %v) : (i1, f32, f32) -> f32",
+        """%unused = func.call @pick(%is, %made, %made) : (i1, f32, f32) -> f32
+        %r = func.call @pick(%is, %made, %v) : (i1, f32, f32) -> f32""",
+    ],
+    ids=["branch", "call", "second call"],
+)
+def test_a_nan_that_is_passed_over_for_an_inputs_is_not_blamed(n, passing):
+    body = f"""%w0 = affine.load %y[%i] : !v
+        %is = arith.cmpf ogt, %v, %one : f32
+        %made = math.sqrt %w0 : f32
+        {passing}"""
+    text = f"""{over_elements(n, body)}
+    func.func private @pick(%is: i1, %a: f32, %b: f32) -> f32 {{
+      %r = arith.select %is, %a, %b : f32
+      return %r : f32
+    }}"""
+    (x := positive(n))[1], (y := positive(n))[1] = np.nan, -1
+    assert not warnings_of(text, x, y.copy())
+    y[3] = -4
+    assert only(text, "sqrt", x, y).message.endswith(f"first at [{n - 4}]")

@@ -7,11 +7,13 @@ not started, so a short sweep takes no longer than it would alone.
 """
 
 import gc
+import signal
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from math import inf
+from multiprocessing import resource_tracker
 from threading import Condition, Lock, Thread
 from time import thread_time
 from typing import Any
@@ -143,7 +145,8 @@ def _workers(
         for _ in range(count):
             pool: Any = loky.ProcessPoolExecutor(1, env=_ENVIRONMENT)
             pools.append((pool, sending := Lock()))
-            pool.submit(gc.disable)  # Imports leave no garbage.
+            with _holding_interrupts():  # The first task starts the process.
+                pool.submit(gc.disable)  # Imports leave no garbage.
             started = pool.submit(worker.keep, worker.pack(None))
             Thread(target=feed, args=(pool, started, sending), daemon=True).start()
         yield
@@ -151,3 +154,17 @@ def _workers(
         for pool, sending in pools:
             with sending:  # A thread that was left writing the job to a pipe would never end.
                 pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _holding_interrupts() -> Generator[None]:
+    """A process that starts in the block never sees Ctrl-C, so it prints no traceback."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # Its start would let the signal through again.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -31,6 +31,8 @@ SCALING = kernel_text(
     """,
     "x, width=8",
 )
+CTRL_C = "os.kill(os.getpid(), 2)"
+"""It reaches the workers too, which leave it to the caller."""
 FORGETTING = "import tilewright.tools.tuning.worker as own; own._kept = b''"
 """As a worker that has been replaced."""
 RECT = "{http://www.w3.org/2000/svg}rect"
@@ -171,7 +173,7 @@ def test_a_short_sweep_waits_for_no_worker_and_leaves_none(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fate", ["pass", "os._exit(1)", FORGETTING])
+@pytest.mark.parametrize("fate", ["pass", "os._exit(1)", FORGETTING, CTRL_C])
 def test_a_worker_takes_points_and_fails_only_the_one_that_kills_it(monkeypatch, tmp_path, fate):
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
     body = f"""

@@ -22,6 +22,8 @@ class Event(NamedTuple):
     start_ns: float
     end_ns: float
     location: Location | None
+    share: float | None = None
+    """If it stands for many short bars, how much of its time they fill."""
 
 
 class Table(NamedTuple):
@@ -58,6 +60,8 @@ class Profile:
     """The same for people."""
     advice: Sequence[Diagnostic] = ()
     events: Callable[[], Iterable[Event]] = tuple[Event, ...]
+    overview: Callable[[], Iterable[Event]] | None = None
+    """Fewer events that give the same picture."""
 
     @property
     def running_ns(self) -> float:
@@ -78,7 +82,7 @@ class Profile:
         """A picture of its timeline."""
         from tilewright.interpreter.timeline import timeline_svg
 
-        return timeline_svg(self.events(), self.running_ns)
+        return timeline_svg((self.overview or self.events)(), self.running_ns)
 
     def as_json(self) -> dict[str, Any]:
         return {

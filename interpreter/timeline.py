@@ -50,7 +50,7 @@ def timeline_svg(events: Iterable[Event], end_ns: float) -> str:
     lanes, busy = defaultdict[str, list[Event]](list), defaultdict[str, float](float)
     for event in events:
         lanes[event.lane].append(event)
-        busy[_label(event)] += event.end_ns - event.start_ns
+        busy[_label(event)] += (event.end_ns - event.start_ns) * (event.share or 1)
     colours = dict(zip(sorted(busy, key=lambda label: -busy[label]), _COLOURS, strict=False))
     legend = colours | ({"other lines": _OTHER_COLOUR} if len(busy) > len(colours) else {})
     left, bottom = 12 + _LETTER * max(map(len, lanes), default=0), _ROW * (len(lanes) + 1)
@@ -81,12 +81,12 @@ def _bars(events: Sequence[Event], scale: float, colours: Mapping[str, str]) -> 
     columns = [defaultdict[str, float](float) for _ in range(_WIDTH + 1)]
     for event in events:
         start, end, label = event.start_ns * scale, event.end_ns * scale, _label(event)
-        if end - start >= _NARROWEST_BAR:
+        if event.share is None and end - start >= _NARROWEST_BAR:
             title = f"{label}: {format_time(event.end_ns - event.start_ns)}"
             yield _box(start, 0, end - start - 0.5, _BAR, colours.get(label, _OTHER_COLOUR), title)
             continue
         for x in range(floor(start), min(ceil(end), len(columns))):
-            columns[x][label] += min(end, x + 1) - max(start, x)
+            columns[x][label] += (min(end, x + 1) - max(start, x)) * (event.share or 1)
 
     def look(x: int) -> tuple[str, int]:
         label = max(columns[x], key=columns[x].__getitem__, default="")

@@ -125,18 +125,19 @@ class _Trial:
 
     @staticmethod
     def of(prepare: Prepare, position: int, point: Point, timing: worker.Timing) -> "_Trial":
-        events = partial(_events_at, prepare, point)
-        profile = timing.profile and replace(timing.profile, events=events)
+        events, overview = (partial(_events_at, prepare, point, brief) for brief in (False, True))
+        profile = timing.profile and replace(timing.profile, events=events, overview=overview)
         return _Trial(position, Row(point, profile, timing.error), timing.warnings)
 
     def fail(self, reason: str) -> None:
         self.row = Row(self.row.parameters, error=reason)
 
 
-def _events_at(prepare: Prepare, point: Point) -> Iterable[Event]:
+def _events_at(prepare: Prepare, point: Point, is_brief: bool) -> Iterable[Event]:
     """They are too many to send back, so a point is timed again if its timeline is wanted."""
     with worker.quietly():
-        return worker.profile_at(prepare, point).events()
+        profile = worker.profile_at(prepare, point)
+        return ((is_brief and profile.overview) or profile.events)()
 
 
 def _check_best(

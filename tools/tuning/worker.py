@@ -94,7 +94,7 @@ def timing_at(prepare: Prepare, point: Point) -> Timing:
             return Timing(None, reason(error.diagnostic))
         except Exception as failure:
             return Timing(None, describe_exception(failure))
-    return Timing(replace(profile, events=tuple), None, warnings)
+    return Timing(replace(profile, events=tuple, overview=None), None, warnings)
 
 
 def result_of(future: Future[Timing]) -> Timing:

@@ -1,6 +1,5 @@
-"""Trainium's profile: the figures, their tables and the timeline."""
+"""Trainium's profile: the figures and their tables."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,15 +16,15 @@ from tilewright.hardware.neuron.speeds import FIXED_NS, SPEEDS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
 from tilewright.interpreter.neuron.timing.advice import advise
 from tilewright.interpreter.neuron.timing.budget import Budget
+from tilewright.interpreter.neuron.timing.events import events, overview
 from tilewright.interpreter.neuron.timing.record import Entry, length_of
-from tilewright.interpreter.neuron.timing.repeats import Periods, Repeat
-from tilewright.interpreter.neuron.timing.schedule import Schedule, play
+from tilewright.interpreter.neuron.timing.repeats import Periods
+from tilewright.interpreter.neuron.timing.schedule import play
 from tilewright.interpreter.neuron.timing.tasks import plan
 from tilewright.interpreter.neuron.timing.totals import Totals
 from tilewright.interpreter.neuron.timing.usage import ENGINE_TITLES
 from tilewright.interpreter.profile import (
     NOTHING_TO_TIME,
-    Event,
     Profile,
     Profiler,
     Table,
@@ -72,7 +71,8 @@ class TrainiumProfiler(Profiler):
             figures,
             [_overview(totals, figures), _costliest_lines(totals)],
             advise(totals),
-            partial(_events, schedule, periods.tree, totals.cores > 1),
+            partial(events, schedule, periods.tree, totals.cores > 1),
+            partial(overview, schedule, periods.tree, totals.cores > 1),
         )
 
 
@@ -180,27 +180,3 @@ def _costliest_lines(totals: Totals) -> Table:
         for line in totals.lines[:_LISTED_LINES]
     ]
     return Table(("Source", "Op", "Engine", "Count", "Busy", "Share"), rows)
-
-
-def _events(schedule: Schedule, tree: Repeat, names_cores: bool) -> Iterator[Event]:
-    """A bar for each execution, in whole nanoseconds. Bars that overlap get lanes of their own.
-
-    A run with skips is played again in full. If it is too long for that, each skip is one bar.
-    """
-    if schedule.skips and not Budget(tree.length).is_binding:
-        schedule = play(tree, schedule.plan, Budget(), may_skip=False)
-    for skip in schedule.skips:
-        start = round(skip.end_ns - skip.count * skip.period_ns)
-        yield Event("Not drawn", "repeats of what comes before", start, round(skip.end_ns), None)
-    lanes: dict[str, list[int]] = defaultdict(list)
-    for work, start, end in zip(schedule.record, schedule.starts, schedule.ends, strict=True):
-        if (usage := schedule.plan.usages[work]).is_signal:
-            continue
-        queue = f"Core {usage.core} {usage.queue}" if names_cores else usage.queue
-        first, last, free = round(start), round(end - usage.cost.write_drain), lanes[queue]
-        number = next((n for n, time in enumerate(free) if time <= first), len(free))
-        free[number : number + 1] = [last]
-        lane = f"{queue} {number + 1}" if number else queue
-        tensor = work.operands[0].home.name
-        name = f"{work.site.name} {tensor}" if tensor.startswith("%") else work.site.name
-        yield Event(lane, name, first, last, work.site.location)

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+from collections import Counter
 from math import inf
 
 import ml_dtypes
@@ -219,3 +220,22 @@ def test_a_run_past_the_limit_is_refused_if_too_much_is_left_to_follow(monkeypat
     timed(compile_text(copies(500, 501)))
     with pytest.raises(tilewright.TilewrightError, match="at most 800 are left to follow"):
         timed(compile_text(copies(500, 501, "%x", "%i + 1")))
+
+
+@pytest.mark.slow
+def test_a_long_runs_picture_is_as_busy_as_the_run_without_playing_it_again(monkeypatch):
+    monkeypatch.setattr(f"{TIMING}.events._MOST_DRAWN", 1000)
+    profile = timed(lowered(product(8192, 5120, 4096), "block-m=256 block-n=512"))[0]
+    brief, whole = [*profile.overview()], [*profile.events()]
+    assert len(brief) < len(whole) / 5
+
+    def busy(events):
+        found = Counter()
+        for event in events:
+            found[event.name] += (event.end_ns - event.start_ns) * (event.share or 1)
+        return found
+
+    assert busy(brief) == pytest.approx(busy(whole), rel=0.005)
+    assert max(event.end_ns for event in brief) <= profile.running_ns + 1
+    monkeypatch.delattr(f"{TIMING}.events.play")
+    assert "Not drawn" not in profile.as_svg()

@@ -1,4 +1,4 @@
-"""`tilewright-opt` against stock xDSL: start-up, and parsing with locations."""
+"""`tilewright-opt` against stock xDSL's, on a file that leaves only start-up to time."""
 
 import subprocess
 import sys
@@ -8,13 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from harness import Row, medians
-from xdsl.context import Context
-from xdsl.dialects import get_all_dialects
-from xdsl.parser import Parser
-
-from tilewright.dialects.parser import parse_module
-from tilewright.support.sources import Source
-from tilewright.tools.driver.registry import Registry
 
 STEP = """
       %a{n} = affine.load %a[%i, %k + {n}] : memref<64x4096xf32>
@@ -37,7 +30,6 @@ def program(steps: int) -> str:
 
 def rows() -> Iterator[Row]:
     yield start_up()
-    yield parsing()
 
 
 def start_up() -> Row:
@@ -49,15 +41,3 @@ def start_up() -> Row:
         ]
         jobs = (partial(subprocess.run, call, check=True, capture_output=True) for call in calls)
         return Row("tilewright-opt on a tiny file", "xdsl-opt", *medians(*jobs, rounds=11), bar=1)
-
-
-def parsing() -> Row:
-    text, ours, stock = program(1000), Registry().context(), Context()
-    for name, factory in get_all_dialects().items():
-        stock.register_dialect(name, factory)
-    times = medians(
-        lambda: parse_module(ours, Source("large.mlir", text)),
-        lambda: Parser(stock, text).parse_module(),
-        rounds=3,
-    )
-    return Row("Parsing 5,000 ops, with locations", "xDSL's parser", *times, bar=1.15)

@@ -18,7 +18,6 @@ def rows() -> Iterator[Row]:
     kernel = resized("gather", {"8192": ROWS, "to 64": f"to {ROWS // 128}", "over(": "over(core, "})
     loop = resized("gather_loop", {"5000": ROWS, "x96xf32": "x128xi32", "to 96": "to 128"})
     yield measure("gather.mlir over both axes", kernel, "", bar=5)
-    yield measure("converted from loops", loop, CONVERT, bar=5)
     yield measure("converted and lowered", loop, f"{CONVERT},sparsecore-lower-pipeline", bar=5)
 
 

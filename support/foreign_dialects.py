@@ -9,8 +9,12 @@ _BUFFERIZE = (
     "--one-shot-bufferize='bufferize-function-boundaries "
     "function-boundary-type-conversion=identity-layout-map'"
 )
+_NOT_BUFFERIZED = ("tensor.bitcast", "tensor.gather", "tensor.scatter")
+"""By mlir-opt either."""
 
 
 def advice_on(op_name: str) -> str:
     """How a message ends that refuses an op on tensors."""
+    if op_name in _NOT_BUFFERIZED:
+        return "; write it as a linalg.generic or a loop"
     return f"; convert it with: mlir-opt {_COMMANDS.get(op_name.partition('.')[0], _BUFFERIZE)}"

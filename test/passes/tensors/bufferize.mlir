@@ -114,3 +114,11 @@ func.func @operand_of_another_shape(%x: tensor<4xi32>) -> tensor<f32> {
   %y = stablehlo.convert %x : (tensor<4xi32>) -> tensor<f32>
   return %y : tensor<f32>
 }
+
+// -----
+
+func.func @not_for_mlir_opt_either(%x: tensor<4xf32>) -> tensor<4xi32> {
+  // expected-error @+1 {{cannot be bufferized here; write it as a linalg.generic or a loop}}
+  %y = tensor.bitcast %x : tensor<4xf32> to tensor<4xi32>
+  return %y : tensor<4xi32>
+}

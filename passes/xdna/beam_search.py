@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from tilewright.hardware.xdna.opcodes import Slot
 from tilewright.hardware.xdna.registers import RegisterFile
-from tilewright.passes.xdna.dependence_graph import Node
+from tilewright.passes.xdna.dependence_graph import Node, least_cycles
 from tilewright.passes.xdna.ordering import (
     Cluster,
     clusters_of,
@@ -71,6 +71,9 @@ _AT_THE_ENDS = _Effort(width=6, window=5)
 _CONVERTING, _ONLY_POPPING = _Effort(width=3, window=3), _Effort(width=3, window=1)
 """In between. Staggered sums do best in the order given, unless conversions must fit among them."""
 
+_RETRY, _MOST_STALLS = _Effort(width=2, window=6), 40
+"""If they stall for more cycles than this, as loads of f32 sums make them, a slower search pays."""
+
 
 def find_schedules(
     nodes: Sequence[Node], beam: list[PartialSchedule], is_whole: bool
@@ -78,13 +81,20 @@ def find_schedules(
     """The best that put the nodes before those of `beam`. `is_whole` if they are all."""
     written = clusters_of(nodes)
     is_short = is_whole and len(written) <= _SHORT
+    products = [node for node in nodes if node.opcode.sums]
+    only_pops = is_whole and all(map(is_popped, products))
+    effort = _ONLY_POPPING if only_pops else _CONVERTING
     finished: list[PartialSchedule] = []
-    for order in reorderings(written):
+    for order in (orders := reorderings(written)):
         if order != written:
             with suppress(TilewrightError):  # It runs out of registers.
-                finished += _search(order, beam, _WEIGHTINGS[0], is_whole)
+                finished += _search(order, beam, _WEIGHTINGS[0], is_whole, effort)
     for weights in _WEIGHTINGS if is_short else () if finished else _WEIGHTINGS[:1]:
-        finished += _search(written, beam, weights, is_whole)
+        finished += _search(written, beam, weights, is_whole, effort)
+    stalls = min(schedule.cycles for schedule in finished) - least_cycles(nodes)
+    if products and only_pops and stalls > _MOST_STALLS:
+        with suppress(TilewrightError):
+            finished += _search(orders[-1], beam, _WEIGHTINGS[0], is_whole, _RETRY)
     return sorted(finished, key=lambda schedule: schedule.cycles)
 
 
@@ -102,11 +112,10 @@ def _search(
     start: list[PartialSchedule],
     weights: _Weights,
     is_whole: bool,
+    between: _Effort,
 ) -> list[PartialSchedule]:
     successors, count = _successors(clusters), len(clusters)
     beams: _Beams = {0: start}
-    products = (cluster[-1] for cluster in clusters if cluster[-1].opcode.sums)
-    between = _ONLY_POPPING if is_whole and all(map(is_popped, products)) else _CONVERTING
     for level in range(count):
         is_end = is_whole and min(level, count - level) < _ENDS
         width, window = _AT_THE_ENDS if is_end else between

@@ -33,7 +33,7 @@ def clusters_of(nodes: Sequence[Node]) -> list[Cluster]:
 
 
 def reorderings(clusters: Sequence[Cluster]) -> list[list[Cluster]]:
-    """Those that are worth a try."""
+    """Those that are worth a try. Staggered sums, if any, come last."""
     skews = any(is_popped(cluster[-1]) for cluster in clusters if cluster[-1].opcode.sums)
     return [_hoist_operands(clusters), *([_skew_sums(clusters)] if skews else [])]
 

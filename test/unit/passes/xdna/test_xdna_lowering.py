@@ -117,6 +117,7 @@ def test_options(shape, options):
         ((72, 72, 72, "f32", False), "", 0.65),  # Too long for full bundles.
         ((72, 72, 152, "f32", False), "", 0.65),  # Too long for a straight line.
         ((64, 64, 64, "bf16", True), "{operands=bfp16}", 0.9),
+        ((64, 64, 64, "f32", False), "{operands=bfp16}", 0.9),
     ],
 )
 def test_share_of_peak(shape, options, share):

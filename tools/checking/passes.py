@@ -9,7 +9,7 @@ tried too. If no trial has anything to compare, the check fails.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
@@ -26,7 +26,12 @@ from tilewright.passes.pipeline import apply_pass
 from tilewright.passes.rounding import ReorderingPass, RoundingPass
 from tilewright.support.diagnostics import TilewrightError, handling, located, note
 from tilewright.support.locations import location_of
-from tilewright.tools.checking.reference_runs import Outputs, float64_runs, rounded_run
+from tilewright.tools.checking.reference_runs import (
+    Outputs,
+    float64_runs,
+    further_draws,
+    rounded_run,
+)
 from tilewright.tools.checking.tolerances import Tolerance, compare
 from tilewright.tools.cli.command import say
 from tilewright.tools.driver.entry import find_entry
@@ -34,6 +39,8 @@ from tilewright.tools.running.outputs import Run, execute, run_function
 from tilewright.tools.running.random_data import Variant, variants
 
 _UNCHANGED = "unchanged"
+_FEW_ELEMENTS, _SMALL_SHARE = 8, 0.01
+"""More misses than both of these are no rare rounding, and are worth no further reference runs."""
 
 
 def check_passes(
@@ -98,6 +105,25 @@ class _Expected:
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict[str, Tolerance])
     """An output that has none must keep every bit."""
     description: str = ""
+    draws: Iterator[Mapping[str, Tolerance]] | None = None
+    """The tolerances after each further reference run."""
+
+    def settled(self, outputs: Outputs) -> "_Expected":
+        """After as many further runs as it takes to account for a few elements that miss."""
+        found = self
+        while self.draws and found._misses_few(outputs) and (drawn := next(self.draws, None)):
+            found = replace(found, tolerances=drawn)
+        return found
+
+    def _misses_few(self, outputs: Outputs) -> bool:
+        shares = [
+            compare(values, self.outputs[name].values, tolerance).wrong
+            / max(_FEW_ELEMENTS, _SMALL_SHARE * values.size)
+            for name, tolerance in self.tolerances.items()
+            if name in outputs
+            and (values := outputs[name].values).shape == self.outputs[name].values.shape
+        ]
+        return 0 < max(shares, default=0) <= 1
 
 
 class _Trial:
@@ -125,7 +151,8 @@ class _Trial:
                 formats = dict.fromkeys(filter(None, (each.operand_format for each in roundings)))
                 rounded = f"operands rounded to {' and '.join(formats)}, and " if formats else ""
                 run = rounded_run(function, self._arguments, roundings)
-                self.expected = _Expected(*run, f" of a run with {rounded}sums kept wide")
+                draws = further_draws(function, self._arguments, roundings, *run)
+                self.expected = _Expected(*run, f" of a run with {rounded}sums kept wide", draws)
                 return
             if self._baseline is None:
                 self._baseline = execute(function, self._arguments, "running before the passes")
@@ -138,6 +165,7 @@ class _Trial:
             judged = outputs = self._run_after(step, after, is_last)
             if isinstance(step, ReorderingPass) and not _are_identical(outputs, expected.outputs):
                 expected, judged = self._reordered(step, before, after, outputs)
+            expected = expected.settled(judged)
         if isinstance(step, ReorderingPass) or expected.description:
             self._baseline = outputs
         subject = f"the pass '{step.name}' changes the values{inputs}: "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from layers import Layer
 from levels import compile_text, normal
 from nests import Nest
 from products import Product
@@ -19,6 +20,7 @@ from tilewright.dialects import nki
 from tilewright.passes.gemm.raise_gemm import RaiseGemm
 from tilewright.passes.linalg.linalg_to_nki import ConvertLinalgToNki
 from tilewright.passes.rounding import ReorderingPass
+from tilewright.tools.checking import reference_runs
 from tilewright.tools.checking.passes import check_passes
 from tilewright.tools.driver.registry import Registry
 
@@ -93,6 +95,30 @@ def test_a_sum_may_round_either_way_on_its_way_into_the_next_product(operands, c
     }"""
     check(text, ConvertLinalgToNki(operands=operands), list(normal(4, 300, 300)))
     assert "of a run with operands rounded to" in capsys.readouterr().out
+
+
+def check_layer(layer, result, step):
+    module = compile_text(layer.text(result), "bufferize").module
+    check_passes(Registry().context(), module, [step], None, layer.inputs, None, None)
+
+
+def test_a_softmax_of_many_equal_scores_passes(capsys):
+    x = (layer := Layer()).argument(8, 700)
+    x.values[:, 1:] = 0.25
+    check_layer(layer, x.softmax(), ConvertLinalgToNki())
+    assert "values within" in capsys.readouterr().out
+
+
+def test_errors_that_cancel_in_the_first_reference_runs_are_drawn_again(monkeypatch):
+    """The two sums are equal, and round differently. The first draw moves both the same way."""
+    x = (layer := Layer()).argument(2, 3)
+    x.values[:] = [1, 2**-24, 2**-24], [2**-24, 2**-24, 1]
+    sums = x.reduce("add", 1)
+    result = (sums[1:, :] - sums[:1, :]) * 1024 + 1
+    check_layer(layer, result, ConvertLinalgToNki())
+    monkeypatch.setattr(reference_runs, "_DRAWS", 1)
+    with pytest.raises(TilewrightError, match="1 of the 1 elements"):
+        check_layer(layer, result, ConvertLinalgToNki())
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,8 @@ class CostModel:
     def _count_tile_bytes(self, held: int, k: int, strip: int, held_buffers: int) -> int:
         """All but the partial sums."""
         product, (rows, columns) = self._product, self._by_role(held, strip)
-        temporaries = min(product.epilogue_steps - 1, product.live_values + _SPARE_TEMPORARIES)
+        steps = product.epilogue_steps + (k < product.k)  # Adding the partial sums is one more.
+        temporaries = min(steps - 1, product.live_values + _SPARE_TEMPORARIES)
         total = 2 * max(temporaries, 0) * product.tile_n * F32.size
         total += self._operand_bytes(self._held, held, k, held_buffers)
         total += self._operand_bytes(self._streamed, strip, k, 2)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from layers import Layer
+from layers import Layer, Tensor
 from levels import assert_close, compile_text, rounded
 
 
@@ -360,3 +360,15 @@ def test_attention_stays_whole_when_the_host_makes_its_mask():
     program = compile_text(layer.text(result), "lower-to-nki")
     assert_close(program.run(*layer.inputs)[0], result.values)
     assert hbm_tensors(program) == ["14", "10x6"]
+
+
+@pytest.mark.slow
+def test_a_long_epilogue_leaves_room_to_load_the_next_block():
+    """Adding the partial sums takes a temporary too. The roofline is 874 us."""
+    layer, shapes = Layer(), ((2048, 4096), (4096, 4096), (4096,))
+    x, w, bias = (Tensor(layer, f"%a{at}", np.zeros(s), "bf16") for at, s in enumerate(shapes))
+    layer.arguments += x, w, bias
+    text = "stablehlo.dot_general %a0, %a1, contracting_dims = [1] x [0]"
+    y = layer.emit(text, x.values, "bf16", x, w) + bias
+    program = compile_text(layer.text(ACTIVATIONS[4][1](y)), "lower-to-bir")
+    assert program.profile(*layer.inputs, values=False).time_ns < 1.05 * 874e3

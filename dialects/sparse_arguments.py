@@ -6,6 +6,8 @@ kernel reads after the last argument. Their `tilewright.packed` says which eleme
 run can make them, and a caller gives the same arguments at every level. A product that
 runs dense says which elements it reads in the argument's own `tilewright.unpacked`, so that weights
 are checked and read from a packed file alike, whichever instruction runs.
+
+A tensor's encoding also names the pattern's dimension, which `tilewright.sparse_dimension` keeps.
 """
 
 from collections.abc import Mapping
@@ -29,13 +31,14 @@ from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import as_memref, attribute_of, is_on_chip, memref_type, name_of
 from tilewright.dialects.placement import attributes_of, set_attributes
-from tilewright.dialects.upstream.sparse_tensor import structured_pattern
+from tilewright.dialects.upstream.sparse_tensor import structured_dimension, structured_pattern
 from tilewright.hardware.neuron.matmul import TAG_TYPE, TAGS_PER_WORD
 from tilewright.hardware.neuron.patterns import PATTERNS, padded_shape, ratio_of
 from tilewright.hardware.strides import pairs_of, reach
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 SPARSE = "tilewright.sparse"
+DIMENSION = "tilewright.sparse_dimension"
 PACKED = "tilewright.packed"
 UNPACKED = "tilewright.unpacked"
 _TAGS = StringAttr("tags")
@@ -81,9 +84,20 @@ def pattern_of(argument: SSAValue) -> str | None:
     return found.data if isinstance(found, StringAttr) else None
 
 
-def set_pattern(argument: SSAValue, pattern: str | None) -> None:
-    others = {name: value for name, value in attributes_of(argument).items() if name != SPARSE}
-    set_attributes(argument, others | ({SPARSE: StringAttr(pattern)} if pattern else {}))
+def pruned_dimension(argument: SSAValue) -> int | None:
+    """The dimension that its pattern is stated to run along, if any is."""
+    if SPARSE not in (given := attributes_of(argument)):
+        return structured_dimension(argument.type)
+    return found.value.data if isa(found := given.get(DIMENSION), IntegerAttr) else None
+
+
+def set_pattern(argument: SSAValue, pattern: str | None, dimension: int | None = None) -> None:
+    found = {k: v for k, v in attributes_of(argument).items() if k not in (SPARSE, DIMENSION)}
+    if pattern:
+        found[SPARSE] = StringAttr(pattern)
+    if dimension is not None:
+        found[DIMENSION] = IntegerAttr(dimension, i64)
+    set_attributes(argument, found)
 
 
 def pruned_arguments(function: func.FuncOp) -> list[BlockArgument]:
@@ -172,6 +186,11 @@ def check_sparse_arguments(function: func.FuncOp) -> None:
             raise TilewrightError(
                 f"gives {name_of(argument)} a sparse pattern, expected that for a memref in HBM, "
                 f"not for a {argument.type}"
+            )
+        if pruned_dimension(argument) not in (None, *range(rank := declared.get_num_dims())):
+            raise TilewrightError(
+                f"gives {name_of(argument)} the {DIMENSION} {pruned_dimension(argument)}, expected "
+                f"one of its {rank} dimensions"
             )
     added = function.args[len(given_arguments(function)) :]
     if [attributes_of(each).get(PACKED) == _TAGS for each in added] != [False, True] * (

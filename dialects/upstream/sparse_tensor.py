@@ -30,10 +30,20 @@ class EncodingAttr(Data[str]):
 
 def structured_pattern(declared: Attribute) -> str | None:
     """`2:4`, for a tensor whose encoding has `structured[2, 4]`."""
-    encoding = declared.encoding if isinstance(declared, TensorType) else None
-    text = encoding.data if isinstance(encoding, EncodingAttr) else ""
-    found = re.search(r"structured ?\[ ?(\d+) ?, ?(\d+) ?\]", text)
+    found = re.search(r"structured ?\[ ?(\d+) ?, ?(\d+) ?\]", _text_of(declared))
     return found and f"{found[1]}:{found[2]}"
+
+
+def structured_dimension(declared: Attribute) -> int | None:
+    """That of `j`, in `(i, j) -> (..., j mod 4 : structured[2, 4])`."""
+    found = re.search(r"\(([^()]*)\) ?->.*\b(\w+) mod \d+ ?: ?structured", _text_of(declared))
+    names = [each.split()[0] for each in re.findall(r"\w[^,]*", found[1])] if found else []
+    return names.index(found[2]) if found and found[2] in names else None
+
+
+def _text_of(declared: Attribute) -> str:
+    encoding = declared.encoding if isinstance(declared, TensorType) else None
+    return encoding.data if isinstance(encoding, EncodingAttr) else ""
 
 
 DIALECT = Dialect("sparse_tensor", [], [EncodingAttr])

@@ -33,7 +33,10 @@ from tilewright.hardware.neuron.blocking.schedule import (
     Loading,
     Schedule,
 )
+from tilewright.hardware.neuron.costs import matmul_cost
 from tilewright.hardware.neuron.isa.reductions import FUSED_REDUCTIONS
+from tilewright.hardware.neuron.patterns import ratio_of
+from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import BANK_COLUMNS, PARTITIONS, PSUM_BANK_BYTES, Memory
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.passes.builder import Builder
@@ -112,14 +115,34 @@ def fits_on_chip(kernel: Kernel) -> bool:
     types, length = (*roles.score_types, *roles.result_types), roles.key.extent
     if not generation.has_exact_transpose or not {*types} <= {BF16, F16, F32, TF32}:
         return False
-    if any(pattern_of(tensor.array.value) for tensor in kernel.reads):
-        return False
     if roles.key in roles.queries.steps or roles.values == roles.weights.output:
         return False
     keys = ceil_divide(roles.depth.extent, PARTITIONS) * length * types[1].size
     values = ceil_divide(length, PARTITIONS) * roles.width.extent * types[3].size
     needed = keys + values + row_bytes(roles.weights, roles.key) + length * types[2].size
     return roles.width.extent <= BANK_COLUMNS and needed <= capacity(Memory.SBUF, generation)
+
+
+def gains_by_sparsity(kernel: Kernel) -> bool:
+    """Whether sparse products would save more than it costs to take the scores through HBM.
+
+    Both are estimated for one tile of scores.
+    """
+    roles, generation = Attention.of(kernel), generation_of(kernel.ops[-1])
+
+    def ratio(*operands: Access) -> int:
+        patterns = filter(None, (pattern_of(tensor.array.value) for tensor in operands))
+        return max(map(ratio_of, patterns), default=1)
+
+    first, second = (
+        matmul_cost(PARTITIONS, BANK_COLUMNS, types[1], generation).execute
+        for types in (roles.score_types, roles.result_types)
+    )
+    depth, width = (ceil_divide(axis.extent, PARTITIONS) for axis in (roles.depth, roles.width))
+    saved = first * (depth - ceil_divide(depth, ratio(roles.queries, roles.keys)))
+    saved += second * width * (1 - 1 / ratio(roles.values))
+    moved = 2 * PARTITIONS * BANK_COLUMNS * (F32.size + roles.weights.output.element_type.size)
+    return saved > moved / SPEEDS[generation].hbm_bytes_per_ns
 
 
 def with_tf32_weights(kernel: Kernel) -> Kernel:

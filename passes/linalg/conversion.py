@@ -83,7 +83,7 @@ def convert_functions(
 def _partition(
     function: Operation, options: TilingOptions, noalias: NoAlias
 ) -> tuple[list[Kernel], Mapping[Operation, Diagnostic]]:
-    kernels, declined = partition(function, options.operands, noalias)
+    kernels, declined = partition(function, options.operands, noalias, options.sparse == "always")
     if options.attention_weights == "tf32":
         kernels = [with_tf32_weights(kernel) for kernel in kernels]
     parts = (part for kernel in kernels for part in kernel.parts)

@@ -10,7 +10,8 @@ from xdsl.ir import Operation
 from tilewright.analysis.structured import StructuredOp
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.architecture import generation_of
-from tilewright.passes.linalg.attention_emitter import fits_on_chip
+from tilewright.dialects.sparse_arguments import pattern_of
+from tilewright.passes.linalg.attention_emitter import fits_on_chip, gains_by_sparsity
 from tilewright.passes.linalg.bodies import has_exact_integers
 from tilewright.passes.linalg.expressions import Apply, nodes_of
 from tilewright.passes.linalg.fusion import fused, is_staged
@@ -22,13 +23,21 @@ from tilewright.support.diagnostics import Diagnostic, TilewrightError
 
 
 def partition(
-    function: Operation, asked: Precision, noalias: NoAlias
+    function: Operation, asked: Precision, noalias: NoAlias, forces_sparse: bool = False
 ) -> tuple[list[Kernel], dict[Operation, Diagnostic]]:
     """The kernels, and why each other op stays. It changes nothing.
 
     Masks, integers and f64 steps can run only within a kernel, so some ops are declined only once
     fusion has failed to hide them. The others are then fused again.
     """
+
+    def may_fuse(attention: Kernel) -> bool:
+        """Its products run dense if it does."""
+        operands = (tensor for part in attention.parts for tensor in part.operands)
+        if not any(pattern_of(tensor.array.value) for tensor in operands):
+            return fits_on_chip(attention)
+        return not forces_sparse and fits_on_chip(attention) and not gains_by_sparsity(attention)
+
     alone, declined = dict[Operation, Kernel](), dict[Operation, Diagnostic]()
     analysis = IndexAnalysis()
     for op in (op for op in function.walk() if isinstance(op, StructuredOp | memref.CopyOp)):
@@ -42,7 +51,7 @@ def partition(
             declined[op] = error.diagnostic
     stored = set[Operation]()
     while True:
-        kernels = fused(list(alone.values()), noalias, fits_on_chip, stored)
+        kernels = fused(list(alone.values()), noalias, may_fuse, stored)
         parts = [part for kernel in kernels for part in kernel.parts if not is_staged(part)]
         if more := {op for part in parts for op in _scalings_to_round(part, asked)}:
             stored |= more

@@ -69,10 +69,12 @@ def faster_dense(
         if (excess := sparse * (1 + error) - dense * (1 + _TOLERANCE)) <= slack:
             slack -= max(excess, 0)
             continue
+        fixed = (options.block_m, options.block_n, options.block_k, options.order != "search")
         remark(
             f"this product runs dense, in {'an estimated' if error else 'a modelled'} "
-            f"{format_time(dense + FIXED_NS)} against {format_time(sparse + FIXED_NS)} sparse: too "
-            "few matmuls are saved to pay for tags, padding and transposes; the option "
+            f"{format_time(dense + FIXED_NS)} against {format_time(sparse + FIXED_NS)} sparse"
+            f"{', both with the blocks that the search finds' * any(fixed)}: too few matmuls are "
+            "saved to pay for tags, padding and transposes; the option "
             "sparse=always forces the sparse instruction",
             location_of(op),
         )

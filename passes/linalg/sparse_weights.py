@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import NoneAttr
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, SSAValue
 
 from tilewright.analysis.effects import Effects
 from tilewright.analysis.indices import Axis
@@ -21,6 +21,7 @@ from tilewright.dialects.sparse_arguments import (
     packed_arguments,
     pattern_of,
     pruned_arguments,
+    pruned_dimension,
 )
 from tilewright.hardware.element_types import F32, TF32, ElementType
 from tilewright.hardware.neuron.matmul import check_has_sparse_matmul
@@ -39,18 +40,23 @@ _READ_FIRST = (
     "this computes with it; weights are packed as they are given, so only a view, a transpose or a "
     "widening cast may come before their product"
 )
+_STAYS_FUSED = (
+    "this product runs dense, fused with another: by an estimate, too few matmuls are saved to pay "
+    "for taking what passes between them through HBM; the option sparse=always forces the sparse "
+    "instruction"
+)
 
 
 def weight_views(function: func.FuncOp, noalias: NoAlias) -> Iterator[WeightView]:
     """The pruned operands of its linalg products. The pass says what is wrong with any others."""
-    for kernel in partition(function, "keep", noalias)[0]:
+    for kernel in partition(function, "keep", noalias, forces_sparse=True)[0]:
         with suppress(TilewrightError):
             yield from (_view(kernel, is_b)[0] for is_b in _pruned_sides(kernel))
 
 
 def prunings_of(function: func.FuncOp, kernels: Sequence[Kernel]) -> dict[int, Pruning]:
-    """By the positions of the kernels that have a pruned operand, which it checks."""
-    used = {tensor.array.value for kernel in kernels for tensor in kernel.operands}
+    """By the positions of the plain products that have a pruned operand, which it checks."""
+    used = {t.array.value for kernel in kernels for part in kernel.parts for t in part.operands}
     for argument in () if lowered_views(function) else pruned_arguments(function):
         if argument not in used:
             readers = [k for k in kernels if any(t.array.value is argument for t in k.reads)]
@@ -61,7 +67,8 @@ def prunings_of(function: func.FuncOp, kernels: Sequence[Kernel]) -> dict[int, P
                 location_of(function),
                 [note(_READ_FIRST, location_of(k.ops[0])) for k in readers[:1]],
             )
-    return {at: _pruning(function, k) for at, k in enumerate(kernels) if _pruned_sides(k)}
+    plain = ((at, kernel) for at, kernel in enumerate(kernels) if not kernel.weights)
+    return {at: _pruning(function, kernel) for at, kernel in plain if _pruned_sides(kernel)}
 
 
 def with_packed_weights(
@@ -70,8 +77,14 @@ def with_packed_weights(
     prunings: Mapping[int, Pruning],
     dense: Collection[int],
 ) -> list[Kernel]:
-    """The kernels at the positions `dense` stay as they are."""
+    """The kernels at the positions `dense` stay as they are, and so does attention."""
     found = list(kernels)
+    for part in (part for kernel in kernels if kernel.weights for part in kernel.parts):
+        if part.factors and _pruned_sides(part):
+            remark(_STAYS_FUSED, location_of(part.factors.op))
+            # The scores have the loops of the second product, and do not change along its width.
+            part = replace(part, axes=[*part.output.steps])
+            add_unpacked_view(function, _view(part, _pruning(function, part).is_b)[0])
     for at, pruning in prunings.items():
         if at in dense:
             add_unpacked_view(function, _view(kernels[at], pruning.is_b)[0])
@@ -123,7 +136,7 @@ def _pruning(function: func.FuncOp, kernel: Kernel) -> Pruning:
         remark(f"both operands are pruned, and only {name_of(dense)} is packed", location_of(op))
     effects = Effects(function)
     with blaming(op):
-        _view(kernel, is_b)
+        _check_dimension(dense, _view(kernel, is_b)[0])
         if write := effects.last_write(dense, effects.span(function).stop):
             raise TilewrightError(
                 f"has the pruned weights {name_of(dense)}, which are packed before the function "
@@ -131,6 +144,17 @@ def _pruning(function: func.FuncOp, kernel: Kernel) -> Pruning:
                 notes=[note("this may write them", location_of(write.op))],
             )
     return Pruning(is_b, ratios[is_b])
+
+
+def _check_dimension(dense: SSAValue, view: WeightView) -> None:
+    stated, declared = pruned_dimension(dense), memref_type(dense)
+    if stated is None or not declared.has_static_shape() or view.sizes[-2] == 1:
+        return
+    if abs(view.strides[-2]) != row_major_steps(declared.get_shape())[stated]:
+        raise TilewrightError(
+            f"does not sum along dimension {stated} of {name_of(dense)}, which is the one that its "
+            f"encoding makes {pattern_of(dense)}, expected the pattern along the summed loop"
+        )
 
 
 def with_packed_operand(function: func.FuncOp, kernel: Kernel, pruning: Pruning) -> Kernel:

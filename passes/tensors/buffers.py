@@ -34,7 +34,7 @@ from xdsl.utils.hints import isa
 from tilewright.analysis.scalars import compile_integer_op
 from tilewright.analysis.structured import StructuredOp, has_reduction, indexing_maps, outputs_of
 from tilewright.dialects.memrefs import memref_type
-from tilewright.dialects.sparse_arguments import pattern_of, set_pattern
+from tilewright.dialects.sparse_arguments import pattern_of, pruned_dimension, set_pattern
 from tilewright.dialects.upstream.dense import splat_value
 from tilewright.dialects.upstream.memref import GlobalOp
 from tilewright.dialects.upstream.views import (
@@ -109,7 +109,7 @@ class _Bufferizer:
         for old, new in replaced.items():
             assert isinstance(new, BlockArgument)
             if pattern := pattern_of(old):
-                set_pattern(old, pattern)
+                set_pattern(old, pattern, pruned_dimension(old))
             final = Rewriter.replace_value_with_new_type(old, new.type)
             new.replace_all_uses_with(final)
             record_names(written_name(new) or "", [final])

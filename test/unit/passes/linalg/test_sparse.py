@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+from layers import Layer
 from levels import FORMATS, ROOT, assert_close, normal
 from products import EPILOGUES, LAYOUTS, Product
 
@@ -256,6 +257,15 @@ def test_compare_runs_an_encoded_tensor_dense_too(command, tmp_path):
     assert dense["hbm_bytes"] - sparse["hbm_bytes"] == 16 * 256 * 2 * 3 // 8
 
 
+def test_an_encoding_along_another_dimension_than_the_sum_is_refused(command, tmp_path):
+    swapped = EXPORTED.replace(
+        "i : dense, j floordiv 4 : dense, j", "j : dense, i floordiv 4 : dense, i"
+    )
+    (tmp_path / "layer.mlir").write_text(swapped)
+    status, _, err = command("opt", "layer.mlir", "-p=lower-to-nki")
+    assert (status, "does not sum along dimension 0 of %w" in err) == (1, True)
+
+
 def test_weights_that_no_product_takes_as_they_are_never_pass_in_silence(command, tmp_path):
     (tmp_path / "layer.mlir").write_text(EXPORTED)
     flags = ("layer.mlir", "--entry=narrowed", "--sparse=w=2:4")
@@ -402,3 +412,37 @@ def test_a_result_that_is_stored_by_columns(epilogue):
     )
     assert "columns_transposed" in str(program)
     check_product(product, arguments, program)
+
+
+def two_products(tokens, depth, hidden, width):
+    layer, shapes = Layer(), ((tokens, depth), (depth, hidden), (hidden, width))
+    x, *weights = (layer.argument(*shape, element="bf16") for shape in shapes)
+    for each in weights:
+        prune(each.values.T, "1:4")
+    return layer, x.dot(weights[0]).normalised().to("bf16").dot(weights[1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("marked", [1, 2])
+def test_a_mark_does_not_slow_products_that_are_faster_fused(marked):
+    (layer, result), remarks = two_products(130, 64, 520, 24), []
+    text, sparse = layer.text(result), {marked: "1:4"}
+    with handling(remarks.append):
+        program = tilewright.compile(Source("a", text), "lower-to-bir", sparse=sparse)
+    assert ["runs dense, fused" in remark.message for remark in remarks] == [True]
+    chosen, dense = (p.profile(*layer.inputs).time_ns for p in (program, compiled(text)))
+    assert chosen == dense
+    forced = compiled(text, "lower-to-nki{sparse=always}", sparse=sparse)
+    assert "nki.nc_matmul_sparse" in op_names(forced)
+    for each in (program, forced):
+        np.testing.assert_allclose(each.run(*layer.inputs)[0], result.values, atol=0.05)
+    layer.arguments[marked].values[:2, 0] = 1
+    with pytest.raises(tilewright.TilewrightError, match="is not 1:4"):
+        program.run(*layer.inputs)
+
+
+@pytest.mark.slow
+def test_products_are_not_fused_where_sparsity_saves_more():
+    layer, result = two_products(1024, 4096, 512, 8)
+    program = compiled(layer.text(result), "lower-to-nki", sparse={1: "1:4"})
+    assert "nki.nc_matmul_sparse" in op_names(program)

@@ -143,6 +143,10 @@ def _translated(op: Operation, operands: list[Expression]) -> Expression:
         case arith.NegfOp():
             return applied("multiply", operands[0], -1.0)
         case arith.CmpfOp():
+            # Extra precision could flip the outcome, though not against 0 or an infinity.
+            narrow = element_type_of(given)
+            if narrow.size < F32.size and not any(each in (0.0, inf, -inf) for each in operands):
+                operands = [applied(narrow, each) for each in operands]
             return _comparison(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data], *operands)
         case arith.CmpiOp() if given != i1 and (
             found := _PREDICATES.get(arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data])

@@ -372,3 +372,29 @@ def test_a_long_epilogue_leaves_room_to_load_the_next_block():
     y = layer.emit(text, x.values, "bf16", x, w) + bias
     program = compile_text(layer.text(ACTIVATIONS[4][1](y)), "lower-to-bir")
     assert program.profile(*layer.inputs, values=False).time_ns < 1.05 * 874e3
+
+
+def test_narrow_floats_are_compared_as_the_program_rounds_them():
+    program = compile_text(
+        """!t = tensor<9x70xbf16>
+        #same = affine_map<(i, j) -> (i, j)>
+        func.func @f(%x: !t, %y: !t) -> !t {
+          %empty = tensor.empty() : !t
+          %sum = linalg.add ins(%x, %y : !t, !t) outs(%empty : !t) -> !t
+          %chosen = linalg.generic
+              {indexing_maps = [#same, #same, #same, #same],
+               iterator_types = ["parallel", "parallel"]}
+              ins(%sum, %x, %y : !t, !t, !t) outs(%empty : !t) {
+          ^bb0(%s: bf16, %a: bf16, %b: bf16, %out: bf16):
+            %is_absorbed = arith.cmpf oeq, %s, %a : bf16
+            %r = arith.select %is_absorbed, %a, %b : bf16
+            linalg.yield %r : bf16
+          } -> !t
+          return %chosen : !t
+        }""",
+        "lower-to-bir",
+    )
+    x, y = rounded(np.random.default_rng(0).standard_normal((2, 9, 70)) * [[[300]], [[1]]], "bf16")
+    (found,) = program.run(x, y)
+    np.testing.assert_array_equal(np.float64(found), np.where(rounded(x + y, "bf16") == x, x, y))
+    assert "linalg." not in str(program.module)

@@ -81,16 +81,16 @@ def shares_a_row_between_outer_iterations(x, y):
 
 
 def has_a_bound_that_is_no_integer(x, y):
-    plsc.parallel_loop(0, ())(lambda i: y.set(x[...]))  # HERE
+    plsc.parallel_loop(0, 2.5)(lambda i: y.set(x[...]))  # HERE
 
 
 def has_a_start_that_is_no_integer(x, y):
-    pltpu.sync_copy(x.at[pl.ds((), 1)], y.at[pl.ds(0, 1)])  # HERE
+    pltpu.sync_copy(x.at[pl.ds(0.5, 1)], y.at[pl.ds(0, 1)])  # HERE
 
 
 MISTAKES = {
-    has_a_bound_that_is_no_integer: "has a tuple as an index or a bound",
-    has_a_start_that_is_no_integer: "has a tuple as an index or a bound",
+    has_a_bound_that_is_no_integer: "has a value of f32 as an index or a bound",
+    has_a_start_that_is_no_integer: "has a value of f32 as an index or a bound",
     reads_the_last_row: "which iteration 1 writes, expected the iterations of a parallel loop",
     overwrites_what_another_read: "which iteration 0 reads",
     stores_overlap: "writes [0, 4] in",

@@ -66,7 +66,7 @@ ATOMIC_KINDS = (
 )
 """In the order of their numbers in MLIR 22's generic form."""
 
-_ANY_MEMREF = MemRefType | UnrankedMemRefType
+ANY_MEMREF = MemRefType | UnrankedMemRefType
 _OLD_ATOMIC_KINDS = {"maxf": "maximumf", "minf": "minimumf"}
 
 
@@ -288,9 +288,9 @@ class ReshapeOp(IRDLOperation):
     ```
     """
 
-    source = operand_def(_ANY_MEMREF)
+    source = operand_def(ANY_MEMREF)
     shape = operand_def(MemRefType)
-    result = result_def(_ANY_MEMREF)
+    result = result_def(ANY_MEMREF)
 
     assembly_format = "$source `(` $shape `)` attr-dict `:` functional-type(operands, results)"
 
@@ -384,11 +384,11 @@ DIALECT = extended(
         with_syntax(memref.CastOp, _CAST),
         amended(memref.MemorySpaceCastOp, syntax=_CAST),
         with_syntax(memref.DimOp, "attr-dict $source `,` $index `:` type($source)"),
-        amended(memref.RankOp, syntax="$source attr-dict `:` type($source)", source=_ANY_MEMREF),
+        amended(memref.RankOp, syntax="$source attr-dict `:` type($source)", source=ANY_MEMREF),
         with_syntax(memref.ExtractAlignedPointerAsIndexOp, _POINTER),
         subclass(memref.ExpandShapeOp, {}, OptionalOutputShape),
-        amended(memref.CopyOp, syntax=_COPY, source=_ANY_MEMREF, destination=_ANY_MEMREF),
-        amended(memref.ReinterpretCastOp, source=_ANY_MEMREF),
+        amended(memref.CopyOp, syntax=_COPY, source=ANY_MEMREF, destination=ANY_MEMREF),
+        amended(memref.ReinterpretCastOp, source=ANY_MEMREF),
         *(AtomicRMWOp, AtomicYieldOp, DistinctObjectsOp, GenericAtomicRMWOp, GlobalOp),
         *(MemRefDmaStartOp, MemRefDmaWaitOp, PrefetchOp, ReallocOp, ReshapeOp, TransposeOp),
     ],

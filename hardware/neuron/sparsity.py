@@ -72,8 +72,8 @@ def expand(stationary: Array, tags: Array, ratio: int) -> Array:
     That is for `count` matmuls. Weights that pick the same element add up.
     """
     count, columns = map(int, stationary.shape[1:])
-    dense, each = np.zeros(stationary.size * ratio, stationary.dtype), np.arange(2**_TAG_BITS)
-    of_tag = ((each >> LANE_BITS) * GROUPS * count * ratio + (each & LANE_MASK)) * columns
+    dense, tag = np.zeros(stationary.size * ratio, stationary.dtype), np.arange(2**_TAG_BITS)
+    of_tag = ((tag >> LANE_BITS) * GROUPS * count * ratio + (tag & LANE_MASK)) * columns
     in_row = np.arange(count)[:, None] * ratio * columns + np.arange(columns)
     # A few groups at a time, so that what is scattered to stays in the cache.
     step = max(1, _PIECE_ELEMENTS // (QUADRANTS * count * columns))

@@ -64,7 +64,9 @@ class _Lookahead:
         if self._ready and (found := self._ready.pop(factors.key(0), None)) is not None:
             self._credit += cost
             return found
-        tiles = min(1 + max(0, int(self._credit // cost)), _WIDEST, factors.tiles_left())
+        tiles = min(1 + max(0, int(self._credit // cost)), _WIDEST)
+        if tiles > 1:
+            tiles = min(tiles, factors.tiles_left())
         self._credit -= (tiles - 1) * cost
         product = factors.product(tiles)
         for tile in range(1, tiles):

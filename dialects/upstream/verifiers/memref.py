@@ -25,6 +25,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.memref import (
+    ANY_MEMREF,
     ATOMIC_KINDS,
     AtomicYieldOp,
     GenericAtomicRMWOp,
@@ -66,7 +67,6 @@ from tilewright.dialects.upstream.views import (
 Layout: TypeAlias = tuple[Size, Sequence[Size]]
 """An offset and strides."""
 
-_ANY_MEMREF = MemRefType | UnrankedMemRefType
 _VISIBILITIES = tuple(map(StringAttr, ("public", "private", "nested")))
 _REGROUPINGS = (memref.ExpandShapeOp, memref.CollapseShapeOp)
 
@@ -125,8 +125,8 @@ def _layout_ranks(op: Operation) -> Faults:
 )
 def _same_elements(op: Operation) -> Faults:
     source, result = op.operands[0].type, op.results[0].type
-    assert isa(source, _ANY_MEMREF)
-    assert isa(result, _ANY_MEMREF)
+    assert isa(source, ANY_MEMREF)
+    assert isa(result, ANY_MEMREF)
     if (source.element_type, source.memory_space) != (result.element_type, result.memory_space):
         yield f"has the result {result}, expected the type and memory of {source}"
 

@@ -1,6 +1,6 @@
 """Uniform access to `linalg`'s structured ops, and a quick test for products in any form."""
 
-from xdsl.dialects import affine, arith, math, vector
+from xdsl.dialects import affine, arith, math
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.linalg import ops
 from xdsl.dialects.linalg.abstract_ops import LinalgStructuredOperation
@@ -14,7 +14,6 @@ from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.linalg import Contraction, TypeFunctionAttr
 from tilewright.dialects.upstream.views import plain_dimensions
 
-_MULTIPLICATIONS = (arith.MulfOp, arith.MuliOp, math.FmaOp, vector.FMAOp)
 StructuredOp = LinalgStructuredOperation | ops.BroadcastOp | ops.ReduceOp
 
 
@@ -99,6 +98,9 @@ def is_product(op: StructuredOp) -> bool:
 
 def multiplies_elements(root: Operation) -> bool:
     """Whether anything in `root` multiplies values that come from two array elements."""
+    from xdsl.dialects import vector  # It is slow to import, and a named product needs none.
+
+    multiplications = (arith.MulfOp, arith.MuliOp, math.FmaOp, vector.FMAOp)
     is_linalg = root.dialect_name() == "linalg"
     element_of: dict[SSAValue, SSAValue] = {
         argument: argument
@@ -107,7 +109,7 @@ def multiplies_elements(root: Operation) -> bool:
     }
     for op in root.walk():
         found = [element_of.get(operand) for operand in op.operands]
-        if isinstance(op, _MULTIPLICATIONS) and len({*found[:2]} - {None}) == 2:
+        if isinstance(op, multiplications) and len({*found[:2]} - {None}) == 2:
             return True
         if isinstance(op, LoadOp | affine.VectorLoadOp | vector.LoadOp):
             element_of[op.results[0]] = op.results[0]

@@ -32,8 +32,9 @@ def ops_stub(level: str) -> Iterator[str]:
     yield "from collections.abc import Sequence"
     yield "from typing import Any\n"
     yield "from xdsl.ir import SSAValue\n"
-    yield f"from tilewright.dialects.{level}.base import {base}\n"
-    yield f"DECLARED_OPS: Sequence[type[{base}]]"
+    yield f"from tilewright.dialects.{level}.base import {base}"
+    yield "from tilewright.dialects.neuron.declared import DeclaredOps\n"
+    yield f"DECLARED_OPS: DeclaredOps[{base}]"
     for op in import_module(f"tilewright.dialects.{level}.ops").DECLARED_OPS:
         definition, keywords = op.get_irdl_definition(), {}
         yield f"\nclass {op.__name__}({base}):\n{summary(op)}"

@@ -60,7 +60,7 @@ _RELEASE_PERIOD = 64
 _LOADED_ON_USE = {
     "affine": ("host.elements", "host.indices", "host.vector_memory"),
     "arith": ("host.indices",),
-    "cf": ("host.symbols",),
+    "cf": ("host.assertions",),
     "func": ("host.symbols",),
     "linalg": ("host.linalg",),
     "llvm": ("host.llvm",),

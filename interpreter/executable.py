@@ -25,10 +25,8 @@ from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action
 from tilewright.interpreter.neuron.packing_checks import PackingChecker
-from tilewright.interpreter.neuron.timing.advice import with_host_work
 from tilewright.interpreter.neuron.timing.budget import Budget
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
-from tilewright.interpreter.neuron.timing.without_values import timing_semantics
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.options import Allowance, raise_unless_allowed
 from tilewright.interpreter.profile import Profile
 from tilewright.interpreter.sparse_arguments import with_packed_arguments
@@ -116,7 +114,11 @@ class Executable:
         return Code.of(self.function, self._compiler or _compiler_for(self.function))
 
     def code_for(self, machine: Machine) -> Code:
-        overrides = None if machine.computes_values else timing_semantics(self.function, machine)
+        if machine.computes_values:
+            return self._code
+        from tilewright.interpreter.neuron.timing.without_values import timing_semantics
+
+        overrides = timing_semantics(self.function, machine)
         return Code.of(self.function, Compiler(overrides)) if overrides else self._code
 
     def run(
@@ -139,6 +141,8 @@ class Executable:
         with located(location_of(self.function), subject), collector_paused():
             profile = machine.profile() if is_timed else None
         if profile is not None:
+            from tilewright.interpreter.neuron.timing.advice import with_host_work
+
             profile = with_host_work(profile, self.function)
         if not computes_values:
             return Outcome((), {}, frozenset(), tuple(machine.report), profile)

@@ -1,10 +1,10 @@
 """The semantics of allocations and their layouts, and of the ops that measure a memref."""
 
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from xdsl.dialects import memref, tensor
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, NoneAttr
 from xdsl.dialects.utils import get_dynamic_index_list
 
@@ -22,6 +22,9 @@ from tilewright.hardware.strides import (
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View, check_array_shape
+
+if TYPE_CHECKING:
+    from xdsl.dialects import tensor
 
 
 @semantics(memref.AllocOp, memref.AllocaOp)
@@ -56,8 +59,8 @@ def compile_dealloc(op: memref.DeallocOp, compiler: Compiler) -> Step:
     return step
 
 
-@semantics(memref.DimOp, tensor.DimOp)
-def compile_dim(op: memref.DimOp | tensor.DimOp, compiler: Compiler) -> Step:
+@semantics(memref.DimOp)
+def compile_dim(op: "memref.DimOp | tensor.DimOp", compiler: Compiler) -> Step:
     source, index, result = compiler.slots([op.source, op.index, op.result])
 
     def step(frame: Frame) -> None:

@@ -14,17 +14,24 @@ A transposing DMA swaps the axes that its operands' first pairs count. In an ind
 values of `rows` index the table's first pair.
 """
 
-from xdsl.ir import Dialect
+from typing import TYPE_CHECKING
 
 from tilewright.dialects.bir.base import BirOp as BirOp
 from tilewright.dialects.bir.bounds import CheckBoundsOp
 from tilewright.dialects.bir.matmult import MatmultMxOp, MatmultOp, MatmultSparseOp
-from tilewright.dialects.bir.ops import *  # noqa: F403
 from tilewright.dialects.bir.ops import DECLARED_OPS
 from tilewright.dialects.bir.patterns import AccessPatternAttr, SparsePatternAttr
+from tilewright.dialects.neuron.declared import LevelDialect
 
-BIR = Dialect(
+if TYPE_CHECKING:
+    from tilewright.dialects.bir.ops import *  # noqa: F403
+else:
+    __getattr__ = DECLARED_OPS.named
+
+BIR = LevelDialect(
     "bir",
-    [MatmultSparseOp, MatmultOp, MatmultMxOp, *DECLARED_OPS, CheckBoundsOp],
+    [MatmultSparseOp, MatmultOp, MatmultMxOp],
+    DECLARED_OPS,
+    [CheckBoundsOp],
     [AccessPatternAttr, SparsePatternAttr],
 )

@@ -60,9 +60,13 @@ class BirOp(TileOp, ABC):
         return sorted(super().stored_parameters(declaration), key=place)
 
     @classmethod
+    def op_name(cls, declaration: type[Instruction]) -> str:
+        return f"bir.{declaration.BIR_NAME}"
+
+    @classmethod
     def own_members(cls, declaration: type[Instruction]) -> Mapping[str, object]:
         axes = (n for n, each in declaration.parameters().items() if each.constant is Constant.AXES)
-        return {"name": f"bir.{declaration.BIR_NAME}", **{n: prop_def(StringAttr) for n in axes}}
+        return {name: prop_def(StringAttr) for name in axes}
 
     def reduced_axes(self, name: str) -> tuple[int, ...]:
         letters = cast(StringAttr, self.properties[name])

@@ -5,8 +5,9 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from tilewright.dialects.bir.base import BirOp
+from tilewright.dialects.neuron.declared import DeclaredOps
 
-DECLARED_OPS: Sequence[type[BirOp]]
+DECLARED_OPS: DeclaredOps[BirOp]
 
 class Activate2Op(BirOp):
     """Applies two operators and then a function, on the Scalar engine of trn3."""

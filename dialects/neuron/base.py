@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass
 from functools import cache
 from operator import is_
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType, MemRefType, i32
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import OptionalDef, VariadicDef, traits_def
 from xdsl.parser import Parser
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource
@@ -103,8 +103,13 @@ class TileOp(CheckedOp, ABC):
         return [each for each in declaration.parameters().values() if each.role or each.is_property]
 
     @classmethod
+    @abstractmethod
+    def op_name(cls, declaration: type[Instruction]) -> str:
+        """The name of a declaration's op at this level."""
+
+    @classmethod
     def own_members(cls, declaration: type[Instruction]) -> Mapping[str, object]:
-        """The name of a declaration's op at this level, and whatever else only this level has."""
+        """What a declaration's op has at this level alone."""
         return {}
 
     @classmethod
@@ -239,19 +244,3 @@ class TileOp(CheckedOp, ABC):
 @cache
 def _segment_sizes(*sizes: int) -> Attribute:
     return DenseArrayBase.from_list(i32, sizes)
-
-
-_Level = TypeVar("_Level", bound=TileOp)
-
-
-class Counterparts(Generic[_Level]):
-    """Finds the op class of a dialect that stands for the same instruction as an op."""
-
-    def __init__(self, dialect: Dialect, level: type[_Level]) -> None:
-        self._name = dialect.name
-        self._classes = {op.DECLARATION: op for op in dialect.operations if issubclass(op, level)}
-
-    def of(self, op: TileOp) -> type[_Level]:
-        if (found := self._classes.get(op.DECLARATION)) is None:
-            raise TilewrightError(f"has no counterpart in {self._name}")
-        return found

@@ -8,13 +8,18 @@ a view of one made by `memref.subview` or `nki.ap`. Tiles are allocated in the m
 In the custom syntax, the types after the colon may be left out.
 """
 
-from xdsl.ir import Dialect
+from typing import TYPE_CHECKING
 
+from tilewright.dialects.neuron.declared import LevelDialect
 from tilewright.dialects.nki.ap import ApOp
 from tilewright.dialects.nki.base import NkiOp as NkiOp
 from tilewright.dialects.nki.matmul import MatmulOpBase as MatmulOpBase
 from tilewright.dialects.nki.matmul import NcMatmulMxOp, NcMatmulOp, NcMatmulSparseOp
-from tilewright.dialects.nki.ops import *  # noqa: F403
 from tilewright.dialects.nki.ops import DECLARED_OPS
 
-NKI = Dialect("nki", [NcMatmulSparseOp, NcMatmulOp, NcMatmulMxOp, *DECLARED_OPS, ApOp])
+if TYPE_CHECKING:
+    from tilewright.dialects.nki.ops import *  # noqa: F403
+else:
+    __getattr__ = DECLARED_OPS.named
+
+NKI = LevelDialect("nki", [NcMatmulSparseOp, NcMatmulOp, NcMatmulMxOp], DECLARED_OPS, [ApOp])

@@ -22,11 +22,13 @@ class NkiOp(TileOp, ABC):
     """An instruction whose operands are memrefs or views."""
 
     @classmethod
+    def op_name(cls, declaration: type[Instruction]) -> str:
+        return f"nki.{declaration.NAME}"
+
+    @classmethod
     def own_members(cls, declaration: type[Instruction]) -> Mapping[str, object]:
-        members: dict[str, object] = {"name": f"nki.{declaration.NAME}"}
-        if len(declaration.ENGINES) > 1:
-            members["engine"] = prop_def(StringAttr, default_value=_ANY_ENGINE)
-        return members
+        has_choice = len(declaration.ENGINES) > 1
+        return {"engine": prop_def(StringAttr, default_value=_ANY_ENGINE)} if has_choice else {}
 
     def tile_shape(self, name: str) -> tuple[int, ...]:
         return static_shape(self.operand_type(name))

@@ -5,8 +5,9 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from tilewright.dialects.nki.base import NkiOp
+from tilewright.dialects.neuron.declared import DeclaredOps
 
-DECLARED_OPS: Sequence[type[NkiOp]]
+DECLARED_OPS: DeclaredOps[NkiOp]
 
 class Activate2Op(NkiOp):
     """Applies two operators and then a function, on the Scalar engine of trn3."""

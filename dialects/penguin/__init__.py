@@ -15,13 +15,20 @@ first index need not be the partition, since its two sides may differ in shape. 
 scatter, the values of `rows` stand for the table's first index.
 """
 
-from xdsl.ir import Dialect
+from typing import TYPE_CHECKING
 
+from tilewright.dialects.neuron.declared import LevelDialect
 from tilewright.dialects.penguin.base import PenguinOp as PenguinOp
 from tilewright.dialects.penguin.bounds import CheckBoundsOp
 from tilewright.dialects.penguin.matmul import MatmulMxOp, MatmulOp, MatmulSparseOp
 from tilewright.dialects.penguin.matmul import MatmulOpBase as MatmulOpBase
-from tilewright.dialects.penguin.ops import *  # noqa: F403
 from tilewright.dialects.penguin.ops import DECLARED_OPS
 
-Penguin = Dialect("penguin", [MatmulSparseOp, MatmulOp, MatmulMxOp, *DECLARED_OPS, CheckBoundsOp])
+if TYPE_CHECKING:
+    from tilewright.dialects.penguin.ops import *  # noqa: F403
+else:
+    __getattr__ = DECLARED_OPS.named
+
+Penguin = LevelDialect(
+    "penguin", [MatmulSparseOp, MatmulOp, MatmulMxOp], DECLARED_OPS, [CheckBoundsOp]
+)

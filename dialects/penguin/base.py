@@ -49,10 +49,13 @@ class PenguinOp(TileOp, ABC):
         return [each for each in found if each.constant is not Constant.AXES]
 
     @classmethod
+    def op_name(cls, declaration: type[Instruction]) -> str:
+        return f"penguin.{declaration.NAME.removeprefix('nc_')}"
+
+    @classmethod
     def own_members(cls, declaration: type[Instruction]) -> Mapping[str, object]:
         groups = {letter: f"{name}_indices" for letter, name in declaration.INDICES.items()}
         return {
-            "name": f"penguin.{declaration.NAME.removeprefix('nc_')}",
             "GROUPS": {group: letter for letter, group in groups.items()},
             "OPERAND_GROUPS": {
                 name: [groups[letter] for letter in letters]

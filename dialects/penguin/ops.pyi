@@ -5,8 +5,9 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from tilewright.dialects.penguin.base import PenguinOp
+from tilewright.dialects.neuron.declared import DeclaredOps
 
-DECLARED_OPS: Sequence[type[PenguinOp]]
+DECLARED_OPS: DeclaredOps[PenguinOp]
 
 class Activate2Op(PenguinOp):
     """Applies two operators and then a function, on the Scalar engine of trn3."""

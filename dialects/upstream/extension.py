@@ -18,6 +18,8 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.rewriter import Rewriter
 
+from tilewright.dialects.upstream import UPSTREAM_DIALECTS
+
 _Op = TypeVar("_Op", bound=IRDLOperation)
 
 
@@ -98,7 +100,9 @@ def hidden_properties(op: Operation, names: Collection[str]) -> Generator[None]:
 def adopt(context: Context, root: Operation) -> None:
     """Turns the stock ops that a pass has made into ours, so that they print correctly."""
     for op in list(root.walk()):
-        ours = context.get_optional_op(op.name) if isinstance(op, IRDLOperation) else None
+        # Looking an op up loads all of its dialect, so those that cannot be stock are skipped.
+        is_stock = isinstance(op, IRDLOperation) and op.dialect_name() in UPSTREAM_DIALECTS
+        ours = context.get_optional_op(op.name) if is_stock else None
         if ours is None or ours is type(op) or not issubclass(ours, type(op)):
             continue
         new = ours.create(

@@ -1,7 +1,7 @@
-"""The semantics of the ops that name a function or a global, and of assertions."""
+"""The semantics of the ops that name a function or a global."""
 
 import numpy as np
-from xdsl.dialects import cf, func, memref
+from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, UnitAttr
 from xdsl.ir import Attribute
 from xdsl.traits import SymbolTable
@@ -65,17 +65,6 @@ def stored_values(constant: Attribute) -> Array:
         return decode(stored, element_type).reshape(dense.get_shape())
     values = dense_values(dense).astype(decoded_dtype(element_type))
     return values & (modulus - 1) if modulus else values
-
-
-@semantics(cf.AssertOp)
-def compile_assert(op: cf.AssertOp, compiler: Compiler) -> Step:
-    condition = compiler.slot(op.arg)
-
-    def step(frame: Frame) -> None:
-        if not frame[condition]:
-            raise TilewrightError(f"fails: {op.msg.data}")
-
-    return step
 
 
 @semantics(memref.GetGlobalOp)

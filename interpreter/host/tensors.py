@@ -32,8 +32,14 @@ from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.host.elements import unsigned_modulus
 from tilewright.interpreter.host.symbols import stored_values
 from tilewright.interpreter.memory import Buffer, State, View, check_array_shape
+from tilewright.interpreter.memrefs import compile_dim
 from tilewright.interpreter.views import has_shape
 from tilewright.support.diagnostics import TilewrightError
+
+
+@semantics(tensor.DimOp)
+def compile_tensor_dim(op: tensor.DimOp, compiler: Compiler) -> Step:
+    return compile_dim(op, compiler)
 
 
 def new_tensor(like: SSAValue, values: Array, states: Array | None = None) -> View:

@@ -5,6 +5,5 @@
 `isa/`, and for the matmuls in the modules imported here.
 """
 
-from tilewright.interpreter.neuron import isa as isa
 from tilewright.interpreter.neuron import matmul as matmul
 from tilewright.interpreter.neuron import mx as mx

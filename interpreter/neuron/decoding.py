@@ -31,8 +31,8 @@ from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
 from tilewright.interpreter.neuron.checks import placement_checks
 from tilewright.interpreter.neuron.launches import await_tiles, meet
 from tilewright.interpreter.neuron.pe_array import ArrayStep, through_array
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import Work
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.neuron.unwritten import Computation, computation_of
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_of

@@ -26,8 +26,8 @@ from tilewright.interpreter.footprints import Footprint, differ
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, Site
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.options import Allowance, raise_unless_allowed
 from tilewright.interpreter.races import Access, Event, RaceDetector, VectorClock
 from tilewright.support.diagnostics import Diagnostic, Location, Severity, TilewrightError

@@ -43,9 +43,9 @@ from tilewright.interpreter.executable import Executable
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.neuron.actions import GroupControl
 from tilewright.interpreter.neuron.timing.budget import Budget
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
 from tilewright.interpreter.neuron.timing.repeats import Periods
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.support.diagnostics import TilewrightError, located
 from tilewright.support.locations import location_of, op_error
 

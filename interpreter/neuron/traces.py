@@ -41,8 +41,8 @@ from tilewright.interpreter.neuron.checks import placement_checks
 from tilewright.interpreter.neuron.launches import await_tiles, meet
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
 from tilewright.interpreter.neuron.timing.loop_keys import key_of_traced
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import Entry, Work
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.interpreter.neuron.unwritten import computation_of
 from tilewright.support.collector import collector_paused
 from tilewright.support.diagnostics import TilewrightError, located

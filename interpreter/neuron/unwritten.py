@@ -22,7 +22,8 @@ from tilewright.hardware.neuron.parameters import OperandLayout, Role
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory, Tile
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.neuron.actions import Action, compute
+from tilewright.interpreter.neuron.actions import Action
+from tilewright.interpreter.neuron.isa import values_of
 from tilewright.interpreter.origins import ORIGIN
 
 Computation: TypeAlias = Callable[[Any, Action], None]
@@ -49,13 +50,13 @@ def carries_origins(function: _Function) -> _Function:
 
 def follows_origins(instruction: Instruction) -> bool:
     """Whether `spread` says what its outputs depend on."""
-    values = compute.dispatch(type(instruction))
-    return values not in _CARRIERS and values is not compute.dispatch(Instruction)
+    values = values_of(type(instruction))
+    return values not in _CARRIERS and values is not values_of(Instruction)
 
 
 def computation_of(instruction: Instruction) -> Computation:
     """What gives the instruction's outputs their values, and their origins."""
-    if (values := compute.dispatch(type(instruction))) in _CARRIERS:
+    if (values := values_of(type(instruction))) in _CARRIERS:
         return values
     tiles, has_state = instruction.tiles, bool(instruction.state)
     read = [at for at, role in enumerate(instruction.roles.values()) if Role.IN in role]

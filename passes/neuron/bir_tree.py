@@ -53,8 +53,6 @@ from tilewright.passes.neuron.loop_tree import (
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_attribute, location_of
 
-_OPS = {op.DECLARATION: op for op in bir.BIR.operations if issubclass(op, BirOp)}
-
 
 def trees_of(module: ModuleOp) -> Iterator["BirTree"]:
     """One for each function with instructions. It is written back when the next is asked for."""
@@ -226,7 +224,7 @@ class BirTree(LoopTree):
     def _build(self, step: Step) -> BirOp:
         form, old = step.form, cast(BirOp | None, step.origin)
         alike = old if old and old.DECLARATION is type(form.instruction) else None
-        target = type(alike) if alike else _OPS[type(form.instruction)]
+        target = type(alike) if alike else bir.BIR.op_of(type(form.instruction))
         views = dict(zip(form.operand_names, step.operands, strict=True))
         offsets = {name: in_variables(view.offset, self._variables) for name, view in views.items()}
         flags = self._flags(step)

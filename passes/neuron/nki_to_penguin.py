@@ -27,7 +27,6 @@ from tilewright.analysis.indices import Index, symbols_of
 from tilewright.analysis.views import is_view, view_access
 from tilewright.dialects import nki, penguin
 from tilewright.dialects.memrefs import is_on_chip, memref_type
-from tilewright.dialects.neuron.base import Counterparts
 from tilewright.dialects.neuron.properties import integers_attribute
 from tilewright.dialects.neuron.rewrites import KEEPS_ENGINE
 from tilewright.dialects.penguin.base import PenguinOp
@@ -39,7 +38,6 @@ from tilewright.passes.neuron.tile_combiner import CombinedTiles, combine
 from tilewright.passes.rewriting import apply_pattern, replace_op
 from tilewright.support.locations import blaming, op_error
 
-_COUNTERPARTS = Counterparts(penguin.Penguin, PenguinOp)
 _NKI_OPERANDS = {
     "lhs": "moving",
     "rhs": "stationary",
@@ -122,7 +120,7 @@ class LowerInstruction(RewritePattern):
                 # The map still shows the bounds of the tensor itself.
                 hidden = [span for span in spans if span not in accesses[name].spans]
                 guards += bounds_guards(op, hidden, penguin.CheckBoundsOp)
-            target = _COUNTERPARTS.of(op)
+            target = penguin.Penguin.op_of(op.DECLARATION)
             renamed = {name: _NKI_OPERANDS.get(name, name) for name in target.declared_operands()}
             sources = {name: source for name, source in renamed.items() if source in accesses}
             starts = [s.start for access in accesses.values() for s in access.subscripts]

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, ModuleOp, S
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import (
-    GreedyRewritePatternApplier,
     PatternRewriter,
     RewritePattern,
     op_type_rewrite_pattern,
@@ -23,10 +22,9 @@ from tilewright.analysis.indices import symbols_of
 from tilewright.dialects import bir, penguin
 from tilewright.dialects.architecture import generation_of
 from tilewright.dialects.bir.accumulation import flag_attribute
-from tilewright.dialects.bir.base import ENGINE_NAMES, BirOp
+from tilewright.dialects.bir.base import ENGINE_NAMES
 from tilewright.dialects.bir.matmult import PERF_MODES
 from tilewright.dialects.bir.patterns import Pattern
-from tilewright.dialects.neuron.base import Counterparts
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.dialects.sparse_arguments import pruned_arguments
 from tilewright.hardware.element_types import TF32
@@ -49,7 +47,6 @@ from tilewright.support.locations import blaming
 
 SparseWeights = Literal["float32r", "marked", "any-float"]
 
-_COUNTERPARTS = Counterparts(bir.BIR, BirOp)
 _PENGUIN_OPERANDS = {
     "ifmap": "lhs",
     "weights": "rhs",
@@ -107,7 +104,8 @@ class ConvertPenguinToBir(ModulePass):
                     self._check(child, found)
         # Accumulation is planned on the whole module, before any op is replaced.
         lower = LowerInstruction(accesses, guards, plan_accumulation(op))
-        apply_pattern(op, GreedyRewritePatternApplier([lower, LowerGuard()], dce_enabled=False))
+        apply_pattern(op, lower)
+        apply_pattern(op, LowerGuard())
 
     def _check(self, op: PenguinOp, accesses: Mapping[str, Access]) -> None:
         instruction = op.instruction()
@@ -166,7 +164,7 @@ class LowerGuard(RewritePattern):
 def _build(
     op: PenguinOp, accesses: Mapping[str, Access], plan: Accumulation | None
 ) -> list[Operation]:
-    target = _COUNTERPARTS.of(op)
+    target = bir.BIR.op_of(op.DECLARATION)
     sources = {name: _PENGUIN_OPERANDS.get(name, name) for name in target.declared_operands()}
     names = [source for source in sources.values() if source in accesses]
     conditions = dict(plan.conditions.items() if plan else ())

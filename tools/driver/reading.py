@@ -64,9 +64,13 @@ def read_module(
             module = parse_module(context, source, implicit_module)
     upgrade(module)
     if any(each.name in ("linalg", "stablehlo", "chlo") for each in context.loaded_dialects):
-        from tilewright.passes.tensors.decomposition import decompose
+        from tilewright.dialects.upstream.composites import CompositeOp
+        from tilewright.dialects.upstream.linalg_composites import Decomposable
 
-        decompose(module)
+        if any(isinstance(op, CompositeOp | Decomposable) for op in module.walk()):
+            from tilewright.passes.tensors.decomposition import decompose
+
+            decompose(module)
         adopt(context, module)
     return module
 

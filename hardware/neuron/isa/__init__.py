@@ -5,20 +5,20 @@ and `bir`, its Python function, its JSON and its reference entry follow from it.
 computed in the module of the same name under `interpreter/neuron/isa/`.
 """
 
-from collections.abc import Sequence
-from functools import cache
+import sys
+from collections.abc import Iterator
 from importlib import import_module
 from pkgutil import iter_modules
 
 from tilewright.hardware.neuron.instructions import Instruction
 
+_MODULES = [f"{__name__}.{found.name}" for found in iter_modules(__path__)]
 
-@cache
-def declarations() -> Sequence[type[Instruction]]:
-    """In the order of their names."""
-    modules = (import_module(f"{__name__}.{found.name}") for found in iter_modules(__path__))
-    classes = {
-        each for module in modules for each in vars(module).values() if isinstance(each, type)
-    }
-    declared = (each for each in classes if issubclass(each, Instruction) and "NAME" in vars(each))
-    return sorted(declared, key=lambda each: each.NAME)
+
+def declarations() -> Iterator[type[Instruction]]:
+    """Those of imported modules come first, so that a search which ends there imports no other."""
+    for module in sorted(_MODULES, key=lambda module: module not in sys.modules):
+        for each in vars(import_module(module)).values():
+            is_own = isinstance(each, type) and each.__module__ == module
+            if is_own and issubclass(each, Instruction) and "NAME" in vars(each):
+                yield each

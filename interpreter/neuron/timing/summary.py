@@ -26,7 +26,6 @@ from tilewright.interpreter.neuron.timing.usage import ENGINE_TITLES
 from tilewright.interpreter.profile import (
     NOTHING_TO_TIME,
     Profile,
-    Profiler,
     Table,
     format_bytes,
     format_time,
@@ -43,37 +42,26 @@ _REWRITES = {
 }
 
 
-class TrainiumProfiler(Profiler):
-    def __init__(self) -> None:
-        self.record: list[Entry] = []
-        """What has been executed, in order."""
-        self.budget = Budget()
-        """For recording it."""
-        self.tiles: Sequence[Lifetime] = ()
-        """Those of a trace, allocated. Those of IR are found from its ops."""
-        self.options = CompilerOptions()
-        """Likewise."""
-
-    def profile(self) -> Profile:
-        if not (length := length_of(self.record)):
-            raise TilewrightError(NOTHING_TO_TIME)
-        periods = Periods(self.record, Budget(length))
-        counts, tiles, options = periods.tree.counts, self.tiles, self.options
-        if isinstance(origin := next(iter(counts)).site.origin, TileOp):
-            tiles, options = lifetimes([*ancestors(origin)][-1]), CompilerOptions.of(origin)
-        schedule = play(periods.tree, plan(counts, periods.ordered, options), Budget(length))
-        totals = Totals(schedule, self.record, tiles)
-        figures = _figures(totals)
-        return Profile(
-            totals.time_ns + FIXED_NS,
-            totals.hbm_read + totals.hbm_written,
-            totals.bottleneck.value,
-            figures,
-            [_overview(totals, figures), _costliest_lines(totals)],
-            advise(totals),
-            partial(events, schedule, periods.tree, totals.cores > 1),
-            partial(overview, schedule, periods.tree, totals.cores > 1),
-        )
+def profile_of(record: list[Entry], tiles: Sequence[Lifetime], options: CompilerOptions) -> Profile:
+    if not (length := length_of(record)):
+        raise TilewrightError(NOTHING_TO_TIME)
+    periods = Periods(record, Budget(length))
+    counts = periods.tree.counts
+    if isinstance(origin := next(iter(counts)).site.origin, TileOp):
+        tiles, options = lifetimes([*ancestors(origin)][-1]), CompilerOptions.of(origin)
+    schedule = play(periods.tree, plan(counts, periods.ordered, options), Budget(length))
+    totals = Totals(schedule, record, tiles)
+    figures = _figures(totals)
+    return Profile(
+        totals.time_ns + FIXED_NS,
+        totals.hbm_read + totals.hbm_written,
+        totals.bottleneck.value,
+        figures,
+        [_overview(totals, figures), _costliest_lines(totals)],
+        advise(totals),
+        partial(events, schedule, periods.tree, totals.cores > 1),
+        partial(overview, schedule, periods.tree, totals.cores > 1),
+    )
 
 
 def _figures(totals: Totals) -> Mapping[str, Any]:

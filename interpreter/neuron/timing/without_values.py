@@ -26,8 +26,8 @@ from tilewright.interpreter.neuron.decoding import decode
 from tilewright.interpreter.neuron.launches import await_tiles
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
 from tilewright.interpreter.neuron.timing.loop_keys import BirKey, plain_loop
+from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import Entry, Work
-from tilewright.interpreter.neuron.timing.summary import TrainiumProfiler
 from tilewright.support.locations import op_error
 
 

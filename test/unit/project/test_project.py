@@ -23,6 +23,32 @@ def test_start_up_imports_no_dialect_that_the_input_may_not_use():
     assert not {f"xdsl.dialects.{name}" for name in ("arith", "linalg", "llvm")} & set(loaded)
 
 
+def test_a_product_imports_and_defines_only_what_it_needs(tmp_path):
+    (path := tmp_path / "product.mlir").write_text("""
+        func.func @product(%a: memref<8x4xbf16>, %b: memref<4x2xbf16>, %c: memref<8x2xf32>) {
+          linalg.matmul ins(%a, %b : memref<8x4xbf16>, memref<4x2xbf16>) outs(%c : memref<8x2xf32>)
+          return
+        }""")
+    code = f"""
+import sys
+from tilewright.tools.run import main
+assert main([{str(path)!r}, "-p", "lower-to-bir"]) == 0
+from tilewright.dialects import bir, nki, penguin
+made = (op for level in (nki.NkiOp, penguin.PenguinOp, bir.BirOp) for op in level.__subclasses__())
+print(*sys.modules, *(op.__name__ for op in made))
+"""
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert {"DmaCopyOp", "tilewright.interpreter.neuron.isa.dma"} <= loaded
+    unused = {
+        "xdsl.dialects": "cf llvm tensor vector",
+        "tilewright": "frontend dialects.pe dialects.sparsecore passes.tensors.decomposition",
+        "tilewright.hardware.neuron.isa": "gathers indirection random searches",
+        "tilewright.interpreter.neuron": "isa.activation isa.random timing.schedule",
+    }
+    modules = {f"{home}.{name}" for home, names in unused.items() for name in names.split()}
+    assert loaded & {*modules, "Max8Op", "IotaOp", "rich"} == set()
+
+
 @pytest.mark.slow
 def test_lowering_does_not_import_numpy():
     code = (

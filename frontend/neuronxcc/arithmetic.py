@@ -234,18 +234,22 @@ def invert(x: Any, dtype: Any = None, mask: Any = None) -> Any:
     return composite("invert")(x, dtype=dtype, mask=mask)
 
 
+def _free_axes(axis: Any, shape: tuple[int, ...]) -> list[int]:
+    given = cast(Sequence[int], axis if isinstance(axis, Sequence) else [axis])
+    axes = sorted({each + len(shape) * (each < 0) for each in given})
+    if not axes or axes[0] < 1 or axes[-1] >= len(shape):
+        raise TilewrightError(
+            f"axis is {axis}, expected free axes of the tile, whose shape is {list(shape)}; "
+            "to reduce partitions, use nisa.tensor_partition_reduce"
+        )
+    return axes
+
+
 def reduced(
     op: Any, data: Any, axis: Any, mask: Any, keepdims: bool, negate: bool = False
 ) -> tuple[Result, int]:
     """The reduction, and how many elements make one of its own."""
-    data = as_tile(data, "data")
-    given = cast(Sequence[int], axis if isinstance(axis, Sequence) else [axis])
-    axes = sorted({each + data.ndim * (each < 0) for each in given})
-    if not axes or axes[0] < 1 or axes[-1] >= data.ndim:
-        raise TilewrightError(
-            f"axis is {axis}, expected free axes of the tile, whose shape is {list(data.shape)}; "
-            "to reduce partitions, use nisa.tensor_partition_reduce"
-        )
+    axes = _free_axes(axis, (data := as_tile(data, "data")).shape)
     others = [dim for dim in range(data.ndim) if dim not in axes]
     left = [dim for dim in range(data.ndim) if keepdims or dim in others]
     shape = tuple(1 if dim in axes else data.shape[dim] for dim in left)
@@ -305,8 +309,10 @@ def composite(name: str, tiles: int = 1) -> Callable[..., Any]:
         value = getattr(current, name)(*views, *arguments[tiles:], dtype=wanted, **options)
         if not window:
             return Tile.of(value)
-        shape = tuple(n if m > 1 else 1 for n, m in zip(shape, value.shape, strict=True))
-        window = tuple(r if n > 1 else range(1) for r, n in zip(window, shape, strict=True))
+        if name == "var":
+            axes = _free_axes(options.get("axis", *arguments[1:2]), shape)
+            shape = tuple(1 if dim in axes else size for dim, size in enumerate(shape))
+            window = tuple(range(1) if dim in axes else kept for dim, kept in enumerate(window))
         return Result(
             shape, value.dtype, window, lambda dst: isa.tensor_copy(dst, value)
         ).returned()

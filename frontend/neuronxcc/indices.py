@@ -45,7 +45,8 @@ class IndexTensor:
                 axes.append(UNIT_AXIS)
             elif type(key) is slice and rest:
                 step, length = rest.pop()
-                kept = range(length)[key]
+                if not (kept := range(length)[key]):
+                    raise TilewrightError(f"this slice of an arange of {length} keeps no element")
                 constant += step * kept.start
                 axes.append((step * kept.step, len(kept)))
             else:
@@ -60,7 +61,8 @@ class IndexTensor:
             return IndexTensor(self.constant + other, self.axes)
         if isinstance(other, IndexTensor):
             pairs = zip_longest(self.axes[::-1], other.axes[::-1], fillvalue=UNIT_AXIS)
-            axes = [(a[0] + b[0], common_length(a[1], b[1])) for a, b in pairs]
+            # An axis of one element is broadcast, so its step does not count.
+            axes = [(a * (m > 1) + b * (n > 1), common_length(m, n)) for (a, m), (b, n) in pairs]
             return IndexTensor(self.constant + other.constant, tuple(axes[::-1]))
         return self + int(other) if isinstance(other, Integral) else NotImplemented
 

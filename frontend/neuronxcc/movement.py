@@ -140,7 +140,6 @@ def tensor_copy_dynamic_dst(
         raise TilewrightError("dst has no dynamic index, expected a tile among its subscripts")
     if (window := window_of(mask, dst.shape)) is not None:
         source = repairs.read(as_tile(src, "src"), window)
-        dst.first.contents.initialise()
         isa.tensor_copy(repairs.indirect_view(dst, window), source, engine)
 
 

@@ -123,6 +123,7 @@ def indirect_view(tile: IndirectTile, window: Window) -> Any:
     view, rows = tile.first.part(window), tile.rows
     if view.memory is Memory.PSUM:
         raise TilewrightError(f"{view.name} is indexed with a tile, expected it in HBM or SBUF")
+    tile.first.contents.initialise()  # Any of its elements may be the ones that are reached.
     column = read_sbuf(rows, window[:1] if rows.size > 1 else ())
     pattern = [list(pair) for pair in pairs_of(view.strides, view.shape)]
     table = view.with_pairs([Pair(view.strides[0], view.shape[0]), tile.dimension])

@@ -73,6 +73,8 @@ def _range(key: slice, extent: int, name: str) -> range:
     start, stop, step = (
         v if v is None else integer(v, name) for v in (key.start, key.stop, key.step)
     )
+    if step == 0:
+        raise TilewrightError(f"a slice of {name} has step 0, expected a step other than 0")
     if (step or 1) < 0:
         values = range(extent)[start:stop:step]
     else:

@@ -91,7 +91,7 @@ def binary(name: str, may_broadcast: bool = False) -> Binary:
                 "expected as many dimensions in each, or one value for each partition"
             )
         if name == "divide":
-            return binary("multiply")(x, _inverse(y), dtype or widest.dtype)
+            return _product(x, _inverse(y), dtype or widest.dtype)
         shapes = [(*tensor.shape, *[1] * (rank - tensor.ndim)) for tensor in tensors]
         shape = tuple(map(max, zip(*shapes, strict=True)))
         result = ndarray(shape, dtype or widest.dtype)
@@ -152,6 +152,7 @@ def reduction(name: str) -> Reduction:
 _add, _subtract, _multiply, _equal = (
     binary(name, may_broadcast=True) for name in ("add", "subtract", "multiply", "equal")
 )
+_product = binary("multiply")
 _exp, _square, _rsqrt, _sin, _reciprocal = map(
     unary, ("exp", "square", "rsqrt", "sin", "reciprocal")
 )

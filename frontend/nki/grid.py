@@ -1,6 +1,7 @@
 """The parts of `nki.language` that describe loops, the launch and the hardware."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 from tilewright.frontend.nki.constants import MEMORIES, MemoryRegion
 from tilewright.frontend.tracing.recording import recording
@@ -46,7 +47,8 @@ def program_id(axis: int = 0) -> int:
 
 
 def num_programs(axes: Any = 0) -> int:
-    return recording().launch.count if axes in (0, None) else 1
+    chosen = cast(Sequence[object], axes if isinstance(axes, Sequence) else [axes])
+    return recording().launch.count if axes is None or 0 in chosen else 1
 
 
 def program_ndim() -> int:

@@ -170,7 +170,7 @@ def trace_kernel(
     return traced.with_options(
         disable_dge=disables_dge(os.environ.get(_FLAGS, "")),
         no_rewrites=hasattr(kernel.function, SKIPS_REWRITES),
-        older_api=isinstance(kernel, OlderKernel),
+        older_api=isinstance(kernel.function, EntryPoint),
     )
 
 

@@ -106,3 +106,10 @@ def test_other_counts_are_refused():
         tilewright.TilewrightError, match="3 cores is not supported, expected 1 or 2"
     ):
         numbered[3]
+
+
+@pytest.mark.parametrize(("axes", "count"), [(0, 2), (None, 2), ([0], 2), ((0, 1), 2), (1, 1)])
+def test_num_programs_counts_along_the_axes_given(axes, count):
+    found = []
+    nki.jit(lambda x: found.append(nl.num_programs(axes)))[2](normal(2, 2))
+    assert found == [count, count]

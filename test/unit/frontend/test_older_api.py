@@ -198,6 +198,34 @@ def test_the_axes_of_a_view_follow_the_aranges():
     check(kernel, X.reshape(64, 32, 3).max(2).T, X)
 
 
+@pytest.mark.parametrize("single", [8 * nl.arange(1, 2), 8 * nl.arange(4)[1:2]])
+def test_an_arange_of_one_element_is_broadcast(single):
+    def kernel(x):
+        return stored(nl.load(x[P, single[None, :] + nl.arange(8)[None, :]]))
+
+    check(kernel, X[:, 8:16], X)
+
+
+@pytest.mark.parametrize("keep", [lambda p, f: p < 1, lambda p, f: f == 5])
+def test_a_function_of_several_instructions_keeps_to_a_thin_mask(keep):
+    def kernel(x):
+        tile = nl.full((64, 96), 7, np.float32)
+        tile[...] = nl.floor(nl.load(x), mask=keep(P, F))
+        return stored(tile)
+
+    check(kernel, np.where(keep(*np.ogrid[:64, :96]), np.floor(X), 7), X)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_masked_variance_has_one_column(rows):
+    def kernel(x):
+        tile = nl.full((64, 1), 7, np.float32)
+        tile[...] = nl.var(nl.load(x), axis=1, mask=(rows > P) & (F < 50))
+        return stored(tile)
+
+    check(kernel, np.r_[X[:rows, :50].var(1), [7] * (64 - rows)][:, None], X)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_a_mask_keeps_what_numpy_keeps(seed):
     rng = np.random.default_rng(seed)
@@ -334,6 +362,22 @@ def test_a_tile_of_integers_gathers_and_scatters():
     check(kernel, X[np.argsort(ids)] + X, X, ids)
 
 
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_dynamic_index_finds_a_blocks_initial_value(writes):
+    def kernel(x):
+        tiles, tile = nl.ones((2, nl.par_dim(64), 96), x.dtype), nl.load(x)
+        start, f = nl.full((1, 1), 8, np.int32), nl.arange(8)[None, :]
+        if writes:
+            nisa.dma_copy(dst=tiles[1][P, start + f], src=tile[P, f])
+        else:
+            tile[P, f] = nisa.tensor_copy_dynamic_src(tiles[1][P, start + f])
+        return stored(tiles[1] if writes else tile)
+
+    ones = np.ones_like(X)
+    written, read = np.c_[ones[:, :8], X[:, :8], ones[:, 16:]], np.c_[ones[:, :8], X[:, 8:]]
+    check(kernel, written if writes else read, X)
+
+
 def test_a_skipped_row_keeps_a_blocks_initial_value():
     def kernel(x):
         tiles = nl.ones((2, nl.par_dim(64), 96), x.dtype)
@@ -468,6 +512,17 @@ def test_a_benchmark_gives_the_modelled_time_and_says_so():
     assert ["modelled and not measured" in each.message for each in found] == [True, True]
 
 
+def test_a_benchmark_gets_the_older_compilers_rewrites():
+    def kernel(x):
+        tile, out = nl.load(x), nl.ndarray((64, 8, 96), np.float32)
+        for i in nl.sequential_range(8):
+            out[:, i] = nl.exp(nl.tanh(tile))
+        return stored(out)
+
+    (timer := nki.benchmark(kernel))(X)
+    assert timer.benchmark_result.profile.time_ns == tilewright.compile(kernel).profile(X).time_ns
+
+
 def test_the_current_api_has_a_benchmark_too():
     with tilewright.simulate():
         kernel = runpy.run_path(str(EXAMPLE.with_name("scan.py")))
@@ -580,6 +635,8 @@ def diagnostics(command, body):
         ("nl.exp(blocks[3])", "the index 3 is out of bounds in dimension 0 of blocks"),
         ("x[p, f // 2]", "no strided view"),
         ("x[p, f * f]", "no strided view"),
+        ("x[p, f[:, 5:5]]", "keeps no element"),
+        ("x[:, ::0]", "a step other than 0"),
         ("x[p, :]", "dimension 1 with a slice"),
         ("x[nl.arange(8), 0]", "an arange of one dimension"),
         ("x[p, nl.arange(8)[:, None]]", "lengths 64 and 8 lie along the same axis"),

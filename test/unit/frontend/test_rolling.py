@@ -10,6 +10,7 @@ from random_kernels import random_kernel
 from tracing import HEADER, KERNELS, compile_python, diagnostics_of, kernel_text, op_count, printed
 
 import tilewright
+from tilewright.nki import language as nl
 
 X = normal(8, 64)
 
@@ -132,3 +133,15 @@ def test_a_slot_that_is_reused_does_not_hide_a_read_of_what_was_never_written():
     """)
     with pytest.raises(tilewright.TilewrightError, match="reads what was never written"):
         compile_python(text).run(X.copy())
+
+
+def test_a_loop_of_divisions_is_rolled():
+    def kernel(x):
+        y = nl.empty_like(x)
+        for i in range(8):
+            nl.store(y[:, nl.ds(8 * i, 8)], nl.divide(nl.load(x[:, nl.ds(8 * i, 8)]), 4))
+        return y
+
+    program = tilewright.compile(kernel)
+    np.testing.assert_array_equal(program.run(X)[0], X / 4)
+    assert str(program).count("nki.tensor_scalar") == 1

@@ -59,7 +59,6 @@ def compile_dealloc(op: memref.DeallocOp, compiler: Compiler) -> Step:
     return step
 
 
-@semantics(memref.DimOp)
 def compile_dim(op: "memref.DimOp | tensor.DimOp", compiler: Compiler) -> Step:
     source, index, result = compiler.slots([op.source, op.index, op.result])
 
@@ -69,6 +68,9 @@ def compile_dim(op: "memref.DimOp | tensor.DimOp", compiler: Compiler) -> Step:
         frame[result] = shape[frame[index]]
 
     return step
+
+
+semantics(memref.DimOp)(compile_dim)
 
 
 @semantics(memref.RankOp)

@@ -36,10 +36,7 @@ from tilewright.interpreter.memrefs import compile_dim
 from tilewright.interpreter.views import has_shape
 from tilewright.support.diagnostics import TilewrightError
 
-
-@semantics(tensor.DimOp)
-def compile_tensor_dim(op: tensor.DimOp, compiler: Compiler) -> Step:
-    return compile_dim(op, compiler)
+semantics(tensor.DimOp)(compile_dim)
 
 
 def new_tensor(like: SSAValue, values: Array, states: Array | None = None) -> View:

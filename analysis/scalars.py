@@ -49,9 +49,9 @@ def _truncating_divide(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else ceil_divide(a, b)
 
 
-def _power(base: int, exponent: int) -> int:
+def _power(modulus: int, base: int, exponent: int) -> int:
     if exponent >= 0:
-        return pow(base, exponent, 1 << INDEX_BITS)
+        return pow(base, exponent, modulus)
     return _truncating_divide(1, base) * (base if exponent % 2 == 0 else 1)
 
 
@@ -81,8 +81,6 @@ _SIGNED: dict[type[Operation], Binary] = {
     arith.AndIOp: int.__and__,
     arith.OrIOp: int.__or__,
     arith.XOrIOp: int.__xor__,
-    arith.ShLIOp: lambda a, b: a << b % INDEX_BITS,
-    arith.ShRSIOp: lambda a, b: a >> b % INDEX_BITS,
 }
 _UNSIGNED: dict[type[Operation], Binary] = {
     arith.DivUIOp: int.__floordiv__,
@@ -90,7 +88,11 @@ _UNSIGNED: dict[type[Operation], Binary] = {
     arith.CeilDivUIOp: ceil_divide,
     arith.MinUIOp: min,
     arith.MaxUIOp: max,
-    arith.ShRUIOp: lambda a, b: a >> b % INDEX_BITS,
+}
+_SHIFTS: dict[type[Operation], Binary] = {
+    arith.ShLIOp: int.__lshift__,
+    arith.ShRSIOp: int.__rshift__,
+    arith.ShRUIOp: int.__rshift__,
 }
 _SIGNED_CASTS = (arith.IndexCastOp, arith.ExtSIOp, arith.TruncIOp)
 _UNSIGNED_CASTS = (IndexCastUIOp, arith.ExtUIOp)
@@ -240,7 +242,11 @@ def integer_function(op: Operation) -> Callable[..., int] | None:
     if kind in _UNSIGNED_CASTS:
         return modulus.__rmod__
     if op.name == "math.ipowi":
-        return _power
+        return partial(_power, modulus)
+    if shift := _SHIFTS.get(kind):
+        # A count beyond the width gives poison, so it need only be kept small.
+        mask, counts = modulus - 1 if kind is arith.ShRUIOp else -1, max(bits, INDEX_BITS)
+        return partial(_shifted, shift, mask, counts)
     if count := _COUNTS.get(op.name):
         return partial(_counted, count, bits)
     function, is_unsigned = _SIGNED.get(kind) or _UNSIGNED.get(kind), kind in _UNSIGNED
@@ -248,6 +254,10 @@ def integer_function(op: Operation) -> Callable[..., int] | None:
         predicate = integer_predicate(op)
         function, is_unsigned = getattr(operator, predicate[-2:]), predicate.startswith("u")
     return _on_unsigned(function, modulus) if function and is_unsigned else function
+
+
+def _shifted(shift: Binary, mask: int, counts: int, value: int, count: int) -> int:
+    return shift(value & mask, count % counts)
 
 
 def _counted(count: Binary, bits: int, value: int) -> int:

@@ -82,6 +82,31 @@ def test_integer_ops_wrap_as_numpy_does(op, reference):
     assert found == reference(a, b).astype(np.int8).tolist()
 
 
+@pytest.mark.parametrize(
+    ("op", "reference"),
+    [
+        ("arith.shli", lambda a, b: a << b),
+        ("arith.shrsi", lambda a, b: a >> b),
+        ("arith.shrui", lambda a, b: a % 2**128 >> b),
+        ("math.ipowi", pow),
+    ],
+)
+def test_integers_wider_than_an_index_keep_their_upper_bits(op, reference):
+    program = compile_text(f"""func.func @f(%x: i64, %y: i64) -> (i64, i64) {{
+      %a = arith.extsi %x : i64 to i128
+      %b = arith.extsi %y : i64 to i128
+      %c = {op} %a, %b : i128
+      %word = arith.constant {2**64} : i128
+      %upper = arith.divui %c, %word : i128
+      %low = arith.trunci %c : i128 to i64
+      %high = arith.trunci %upper : i128 to i64
+      return %low, %high : i64, i64
+    }}""")
+    for a, b in [(-12345678901, 3), (-12345678901, 64), (987654321987, 70), (-3, 127)]:
+        low, high = (int(half) % 2**64 for half in program.run(a, b))
+        assert high << 64 | low == reference(a, b) % 2**128
+
+
 @pytest.mark.parametrize("pipeline", ["", "lower-affine"])
 def test_affine_arithmetic_rounds_as_python_does(pipeline):
     program = compile_text(

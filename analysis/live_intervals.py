@@ -57,7 +57,7 @@ class Lifetime:
 
 @dataclass(eq=False, slots=True)
 class _Scope:
-    """A region of an op, on one visit."""
+    """An op's regions, or one block of them, on one visit."""
 
     first: int
     trips: float

@@ -9,12 +9,12 @@ from math import inf
 
 from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.hints import isa
 
 from tilewright.analysis import traces
 from tilewright.analysis.aliases import Aliases, callee_of
-from tilewright.analysis.control import BranchOp, Loop, enclosing_loops
+from tilewright.analysis.control import BranchOp, Loop, ancestors, blocks_of
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.analysis.live_intervals import Lifetime, Timeline
 from tilewright.analysis.traces import Allocation, Call, Statement, TracedFunction
@@ -43,7 +43,7 @@ def lifetimes(module: Operation) -> list[Lifetime]:
         if function not in called:
             walk.function(function)
     return [
-        walk.lifetime(tile, allocation_of(tile), _generations(tile, walk.aliases, called))
+        walk.lifetime(tile, allocation_of(tile), _generations(tile, walk, called))
         for tile in walk.events
     ]
 
@@ -91,6 +91,8 @@ class _Walk(Timeline):
     def __init__(self, module: Operation) -> None:
         super().__init__()
         self.aliases = Aliases(module)
+        self.recursive = set[Operation]()
+        """The functions that may be entered again before they return."""
         self._calls: list[Operation] = []
 
     def function(self, function: func.FuncOp) -> None:
@@ -104,17 +106,21 @@ class _Walk(Timeline):
             self.note(tile, function)
 
     def _regions(self, op: Operation) -> None:
-        for region in op.regions:
-            with self.region(_trips(op)):
-                for child in (child for block in region.blocks for child in block.ops):
-                    self._op(child)
+        # What one block needs stays live through the others, if they repeat together.
+        with self.region(_trips(op)):
+            for block in blocks_of(op):
+                with self.region(1):
+                    for child in block.ops:
+                        self._op(child)
 
     def _op(self, op: Operation) -> None:
         self.time += 1
         for tile in filter(_is_tile, tensors_made_by(op)):
             self.note(tile)
         if (callee := callee_of(op)) is not None:
-            if callee not in self._calls:
+            if callee in self._calls:
+                self.recursive.update(self._calls[self._calls.index(callee) :])
+            else:
                 self._calls.append(callee)
                 self._regions(callee)
                 self._calls.pop()
@@ -123,7 +129,8 @@ class _Walk(Timeline):
             used = [tile for tile in tiles if tile in self.events]
             for tile in dict.fromkeys(used):
                 self.note(tile, op, used.count(tile) == 1 and _overwrites(op, tile))
-        self._regions(op)
+        if op.regions:
+            self._regions(op)
 
 
 def allocation_of(tile: SSAValue) -> Allocation:
@@ -147,13 +154,18 @@ def _is_tile(tensor: SSAValue) -> bool:
 
 
 def _trips(op: Operation) -> float:
-    """How often one execution of `op` may run a region of its own."""
+    """How often one execution of `op` may run a block of its own."""
     if is_launch(op):
         return 1  # On each core.
     if (loop := Loop.of(op)) is None:
-        return 1 if isinstance(op, func.FuncOp | BranchOp | scf.IndexSwitchOp) else inf
+        is_plain = isinstance(op, func.FuncOp | BranchOp | scf.IndexSwitchOp)
+        return 1 if is_plain and not _has_jumps(op) else inf
     values = constant_range(loop)
     return inf if values is None else max(trip_count(values), 1)
+
+
+def _has_jumps(op: Operation) -> bool:
+    return any(len(region.blocks) > 1 for region in op.regions)
 
 
 def _uses_contents(op: Operation) -> bool:
@@ -180,26 +192,22 @@ def _covers(view: Tile, steps: Sequence[int], partitions: int, partition_bytes: 
     )
 
 
-def _generations(tile: SSAValue, aliases: Aliases, called: set[func.FuncOp | None]) -> int | None:
+def _generations(tile: SSAValue, walk: _Walk, called: set[func.FuncOp | None]) -> int | None:
+    """How many of an allocation's tiles can be live at once, if the order of the text tells."""
     maker = maker_of(tile)
     if DYNAMIC_INDEX in memref_type(tile).get_shape():
         return None
-    function = maker
-    while not isinstance(function, func.FuncOp) and (parent := function.parent_op()):
-        function = parent
-    if isinstance(function, func.FuncOp) and function in called:
-        returned = (
-            v for op in function.walk() if isinstance(op, func.ReturnOp) for v in op.operands
-        )
-        if any(tile in aliases.sources(value) for value in returned):
+    carried: list[tuple[Block, SSAValue]] = []
+    for op in ancestors(maker):
+        if op in walk.recursive or _has_jumps(op):
             return None
-    carried = [
-        (loop, value)
-        for loop in enclosing_loops(maker)
-        for value in (loop.body.last_op.operands if loop.body.last_op else ())
-        if tile in aliases.sources(value)
-    ]
+        # The last block of a loop yields to the next iteration, and a function's to its caller.
+        if op in called or Loop.of(op) or isinstance(op, scf.WhileOp):
+            end = (block := blocks_of(op)[-1]).last_op
+            passed = [v for v in (end.operands if end else ()) if tile in walk.aliases.sources(v)]
+            if passed and op in called:
+                return None
+            carried += ((block, value) for value in passed)
     if not carried:
         return 1
-    (loop, value), *others = carried
-    return 2 if not others and value is tile and maker.parent is loop.body else None
+    return 2 if carried == [(maker.parent, tile)] else None

@@ -139,3 +139,34 @@ func.func @kept_for_a_while(%first: memref<128x64xf32, "sbuf">, %keep: i1) {
   }
   return
 }
+
+// -----
+
+func.func private @recursive(%x: memref<128x64xf32>, %again: i1) {
+  // expected-warning @+1 {{%kept gets no address}}
+  %kept = memref.alloc() : memref<128x64xf32, "sbuf">
+  nki.dma_copy dst(%kept) src(%x)
+  scf.if %again {
+    %false = arith.constant false
+    func.call @recursive(%x, %false) : (memref<128x64xf32>, i1) -> ()
+  }
+  nki.dma_copy dst(%x) src(%kept)
+  return
+}
+
+func.func @caller(%x: memref<128x64xf32>, %again: i1) {
+  func.call @recursive(%x, %again) : (memref<128x64xf32>, i1) -> ()
+  return
+}
+
+func.func @jumps(%x: memref<128x64xf32>, %again: i1) {
+  // expected-warning @+1 {{%kept gets no address}}
+  %kept = memref.alloc() : memref<128x64xf32, "sbuf">
+  nki.dma_copy dst(%kept) src(%x)
+  cf.br ^loop
+^loop:
+  nki.dma_copy dst(%x) src(%kept)
+  cf.cond_br %again, ^loop, ^end
+^end:
+  return
+}

@@ -156,6 +156,45 @@ def test_a_carried_tile_needs_its_second_buffer():
     assert_fails(single, "lower-to-bir", [x, first], "tensor_tensor", "needs %new")
 
 
+def while_loop(carried, first, before, yielded, after=""):
+    """Three passes, which start with `%a` loaded and carry one more value."""
+    return f"""!tile = memref<1x30000xf32, "sbuf">
+    func.func @f(%x: memref<1x30000xf32>, %y: memref<1x30000xf32>) {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %end = arith.constant 3 : index
+      %a = memref.alloc() : !tile
+      nki.dma_copy dst(%a) src(%x)
+      %last:2 = scf.while (%i = %zero, %t = {first}) : (index, {carried}) -> (index, {carried}) {{
+        {before}
+        %more = arith.cmpi slt, %i, %end : index
+        scf.condition(%more) %i, %t : index, {carried}
+      }} do {{
+      ^bb0(%j: index, %old: {carried}):
+        %next = arith.addi %j, %one : index
+        %new = memref.alloc() : !tile
+        nki.memset dst(%new) {{value = 1.0}}
+        {after}
+        scf.yield %next, {yielded} : index, {carried}
+      }}
+      return
+    }}"""
+
+
+def test_what_a_while_loops_test_reads_is_live_in_its_body():
+    text = while_loop("index", "%zero", "nki.dma_copy dst(%y) src(%a)", "%old")
+    with pytest.raises(tilewright.TilewrightError, match="need 240000 bytes per partition"):
+        compile_text(text, "lower-to-bir{spill=false}")
+
+
+def test_a_tile_that_a_while_loop_carries_gets_its_second_buffer():
+    after = 'nki.tensor_tensor dst(%new) data1(%new) data2(%old) {op = "add"}'
+    text = while_loop("!tile", "%a", "nki.dma_copy dst(%y) src(%t)", "%new", after)
+    x, y = np.full((2, 1, 8), 10, np.float32)
+    compile_text(text.replace("30000", "8"), "lower-to-bir{buffers=1}").run(x, y)
+    assert (y == 13).all()
+
+
 def test_a_called_function_keeps_clear_of_its_callers_tiles():
     text = """func.func private @scratch(%x: memref<1x20000xf32>) {
       %t = memref.alloc() : memref<1x20000xf32, "sbuf">

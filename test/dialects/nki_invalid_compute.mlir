@@ -154,6 +154,16 @@ func.func @dma_transpose_casts(%x: memref<128x64xf32, "sbuf">, %h: memref<64x128
 
 // -----
 
+func.func @table_without_rows(%x: memref<1x16xbf16, "sbuf">,
+                              %h: memref<bf16>,
+                              %ids: memref<16x1xui32, "sbuf">) {
+  // expected-error @+1 {{dst has shape [1, 16], expected that of the gathered rows}}
+  nki.dma_gather_transpose dst(%x) src(%h) rows(%ids)
+  return
+}
+
+// -----
+
 func.func @rows_are_floats(%x: memref<128x64xf32, "sbuf">,
                            %h: memref<9x64xf32>,
                            %c: memref<128x1xf32, "sbuf">) {

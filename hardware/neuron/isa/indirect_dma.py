@@ -154,7 +154,7 @@ class DmaGatherTranspose(DmaGather):
         return self.dst.size
 
     def check_shapes(self) -> None:
-        shape, (_, *row) = list(self.dst.shape), self.src.shape
+        shape, row = list(self.dst.shape), list(self.src.shape[1:])
         if not 1 <= len(row) <= 3 or shape[:-1] != [row[-1], *row[:-1]]:
             raise TilewrightError(
                 f"dst has shape {shape}, expected that of the gathered rows, each {row}, with the "

@@ -48,9 +48,10 @@ def instruction_cost(
     generation: Generation,
 ) -> Cost:
     """`patterns` are in the order of its tiles."""
-    if isinstance(instruction, Dma):
+    if isinstance(instruction, Dma) and engine is Engine.DMA:
         return transfer(instruction, *patterns[:2], generation=generation).cost
-    is_dense = all(is_contiguous([p.step for p in f], [p.length for p in f]) for _, *f in patterns)
+    free = (pairs[1:] for pairs in patterns)
+    is_dense = all(is_contiguous([p.step for p in f], [p.length for p in f]) for f in free)
     return compute_cost(instruction, engine, generation, is_dense)
 
 

@@ -17,7 +17,14 @@ from xdsl.traits import IsTerminator, MemoryEffectKind, get_effects
 
 from tilewright.analysis.accesses import Access, bir_access, penguin_access
 from tilewright.analysis.aliases import Aliases, callee_of, is_allocation, is_argument, is_reference
-from tilewright.analysis.control import BranchOp, InlineRegionOp, LoadOp, StoreOp, counters_of
+from tilewright.analysis.control import (
+    BranchOp,
+    InlineRegionOp,
+    LoadOp,
+    StoreOp,
+    blocks_of,
+    counters_of,
+)
 from tilewright.analysis.effects import is_pure
 from tilewright.analysis.indices import Index
 from tilewright.analysis.regions import Region, bounding_box, tile_spans
@@ -30,6 +37,7 @@ from tilewright.dialects.neuron.base import TileOp
 from tilewright.dialects.neuron.ordering import LABEL, NO_REORDER, Ordering
 from tilewright.dialects.penguin.base import PenguinOp
 from tilewright.dialects.placement import maker_of
+from tilewright.hardware.neuron.isa.meetings import Meeting
 from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.psum import AccumulationFlag, banks_of, cleared_banks
 from tilewright.hardware.strides import Pair, reach
@@ -72,13 +80,14 @@ class Footprints:
 
     def of(self, op: Operation) -> Iterator[Use]:
         if isinstance(op, TileOp):
-            instruction = op.instruction()
+            if isinstance(instruction := op.instruction(), Meeting):
+                raise UnknownEffectsError  # It orders all that the two cores do to shared HBM.
             for name, role in instruction.roles.items():
                 yield from self._operand(op, name, role)
             yield from (Use(Region(state), role) for state, role in instruction.state.items())
             yield from ordering_uses(Ordering.of(op))
         elif isinstance(op, BranchOp | InlineRegionOp) or counters_of(op):
-            for block in (block for region in op.regions for block in region.blocks):
+            for block in blocks_of(op):
                 yield from (use for inner in block.ops for use in self.of(inner))
         elif isinstance(op, LoadOp | StoreOp):
             yield from self._whole(op.memref, Role.IN if isinstance(op, LoadOp) else Role.OUT)

@@ -305,6 +305,21 @@ def test_nothing_crosses_a_call():
     }
 
 
+@pytest.mark.parametrize(
+    "meeting", ["core_barrier data(%u)", "sendrecv dst(%u) src(%u) {pipe_id = 0}"]
+)
+def test_nothing_crosses_a_meeting_of_two_cores(meeting):
+    body = f"""affine.for %core = 0 to 2 {{
+        %t = memref.alloc() : memref<32x256xf32, "sbuf">
+        %u = memref.alloc() : memref<32x256xf32, "sbuf">
+        nki.{meeting}
+        nki.dma_copy dst(%t) src(%x)
+      }} {{tilewright.cores}}"""
+    (launch,) = last_ops(body, "%x: memref<32x256xf32>")
+    *_, met, load, _ = launch.body.block.ops
+    assert dependence_between(met, load) & RAW
+
+
 def test_the_graph_grows_with_the_ops_and_not_with_their_pairs():
     body = '%t = memref.alloc() : memref<32x256xf32, "sbuf">' + 100 * (
         "\nnki.tensor_copy dst(%t) src(%s)" * 2 + "\nnki.tensor_copy dst(%s) src(%t)"
@@ -374,6 +389,19 @@ def test_an_ops_cost_is_what_a_run_of_it_alone_takes(level):
         assert modelled_cost(op).latency == pytest.approx(
             program.profile(normal(32, 256)).running_ns
         )
+
+
+def test_a_register_may_be_loaded_from_an_array_with_no_axes():
+    body = """%r = memref.alloc() : memref<1xi32, "register">
+      nki.register_load dst(%r) src(%x)"""
+    (scalar,), (vector,) = (instructions(body, f"%x: memref<{t}>") for t in ("i32", "1xi32"))
+    assert modelled_cost(scalar) == modelled_cost(vector)
+
+
+def test_a_sendrecv_on_gpsimd_costs_less_than_a_dma():
+    body = "nki.sendrecv dst(%s) src(%s) {{pipe_id = 0, dma_engine = {}}}"
+    (quick,), (slow,) = (instructions(body.format(e)) for e in ('"gpsimd_dma"', '"dma"'))
+    assert modelled_cost(quick).latency < modelled_cost(slow).latency
 
 
 def test_every_export_is_there():

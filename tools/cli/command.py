@@ -81,7 +81,7 @@ def _write(stream: IO[AnyStr], data: AnyStr) -> None:
             raise TilewrightError(f"cannot write to stdout: {error.strerror}") from None
 
 
-_reports_to_stderr = ContextVar("reports_aside", default=False)
+_reports_to_stderr = ContextVar("reports_to_stderr", default=False)
 
 
 def say(line: str) -> None:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tilewright.support.diagnostics import Location, TilewrightError
+from tilewright.support.drafts import new_draft
 
 _STORED = (stat.S_IFREG, stat.S_IFDIR)
 _STREAMS = ("/dev/std", "/dev/fd/", "/proc/self/fd/")
@@ -146,9 +147,7 @@ def _is_stream(path: str) -> bool:
 
 
 def _draft(path: str) -> Path:
-    draft = Path(os.path.realpath(path)).parent / f".tilewright-{os.urandom(6).hex()}"
-    draft.touch(exist_ok=False)
-    return draft
+    return Path(new_draft(os.path.dirname(os.path.realpath(path))))
 
 
 @contextmanager

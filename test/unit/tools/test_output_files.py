@@ -168,3 +168,29 @@ sys.exit(opt())
     line = [sys.executable, "-c", script, "a.mlir", "--input=x.npy"]
     result = subprocess.run(line, capture_output=True)
     assert (result.returncode, result.stderr) == (130, b"")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", -15), ("SIGHUP", -1), ("SIGINT", 130)])
+def test_a_signal_leaves_no_draft(name, status):
+    Path("signalling.py").write_text(f"import signal; signal.raise_signal(signal.{name})")
+    script = f"""
+import shutil, signal, sys
+from tilewright.tools.launch import opt
+
+signal.signal(signal.{name}, signal.default_int_handler if {status > 0} else signal.SIG_DFL)
+shutil.copymode = lambda *_: __import__("signalling")  # The draft is written by then.
+sys.exit(opt())
+"""
+    before = set(Path().iterdir())
+    line = [sys.executable, "-B", "-c", script, "a.mlir", "-o", "a.mlir"]
+    assert subprocess.run(line).returncode == status
+    assert (set(Path().iterdir()), Path("a.mlir").read_text()) == (before, COPY)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", ["a.mlir -o b.mlir >&- 2>&-", "a.mlir >&-", "<&-"])
+def test_a_closed_stream_is_empty(words):
+    line = f"'{Path(sys.executable).parent}/tilewright-opt' {words}"
+    result = subprocess.run(line, shell=True, capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")

@@ -46,10 +46,13 @@ def mark(
     module.attributes |= CompilerOptions(disable_dge).attributes
     if cores is not None:
         _set_cores(module, cores)
+    chosen: dict[BlockArgument, str] = {}
     for name, pattern in sparse.items():
         function = find_entry(module, entry)
         with located(location_of(function), f"@{function.sym_name.data} "):
             argument = _argument(function, str(name))
+            if chosen.setdefault(argument, pattern) != pattern:
+                raise TilewrightError(f"is given two patterns for {name}, expected one")
             if lowered_views(function) and pattern_of(argument) != pattern:
                 raise TilewrightError(f"is lowered already, and not for {name} as {pattern}")
         set_pattern(argument, str(pattern))

@@ -139,5 +139,5 @@ def _expected_instead(option: Option, values: tuple[object, ...]) -> str | None:
         return (
             None if values in [(choice,) for choice in option.choices] else one_of(option.choices)
         )
-    is_one_integer = len(values) == 1 and isinstance(values[0], int)
-    return None if is_one_integer else _WORDS_FOR_TYPES.get(option.type)
+    kinds = tuple(map(type, values))
+    return None if kinds == (option.type,) else _WORDS_FOR_TYPES.get(option.type)

@@ -84,6 +84,8 @@ def test_nesting_up_to_the_limit_works(command):
         (b"", ["--lower-to-bir=sparse-weight=any-float"], 1, "did you mean 'sparse-weights'?"),
         (b"", ["--lower-to-bir=sparse-weights=bf16"], 1, "expected float32r, marked or any-float"),
         (b"", ["--lower-to-bir=buffers=two"], 1, "is 'two', expected an integer"),
+        (b"", ["--lower-to-bir=buffers=true"], 1, "is 'True', expected an integer"),
+        (b"", ["--bir-allocate=spill=5"], 1, "is '5', expected true or false"),
         (b"", ["--check-passes"], 2, "no flag or pass '--check-passes' (see --help)"),
         (b"", ["--cse=fast=1"], 1, "has no option 'fast'; it takes none"),
         (b"", ["-t", "mlri"], 1, "no output format 'mlri'; did you mean 'mlir'?"),

@@ -292,6 +292,7 @@ def test_weights_that_are_a_constant_are_pointed_at(command, tmp_path):
     [
         (["--sparse=arg1=3:4"], 2, "is not argN=N:M"),
         (["--sparse=arg1=2:4", "--sparse=arg1=1:4"], 2, "two patterns"),
+        (["--sparse=arg1=2:4", "--sparse=1=1:4"], 1, "two patterns"),
         (["--sparse=arg4=2:4"], 1, "has no argument 'arg4', expected arg0 to arg3"),
         (["--sparse=arg2=2:4"], 1, "%bias is stated to be 2:4, expected it to be an operand"),
         (["--sparse=arg1=2:4", "--arch=trn1"], 1, "needs trn2 or trn3"),

@@ -11,7 +11,8 @@ from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import LoadOp
 from tilewright.dialects.memrefs import memref_type
-from tilewright.dialects.upstream.linalg import Contraction, TypeFunctionAttr
+from tilewright.dialects.upstream.linalg import Contraction
+from tilewright.dialects.upstream.linalg_named import CAST_UNSIGNED
 from tilewright.dialects.upstream.views import plain_dimensions
 
 StructuredOp = LinalgStructuredOperation | ops.BroadcastOp | ops.ReduceOp
@@ -77,7 +78,7 @@ def _adds_float_product(op: ops.GenericOp) -> bool:
 
 def is_unsigned(op: Operation) -> bool:
     """Whether a contraction reads integer operands without a sign."""
-    return op.properties.get("cast") == TypeFunctionAttr("cast_unsigned")
+    return op.properties.get("cast") == CAST_UNSIGNED
 
 
 def reduced_loops(op: StructuredOp) -> list[int]:

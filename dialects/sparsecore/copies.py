@@ -38,6 +38,7 @@ from tilewright.dialects.sparsecore.types import (
     size_in_bytes,
     space_of,
 )
+from tilewright.dialects.upstream.verifiers.shapes import agree, sizes_of
 from tilewright.hardware.sparsecore.generations import WORD_BYTES
 from tilewright.hardware.sparsecore.memories import TABLE_SPACES, Space, check_space
 from tilewright.support.diagnostics import TilewrightError
@@ -48,9 +49,7 @@ _ADDS_OUTWARDS = Space.VMEM, Space.SHARED
 
 def check_same_shape(src: Sequence[int], dst: Sequence[int]) -> None:
     """The indexed side of an indirect copy counts as having one row for each index."""
-    if len(src) != len(dst) or any(
-        a != b and DYNAMIC_INDEX not in (a, b) for a, b in zip(src, dst, strict=True)
-    ):
+    if not agree(sizes_of(src), sizes_of(dst)):
         raise TilewrightError(f"copies {show_shape(src)} to {show_shape(dst)}, expected one shape")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, NoneAttr, StringAttr, i32
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     operand_def,
     opt_prop_def,
@@ -26,6 +26,7 @@ from tilewright.dialects.memrefs import element_type_of, memref_type, name_of, s
 from tilewright.dialects.sparsecore.base import SparseCoreOp
 from tilewright.dialects.sparsecore.placement import check_placement
 from tilewright.dialects.sparsecore.types import SemaphoresType, bytes_in, shape_of, space_of
+from tilewright.dialects.upstream.syntax import parse_arguments, parse_block
 from tilewright.hardware.sparsecore.generations import (
     DEFAULT_GENERATION,
     Generation,
@@ -128,25 +129,15 @@ def live_vmem_bytes(op: Operation) -> int:
     return _live_bytes(op, Space.VMEM) + share_of(_live_bytes(op, Space.SHARED), generation_of(op))
 
 
-def parse_body(parser: Parser, arguments: Sequence[Parser.Argument]) -> Region:
-    region = parser.parse_region(arguments)
-    if not region.blocks:
-        region.add_block(Block())
-    return region
-
-
 class ScratchOp(ScopeOp, ABC):
     """A scope written `scratch(%name: type, ...) attributes {...} { body }`."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        scratch: list[Parser.Argument] = []
-        if parser.parse_optional_keyword("scratch"):
-            paren = parser.Delimiter.PAREN
-            scratch = parser.parse_comma_separated_list(paren, parser.parse_argument)
+        scratch = parse_arguments(parser) if parser.parse_optional_keyword("scratch") else []
         entries = parser.parse_optional_attr_dict_with_keyword()
         op = cls.from_dictionary([], entries.data if entries else {})
-        op.add_region(parse_body(parser, scratch))
+        op.add_region(parse_block(parser, scratch))
         return op
 
     def print(self, printer: Printer) -> None:

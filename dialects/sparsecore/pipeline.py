@@ -27,8 +27,9 @@ from xdsl.printer import Printer
 from tilewright.dialects.affine_syntax import parse_expression, position_in, print_expression
 from tilewright.dialects.checked_op import op_named, parse_value, resolve
 from tilewright.dialects.memrefs import name_of
-from tilewright.dialects.sparsecore.kernels import ScopeOp, axis_named, kernel_of, parse_body
+from tilewright.dialects.sparsecore.kernels import ScopeOp, axis_named, kernel_of
 from tilewright.dialects.sparsecore.types import elements_of, shape_of, show_shape, space_of
+from tilewright.dialects.upstream.syntax import parse_block
 from tilewright.hardware.sparsecore.memories import TABLE_SPACES, Space, check_space
 from tilewright.hardware.sparsecore.meshes import PIPELINE_BUFFERS, MeshAxis
 from tilewright.support.diagnostics import TilewrightError, one_of
@@ -191,7 +192,7 @@ class PipelineOp(ScopeOp):
         if parser.parse_optional_keyword("outs"):
             outputs = parser.parse_comma_separated_list(paren, syntax.stream)
         attributes = parser.parse_optional_attr_dict_with_keyword()
-        body = parse_body(parser, [*syntax.variables, *syntax.blocks])
+        body = parse_block(parser, [*syntax.variables, *syntax.blocks])
         op = cls(grid, axes, inputs, outputs, syntax.subscripts, syntax.symbols, body)
         op.attributes |= attributes.data if attributes else {}
         return op

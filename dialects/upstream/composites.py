@@ -1,6 +1,5 @@
-"""Ops that stand for several of `linalg` and `tensor`, and are replaced by those on reading.
+"""StableHLO's and CHLO's ops, as JAX prints them. Reading replaces them by `linalg` and `tensor`.
 
-These are StableHLO's and CHLO's, as JAX prints them.
 One grammar reads them all: operands, then clauses such as `dims = [0, 1]`, and then the types.
 """
 
@@ -11,7 +10,7 @@ from xdsl.dialects.builtin import FunctionType
 from xdsl.ir import Attribute, Dialect, Operation, Region
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tilewright.dialects.upstream.syntax import parse_result_types
+from tilewright.dialects.upstream.syntax import parse_arguments, parse_result_types
 
 _STABLEHLO = """
     abs add and broadcast_in_dim cbrt ceil clamp compare concatenate constant convert cosine divide
@@ -39,7 +38,7 @@ class CompositeOp(Operation):
         results = results if cls.name != "stablehlo.return" else ()
         regions: list[Region] = []
         if parser.parse_optional_keyword("reducer"):
-            pair = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+            pair = parse_arguments(parser)
             if len(results) > 1:
                 parser.raise_error("found a reduction of several tensors, expected one", position)
             regions.append(parser.parse_region(pair))
@@ -102,11 +101,11 @@ def _parse_types(parser: Parser, count: int) -> tuple[Sequence[Attribute], Seque
     return [*listed, *listed[-1:] * count][:count], parse_result_types(parser) or listed[-1:]
 
 
-def _define(base: type[CompositeOp], dialect: str, names: str) -> list[type[Operation]]:
+def _define(dialect: str, names: str) -> list[type[Operation]]:
     meaning = "Read as the `linalg` and `tensor` ops that it stands for."
     members = ({"name": f"{dialect}.{name}", "__doc__": meaning} for name in names.split())
-    return [cast(type[Operation], type(each["name"], (base,), each)) for each in members]
+    return [cast(type[Operation], type(each["name"], (CompositeOp,), each)) for each in members]
 
 
-STABLEHLO = Dialect("stablehlo", _define(CompositeOp, "stablehlo", _STABLEHLO))
-CHLO = Dialect("chlo", _define(CompositeOp, "chlo", "erf erfc square"))
+STABLEHLO = Dialect("stablehlo", _define("stablehlo", _STABLEHLO))
+CHLO = Dialect("chlo", _define("chlo", "erf erfc square"))

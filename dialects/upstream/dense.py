@@ -98,15 +98,17 @@ class DenseParser(Parser):
         return replace(element, value=value)
 
 
-def splat_value(attribute: DenseIntOrFPElementsAttr) -> IntegerAttr | FloatAttr | None:
-    """Its one value, if all its elements are the same."""
+def _splat(attribute: DenseIntOrFPElementsAttr) -> DenseIntOrFPElementsAttr | None:
+    """Its first element alone, if all are the same."""
     data, count = attribute.data.data, len(attribute)
     if not count or data != (first := data[: len(data) // count]) * count:
         return None
-    single = DenseIntOrFPElementsAttr(
-        TensorType(attribute.get_element_type(), [1]), BytesAttr(first)
-    )
-    return single.get_attrs()[0]
+    return DenseIntOrFPElementsAttr(TensorType(attribute.get_element_type(), [1]), BytesAttr(first))
+
+
+def splat_value(attribute: DenseIntOrFPElementsAttr) -> IntegerAttr | FloatAttr | None:
+    """Its one value, if all its elements are the same."""
+    return None if (single := _splat(attribute)) is None else single.get_attrs()[0]
 
 
 def resolved(attribute: Attribute | None) -> Attribute | None:
@@ -126,12 +128,8 @@ def resolved(attribute: Attribute | None) -> Attribute | None:
 def print_elements(printer: Printer, attribute: DenseIntOrFPElementsAttr) -> None:
     """Prints `dense<...>`, without the type. xDSL decodes every element to see if they differ."""
     data, count, element_type = attribute.data.data, len(attribute), attribute.get_element_type()
-    first = data[: len(data) // max(count, 1)]
-    if count > 1 and data == first * count:
-        single = DenseIntOrFPElementsAttr(TensorType(element_type, [1]), BytesAttr(first))
+    if (single := _splat(attribute) if count > 1 else attribute) is not None:
         single.print_without_type(printer)
-    elif count <= 1:
-        attribute.print_without_type(printer)
     elif count > _LONGEST_LIST and getattr(element_type, "bitwidth", 64) in _BYTE_WIDTHS:
         printer.print_string(f'dense<"0x{data.hex().upper()}">')
     else:

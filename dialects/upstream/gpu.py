@@ -21,6 +21,7 @@ from tilewright.dialects.upstream.extension import (
     with_syntax,
 )
 from tilewright.dialects.upstream.syntax import (
+    parse_arguments,
     parse_loop_variables,
     parse_result_types,
     print_in_parens,
@@ -65,15 +66,6 @@ class _IndexSyntax(Operation):
         printer.print_string(" : index" if self._is_typed() else "")
 
 
-def _parse_arguments(parser: Parser) -> list[Parser.Argument]:
-    def parse_argument() -> Parser.Argument:
-        argument = parser.parse_argument()
-        argument.location = parser.parse_optional_location()
-        return argument
-
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_argument)
-
-
 def _parse_attributions(
     parser: Parser, arguments: list[Parser.Argument], attributes: dict[str, Attribute]
 ) -> None:
@@ -81,7 +73,7 @@ def _parse_attributions(
     for keyword in ("workgroup", "private"):
         found: list[Parser.Argument] = []
         if parser.parse_optional_keyword(keyword):
-            found = _parse_arguments(parser)
+            found = parse_arguments(parser)
         attributes.setdefault(_WORKGROUP_COUNT, IntegerAttr(len(found), i64))
         arguments += found
 
@@ -129,7 +121,7 @@ class FuncOp(gpu.FuncOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         attributes: dict[str, Attribute] = {"sym_name": parser.parse_symbol_name()}
-        arguments = _parse_arguments(parser)
+        arguments = parse_arguments(parser)
         signature = FunctionType.from_lists([a.type for a in arguments], parse_result_types(parser))
         _parse_attributions(parser, arguments, attributes)
         if parser.parse_optional_keyword("kernel"):

@@ -27,7 +27,7 @@ from xdsl.dialects.linalg.abstract_ops import (
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_op_definition, opt_prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
@@ -35,17 +35,19 @@ from xdsl.utils.hints import isa
 from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.upstream.extension import (
-    KeywordAttr,
     extended,
     hidden_properties,
     subclass,
 )
 from tilewright.dialects.upstream.linalg_composites import WINOGRAD_OPS, PackOp, SoftmaxOp, UnpackOp
 from tilewright.dialects.upstream.linalg_named import (
+    CAST_UNSIGNED,
     ElementwiseKindAttr,
     ReduceOp,
+    TypeFunctionAttr,
     multiply_add,
     named_ops,
+    parse_groups,
     read_as,
 )
 from tilewright.dialects.upstream.linalg_stock import STOCK_OPS
@@ -86,11 +88,6 @@ _TRANSPOSED = {
 }
 
 
-@irdl_attr_definition
-class TypeFunctionAttr(KeywordAttr):
-    name = "linalg.type_fn"
-
-
 def _maps(loops: str, subscripts: str) -> ArrayAttr[AffineMapAttr]:
     dims = {name: AffineExpr.dimension(i) for i, name in enumerate(loops.split())}
 
@@ -128,7 +125,7 @@ class Contraction(NamedOperation, ABC):
     def of(
         cls, inputs: Sequence[SSAValue], out: SSAValue, maps: Attribute | None, is_unsigned: bool
     ) -> "Contraction":
-        cast = TypeFunctionAttr("cast_unsigned") if is_unsigned else None
+        cast = CAST_UNSIGNED if is_unsigned else None
         return cls.build(
             operands=[inputs, [out]],
             result_types=[[out.type] * isinstance(out.type, TensorType)],
@@ -158,11 +155,7 @@ class Contraction(NamedOperation, ABC):
             parser.parse_punctuation("=")
             maps = parser.parse_attribute()
         position, attributes = parser.pos, parser.parse_optional_attr_dict()
-        groups: list[Sequence[SSAValue]] = []
-        for keyword in ("ins", "outs"):
-            parser.parse_keyword(keyword)
-            with parser.in_parens():
-                groups.append(parse_typed_operands(parser))
+        groups = parse_groups(parser)
         attributes |= parser.parse_optional_attr_dict()
         if [len(group) for group in groups] != [2, 1]:
             parser.raise_error("expected two inputs and one output", position)
@@ -171,7 +164,7 @@ class Contraction(NamedOperation, ABC):
             parser.raise_error("expected integer, real or complex elements", position)
         cast = attributes.pop("cast", None) if has_own_maps else None
         maps = attributes.pop("indexing_maps", maps)
-        is_unsigned = cast == TypeFunctionAttr("cast_unsigned")
+        is_unsigned = cast == CAST_UNSIGNED
         return cls.build(
             operands=groups,
             result_types=[parse_result_types(parser)],

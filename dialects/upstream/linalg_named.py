@@ -25,12 +25,17 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.extension import KeywordAttr
 from tilewright.dialects.upstream.payloads import Payload, generic, region_of
-from tilewright.dialects.upstream.syntax import parse_result_types, parse_typed_operands
+from tilewright.dialects.upstream.syntax import (
+    parse_arguments,
+    parse_result_types,
+    parse_typed_operands,
+)
 from tilewright.support.diagnostics import TilewrightError, counted
 
 _Make = Callable[[Sequence[SSAValue], SSAValue, dict[str, Attribute]], ops.GenericOp]
@@ -62,7 +67,19 @@ class ElementwiseKindAttr(KeywordAttr):
     name = "linalg.elementwise_kind"
 
 
-def _parse_groups(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
+@irdl_attr_definition
+class TypeFunctionAttr(KeywordAttr):
+    name = "linalg.type_fn"
+
+    def verify(self) -> None:
+        if self.data not in ("cast_signed", "cast_unsigned"):
+            raise VerifyException(f"found '{self.data}', expected cast_signed or cast_unsigned")
+
+
+CAST_UNSIGNED = TypeFunctionAttr("cast_unsigned")
+
+
+def parse_groups(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
     """Parses `ins(...) outs(...)`."""
     inputs: Sequence[SSAValue] = ()
     if parser.parse_optional_keyword("ins"):
@@ -75,7 +92,7 @@ def _parse_groups(parser: Parser) -> tuple[Sequence[SSAValue], Sequence[SSAValue
 
 def parse_operands(parser: Parser) -> tuple[Sequence[SSAValue], SSAValue]:
     """Those of an op with one output."""
-    inputs, outputs = _parse_groups(parser)
+    inputs, outputs = parse_groups(parser)
     return inputs, _only_output(outputs)
 
 
@@ -236,17 +253,13 @@ def _parse_short_body(parser: Parser) -> Callable[..., SSAValue] | None:
     return apply
 
 
-def _parse_arguments(parser: Parser) -> list[Parser.Argument]:
-    return parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
-
-
 def _parse_map(parser: Parser) -> ops.GenericOp:
     short, (inputs, out) = _parse_short_body(parser), parse_operands(parser)
     attributes, maps = parser.parse_optional_attr_dict(), _identities(out, len(inputs) + 1)
     if short:
         op = generic(inputs, out, maps, lambda body, *xs: short(body, *xs[:-1]))
     else:
-        region = parser.parse_region(given := _parse_arguments(parser))
+        region = parser.parse_region(given := parse_arguments(parser))
         if len(given) == len(inputs):  # Before MLIR 22, the body was not given the output.
             region.block.insert_arg(Payload([out]).block.args[0].type, len(given))
         op = generic(inputs, out, maps, region)
@@ -268,7 +281,7 @@ class ReduceOp(ops.ReduceOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         short, attributes = _parse_short_body(parser), parser.parse_optional_attr_dict()
-        inputs, outputs = _parse_groups(parser)
+        inputs, outputs = parse_groups(parser)
         _check_count(inputs, 1 if short else len(outputs))
         parser.parse_keyword("dimensions")
         parser.parse_punctuation("=")
@@ -277,7 +290,7 @@ class ReduceOp(ops.ReduceOp):
         if short:
             region = region_of([*inputs, *outputs], lambda body, *xs: short(body, *xs[::-1]))
         else:
-            region = parser.parse_region(_parse_arguments(parser))
+            region = parser.parse_region(parse_arguments(parser))
         if len(outputs) == 1:
             op = cls(inputs[0], outputs[0], DenseArrayBase.from_list(i64, dims), region)
         else:

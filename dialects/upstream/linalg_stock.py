@@ -1,6 +1,7 @@
 """The named `linalg` ops that xDSL has, with the bodies and the syntax that MLIR gives them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from xdsl.dialects.builtin import (
@@ -27,6 +28,7 @@ from tilewright.dialects.upstream.extension import (
     subclass,
 )
 from tilewright.dialects.upstream.linalg_named import (
+    CAST_UNSIGNED,
     ELEMENTWISE,
     multiply_add,
     parse_operands,
@@ -57,8 +59,8 @@ def _first(_: Payload, *elements: SSAValue) -> SSAValue:
     return elements[0]
 
 
-def _converted(body: Payload, *elements: SSAValue) -> SSAValue:
-    return body.cast(elements[0], elements[-1].type)
+def _converted(body: Payload, *elements: SSAValue, is_unsigned: bool = False) -> SSAValue:
+    return body.cast(elements[0], elements[-1].type, is_unsigned)
 
 
 def _largest(body: Payload, *elements: SSAValue) -> SSAValue:
@@ -87,6 +89,23 @@ class _LeadingAttributes(Operation):
         attributes = parser.parse_optional_attr_dict()
         op = super().parse(parser)
         op.attributes |= attributes
+        return op
+
+
+class _CopyCast(Operation):
+    """xDSL's copy lacks the property `cast`, so it is kept as an attribute."""
+
+    def __post_init__(self) -> None:
+        if "cast" in self.properties:
+            self.attributes["cast"] = self.properties.pop("cast")
+        super().__post_init__()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        if op.attributes.get("cast") == CAST_UNSIGNED:
+            op.detach_region(0)
+            op.add_region(region_of(op.operands, partial(_converted, is_unsigned=True)))
         return op
 
 
@@ -134,7 +153,7 @@ STOCK_OPS = (
         for op, function in _STOCK_ELEMENTWISE.items()
     ),
     _with_body(amended(ops.FillOp), 1, _first),
-    _with_body(ops.CopyOp, 1, _converted, _LeadingAttributes),
+    _with_body(ops.CopyOp, 1, _converted, _CopyCast, _LeadingAttributes),
     _with_body(ops.PoolingNchwMaxOp, 2, _largest, _UnitStrides),
     *(
         _with_body(op, 2, multiply_add, _UnitStrides)

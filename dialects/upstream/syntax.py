@@ -121,21 +121,37 @@ def print_conversion(printer: Printer, op: Operation, clauses: str) -> None:
     print_parts(printer, " to ", op.result_types)
 
 
+def parse_arguments(parser: Parser) -> list[Parser.Argument]:
+    """Parses `(%a : type, %b : type)`. Each may have a location."""
+
+    def parse_argument() -> Parser.Argument:
+        argument = parser.parse_argument()
+        argument.location = parser.parse_optional_location()
+        return argument
+
+    return parser.parse_comma_separated_list(_PARENS, parse_argument)
+
+
 def parse_loop_variables(parser: Parser) -> list[Parser.Argument]:
     """Parses `(%i, %j)`."""
     return parser.parse_comma_separated_list(
-        parser.Delimiter.PAREN,
-        lambda: parser.parse_argument(expect_type=False).resolve(IndexType()),
+        _PARENS, lambda: parser.parse_argument(expect_type=False).resolve(IndexType())
     )
+
+
+def parse_block(parser: Parser, arguments: Sequence[Parser.Argument] | None = None) -> Region:
+    """Parses a region, which has a block even if it is empty."""
+    region = parser.parse_region(arguments)
+    if not region.blocks:
+        region.add_block(Block())
+    return region
 
 
 def parse_body(
     parser: Parser, arguments: Sequence[Parser.Argument], terminator: Callable[[], Operation]
 ) -> Region:
     """Parses a region, and adds the terminator that it may leave out."""
-    region = parser.parse_region(arguments)
-    if not region.blocks:
-        region.add_block(Block())
+    region = parse_block(parser, arguments)
     block = region.blocks[-1]
     if block.last_op is None or not block.last_op.has_trait(
         IsTerminator, value_if_unregistered=False

@@ -14,6 +14,7 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, NoTerminator
 
 from tilewright.dialects.checked_op import CheckedOp, op_named
+from tilewright.dialects.upstream.syntax import parse_block
 from tilewright.hardware.xdna.bundles import FULL_BUNDLE_BYTES, bundle_bytes
 from tilewright.hardware.xdna.expressions import quoted
 from tilewright.hardware.xdna.instructions import Instruction, check_slots_differ
@@ -113,10 +114,8 @@ class BundleOp(CheckedOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         attributes = parser.parse_optional_attr_dict_with_keyword()
-        if not (body := parser.parse_region()).blocks:
-            body.add_block(Block())
         op = cls.from_dictionary([], attributes.data if attributes else {})
-        op.add_region(body)
+        op.add_region(parse_block(parser))
         return op
 
     def print(self, printer: Printer) -> None:

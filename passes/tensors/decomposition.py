@@ -69,7 +69,7 @@ _FUNCTIONS = {
 
 def decompose(module: ModuleOp) -> None:
     found = [op for op in module.walk() if isinstance(op, _Composite) and op.clauses is not None]
-    for op in (op for op in found if not isinstance(op.parent_op(), CompositeOp)):
+    for op in [op for op in found if not isinstance(op.parent_op(), CompositeOp)]:
         with blaming(op):
             try:
                 result = _Decomposer(op).result()

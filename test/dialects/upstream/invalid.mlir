@@ -406,3 +406,11 @@ func.func @insertion_into_no_shared_output(%t: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @misspelt_cast(%a: memref<4xi8>, %b: memref<4xi32>) {
+  // expected-error @+1 {{found 'unsigned', expected cast_signed or cast_unsigned}}
+  linalg.copy {cast = #linalg.type_fn<unsigned>} ins(%a : memref<4xi8>) outs(%b : memref<4xi32>)
+  return
+}

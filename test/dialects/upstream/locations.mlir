@@ -25,3 +25,21 @@ func.func @forms(%x: f32 loc(#argument)) {
 #argument = loc("kernel.c":1:9)
 #call = loc(callsite(#later at "main.c":1:1))
 #later = loc("kernel.c":6:1 to :9)
+
+// CHECK-LABEL: @located_arguments
+func.func @located_arguments(%a: tensor<4xf32>, %z: tensor<f32>) {
+  // CHECK: linalg.reduce
+  %sum = linalg.reduce ins(%a : tensor<4xf32>) outs(%z : tensor<f32>) dimensions = [0]
+    (%x: f32 loc(#argument), %y: f32 loc(unknown)) {
+      %s = arith.addf %x, %y : f32
+      linalg.yield %s : f32
+    }
+  // CHECK: arith.maximumf
+  %most = stablehlo.reduce(%a init: %z) across dimensions = [0]
+    : (tensor<4xf32>, tensor<f32>) -> tensor<f32>
+    reducer(%x: tensor<f32> loc(unknown), %y: tensor<f32> loc("y")) {
+      %s = stablehlo.maximum %x, %y : tensor<f32>
+      stablehlo.return %s : tensor<f32>
+    }
+  return
+}

@@ -171,3 +171,21 @@ def test_an_f64_fma_rounds_once():
     ]
     tilewright.compile(Source("a.mlir", text)).run(a, b, c, n)
     assert c.tolist() == expected
+
+
+@pytest.mark.parametrize("cast", ["signed", "unsigned"])
+@pytest.mark.parametrize("is_generic", [False, True])
+def test_a_copy_converts_as_its_cast_says(cast, is_generic):
+    given = f"cast = #linalg.type_fn<cast_{cast}>"
+    custom = f"linalg.copy {{{given}}} ins(%a : memref<3xi8>) outs(%b : memref<3xf32>)"
+    generic = f"""
+        "linalg.copy"(%a, %b) <{{{given}, operandSegmentSizes = array<i32: 1, 1>}}> ({{
+        ^bb0(%x: i8, %y: f32):
+          %z = arith.{cast[0]}itofp %x : i8 to f32
+          linalg.yield %z : f32
+        }}) : (memref<3xi8>, memref<3xf32>) -> ()"""
+    op = generic if is_generic else custom
+    text = f"func.func @f(%a: memref<3xi8>, %b: memref<3xf32>) {{\n{op}\nreturn\n}}"
+    a, b = np.array([-128, -1, 5], np.int8), np.zeros(3, np.float32)
+    compile_text(str(compile_text(text))).run(a, b)
+    np.testing.assert_array_equal(b, a if cast == "signed" else a.view(np.uint8))

@@ -19,7 +19,7 @@ from tilewright.analysis.control import describe_iteration, enclosing_counters
 from tilewright.analysis.indices import Index, symbols_of
 from tilewright.analysis.scalars import Compiled, compile_constant, compile_expression
 from tilewright.hardware.tiling import round_up
-from tilewright.interpreter.host.arithmetic import compile_arithmetic
+from tilewright.interpreter.host.arithmetic import arithmetic_step
 from tilewright.interpreter.machine import Core, Machine
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.exceptions import describe_exception
@@ -225,14 +225,9 @@ class Compiler:
                 if op.name != "arith.constant":
                     raise TilewrightError(f"has no meaning on tensors here{advice_on(op.name)}")
                 return import_module(f"{__package__}.host.tensors").compile_constant(op, self)
-            if (compute := compile_arithmetic(op, self.slots(op.operands))) is None:
-                raise TilewrightError("has no meaning in the interpreter")
-        result = self.slot(op.results[0])
-
-        def step(frame: Frame) -> None:
-            frame[result] = compute(frame)
-
-        return step
+            if step := arithmetic_step(op, self.slots(op.operands), self.slots(op.results)):
+                return step
+            raise TilewrightError("has no meaning in the interpreter")
 
     def locate(self, frame: Frame, op: Operation, error: TilewrightError) -> TilewrightError:
         values = {c.variable: frame[self.slot(c.variable)] for c in enclosing_counters(op)}

@@ -37,6 +37,7 @@ from tilewright.analysis.scalars import (
     integer_function,
     integer_predicate,
     op_class,
+    wrap,
 )
 from tilewright.dialects.memrefs import element_type_of
 from tilewright.dialects.upstream.arith import IndexCastUIOp
@@ -76,6 +77,33 @@ _IDENTITIES = {
     **{"addf": 0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf},
     **{"maxnumf": math.nan, "minnumf": math.nan, "muli": 1, "andi": -1, "minu": -1},
 }
+
+
+def arithmetic_step(
+    op: Operation, slots: Sequence[int], results: Sequence[int]
+) -> Callable[[list[Any]], None] | None:
+    """As `compile_arithmetic`, but the function stores the result in the frame."""
+    if (compute := compile_arithmetic(op, slots)) is None:
+        return None
+    (result,), bits = results, bit_width(op.results[0].type)
+
+    def step(frame: list[Any]) -> None:
+        frame[result] = compute(frame)
+
+    is_binary = len(slots) == 2 and isa(op.operands[0].type, IntegerType | IndexType)
+    if not (is_binary and (function := integer_function(op))):
+        return step
+    # Most of what a kernel's scalar code does, so it is worth a call and a `wrap` less.
+    (a, b), low, high = slots, -(1 << (bits - 1)), 1 << (bits - 1)
+
+    def exact(frame: list[Any]) -> None:
+        value = function(frame[a], frame[b])
+        frame[result] = value if low <= value < high else wrap(value, bits)
+
+    def compare(frame: list[Any]) -> None:
+        frame[result] = -1 if function(frame[a], frame[b]) else 0
+
+    return compare if op_class(op) is arith.CmpiOp else exact
 
 
 def compile_arithmetic(op: Operation, slots: Sequence[int]) -> Callable[[Any], Any] | None:

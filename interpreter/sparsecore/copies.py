@@ -14,25 +14,32 @@ from tilewright.hardware.strides import check_bounds, is_contiguous, row_major_s
 from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.footprints import Footprint, check_indices, differ
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.races import Access
-from tilewright.interpreter.sparsecore.subcores import Copy, Semaphore, Subcore, is_private
+from tilewright.interpreter.sparsecore.subcores import (
+    ADD,
+    READ,
+    WRITE,
+    Copy,
+    Semaphore,
+    Subcore,
+    is_private,
+)
 from tilewright.support.diagnostics import TilewrightError
 
 
 def move(frame: Frame, subcore: Subcore, copy: Copy) -> None:
     """Checks a copy, moves its data, and says when it will signal."""
-    op, src, dst = copy.op, copy.src, copy.dst
-    subcore.touch(src, Access.READ, op)
+    op, src, dst, machine = copy.op, copy.src, copy.dst, frame.machine
+    subcore.touch(src, READ, op)
     src.check_written()
-    if copy.adds:
-        subcore.touch(dst, Access.ADD, op)
+    if adds := copy.access is ADD:
+        subcore.touch(dst, ADD, op)
         dst.add(src.load())
     else:
         # A run without values has none to compare, and takes rival writes to be equal.
-        subcore.touch(dst, Access.WRITE, op, src if frame.machine.computes_values else dst)
+        subcore.touch(dst, WRITE, op, src if machine.computes_values else dst)
         dst.copy_from(src)
-    if frame.machine.is_timed:
-        copy.end_ns = subcore.clock.copy(op, src, dst, copy.adds, is_private(dst.buffer))
+    if machine.is_timed:
+        copy.end_ns = subcore.clock.copy(op, src, dst, adds, is_private(dst.buffer))
     frame.on_instruction()
 
 
@@ -40,21 +47,22 @@ def _compile_copy(op: ops.CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]
     if op.indices is not None:
         return _compile_indirect(op, compiler)
     src, dst = compiler.slots([op.src, op.dst])
-    src_name, dst_name, adds = name_of(op.src), name_of(op.dst), bool(op.add)
+    src_name, dst_name = name_of(op.src), name_of(op.dst)
+    access, size = ADD if op.add else WRITE, elements_of(op.dst).size
 
     def describe(frame: Frame) -> Copy:
-        if frame[src].shape != frame[dst].shape:
-            ops.check_same_shape(frame[src].shape, frame[dst].shape)
-        return Copy(
-            op, Footprint(frame[src], src_name), Footprint(frame[dst], dst_name), None, adds
-        )
+        source, target = frame[src], frame[dst]
+        if source.shape != target.shape:
+            ops.check_same_shape(source.shape, target.shape)
+        read, written = Footprint(source, src_name), Footprint(target, dst_name)
+        return Copy(op, read, written, access, None, prod(target.shape) * size)
 
     return describe
 
 
 def _compile_indirect(op: ops.CopyOp, compiler: Compiler) -> Callable[[Frame], Copy]:
     assert op.indices is not None
-    is_gather, ignored, adds = op.is_gather, op.ignored, bool(op.add)
+    is_gather, ignored, access = op.is_gather, op.ignored, ADD if op.add else WRITE
     sides = (op.src, op.dst) if is_gather else (op.dst, op.src)
     (far, near), (far_name, near_name) = compiler.slots(sides), map(name_of, sides)
     here, listed, list_name = compiler.slot(Subcore), compiler.slot(op.indices), name_of(op.indices)
@@ -66,7 +74,7 @@ def _compile_indirect(op: ops.CopyOp, compiler: Compiler) -> Callable[[Frame], C
         table, rows, indices, stored = frame[far], frame[near], frame[listed], None
         if isinstance(indices, View):
             stored = Footprint(indices, list_name)
-            frame[here].touch(stored, Access.READ, op)
+            frame[here].touch(stored, READ, op)
             indices = stored.read().copy()
         if (picked := (len(indices), *table.shape[1:])) != rows.shape:
             ops.check_same_shape(*((picked, rows.shape) if is_gather else (rows.shape, picked)))
@@ -75,12 +83,13 @@ def _compile_indirect(op: ops.CopyOp, compiler: Compiler) -> Callable[[Frame], C
             kept, indices = np.flatnonzero(is_kept), indices[is_kept]
         check_indices(indices, table.shape[0], what)
         indexed, plain = Footprint(table, far_name, indices), Footprint(rows, near_name, kept)
+        byte_count = prod(rows.shape) * element_type.size
         if is_gather:
-            return Copy(op, indexed, plain, stored, adds, rows)
-        if not adds and frame.machine.computes_values:
-            frame[here].touch(plain, Access.READ, op)
+            return Copy(op, indexed, plain, access, stored, byte_count)
+        if access is WRITE and frame.machine.computes_values:
+            frame[here].touch(plain, READ, op)
             _check_duplicates(indices, plain)
-        return Copy(op, plain, indexed, stored, adds, rows)
+        return Copy(op, plain, indexed, access, stored, byte_count)
 
     return describe
 

@@ -22,6 +22,7 @@ from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.interpreter.sparsecore.cores import CoreGroup
 from tilewright.interpreter.sparsecore.profiler import TpuProfiler
 from tilewright.interpreter.sparsecore.subcores import Semaphore, Subcore, allocator
+from tilewright.support.collector import collector_paused
 from tilewright.support.locations import location_of
 
 _Scratch = View | defaultdict[int, Semaphore]
@@ -71,6 +72,7 @@ def compile_kernel(op: ops.KernelOp, compiler: Compiler) -> Step:
         group.frames.clear()
         return clocks
 
+    @collector_paused()  # The detector keeps a log of the accesses.
     def step(frame: Frame) -> None:
         detector, clocks = RaceDetector[Operation](location_of), dict[SubcoreId, Clock]()
         for cores in groups:

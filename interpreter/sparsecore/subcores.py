@@ -4,8 +4,7 @@ A copy moves its data when it starts, and holds its footprints until it is waite
 that conflicts with those is an error, so the time at which the data moved cannot be observed.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,6 +24,9 @@ from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.interpreter.sparsecore.parallel_loops import ParallelLoop
 from tilewright.support.diagnostics import TilewrightError, note, warn
 from tilewright.support.locations import location_of, op_error
+
+READ, WRITE, ADD = Access.READ, Access.WRITE, Access.ADD
+"""A member of an enum is slow to look up, and each copy needs several."""
 
 
 class _PrivateBuffer(Buffer):
@@ -79,46 +81,25 @@ class Copy:
     op: Operation
     src: Footprint
     dst: Footprint
+    access: Access = WRITE
+    """What it does to `dst`."""
     indices: Footprint | None = None
     """Those of a gather or a scatter, if they are in memory."""
-    adds: bool = False
-    near: View | None = None
-    """The side of a gather or a scatter that is in VMEM, with any rows that it ignores."""
+    byte_count: int = 0
+    """What it adds to its semaphore. A gather or a scatter counts the rows that it ignores."""
     end_ns: float = 0
     semaphore: Semaphore | None = None
 
-    @property
-    def byte_count(self) -> int:
-        """What it adds to its semaphore."""
-        view = self.near or self.dst.view
-        return view.size * view.element_type.size
 
-    def accesses(self) -> list[tuple[Footprint, Access]]:
-        found = [(self.src, Access.READ), (self.dst, Access.ADD if self.adds else Access.WRITE)]
-        return found if self.indices is None else [(self.indices, Access.READ), *found]
+@dataclass(slots=True)
+class _Reach:
+    """Bounds what the copies in flight do to one buffer, so that most checks end early."""
 
-
-class _InFlight(dict[Footprint, tuple[Copy, Access]]):
-    """What the copies in flight do to one buffer."""
-
-    __slots__ = ("_reaches",)
-
-    def __init__(self) -> None:
-        self._reaches: dict[Access, tuple[int, int]] = {}
-        """A byte range that bounds the accesses of each kind, so that most checks end early."""
-
-    def add(self, part: Footprint, copy: Copy, access: Access) -> None:
-        self[part] = copy, access
-        start, end = part.start, part.end
-        if known := self._reaches.get(access):
-            start, end = min(start, known[0]), max(end, known[1])
-        self._reaches[access] = start, end
-
-    def near(self, part: Footprint, access: Access) -> Iterator[tuple[Footprint, Copy, Access]]:
-        """Those that would clash with an access, if they have an element in common with it."""
-        for kind, (start, end) in self._reaches.items():
-            if start < part.end and part.start < end and kind in CONFLICTS[access]:
-                yield from ((other, copy, a) for other, (copy, a) in self.items() if a is kind)
+    start: int
+    end: int
+    access: Access
+    """What they all do. A mixture counts as a write, which conflicts with everything."""
+    count: int = 1
 
 
 class Subcore:
@@ -141,7 +122,7 @@ class Subcore:
         self._after: VectorClock | None = () if signals else None
         self._allows_unwritten = Allowance.UNWRITTEN in run_options().allow
         self._in_flight: dict[Copy, list[tuple[Footprint, Access]]] = {}
-        self._busy = defaultdict[Buffer, _InFlight](_InFlight)
+        self._busy = dict[Buffer, _Reach]()
 
     def watches(self, buffer: Buffer) -> bool:
         """Whether a load or a store in one of its own buffers needs to go through `touch`."""
@@ -154,12 +135,12 @@ class Subcore:
         """Checks an access that is about to be made. `source` holds what a copy writes."""
         if (buffer := part.buffer) in self._busy:
             self.check_not_in_flight(part, access, source)
-        if not is_private(buffer) or buffer in self.exposed:
+        if type(buffer) is not _PrivateBuffer or buffer in self.exposed:
             self.record(part, access, op, source)
-        if self._allows_unwritten and access is not Access.WRITE:
+        if self._allows_unwritten and access is not WRITE:
             fill_if_allowed(part, op)
         for loop in self.parallel_loops:
-            if access is Access.WRITE and source is None:
+            if access is WRITE and source is None:
                 self._store = part, op, part.load().copy()
                 break
             loop.record(part, access, op, source)
@@ -169,21 +150,27 @@ class Subcore:
         if self._store is not None:
             (part, op, replaced), self._store = self._store, None
             for loop in self.parallel_loops:
-                loop.record(part, Access.WRITE, op, replaced)
+                loop.record(part, WRITE, op, replaced)
 
     def check_not_in_flight(
         self, part: Footprint, access: Access, source: Footprint | None = None
     ) -> None:
-        if part.buffer not in self._busy:
+        reach = self._busy.get(part.buffer)
+        if reach is None or part.end <= reach.start or reach.end <= part.start:
             return
-        for other, copy, other_access in self._busy[part.buffer].near(part, access):
-            if (shared := part.overlap(other)) is None:
-                continue
-            if access is other_access and source is not None and part.rows is not None:
-                # Two scatters may repeat an index, as one may, if the rows are equal.
-                shared = shared & part.differs_from(source)
-            if shared.any():
-                raise _too_early(part.first(shared), access, copy, other_access)
+        if reach.access not in CONFLICTS[access]:
+            return
+        for copy, accesses in self._in_flight.items():
+            for other, other_access in accesses:
+                if other.buffer is not part.buffer or other_access not in CONFLICTS[access]:
+                    continue
+                if (shared := part.overlap(other)) is None:
+                    continue
+                if access is other_access and source is not None and part.rows is not None:
+                    # Two scatters may repeat an index, as one may, if the rows are equal.
+                    shared = shared & part.differs_from(source)
+                if shared.any():
+                    raise _too_early(part.first(shared), access, copy, other_access)
 
     def record(
         self, part: Footprint, access: Access, op: Operation, source: Footprint | None = None
@@ -193,9 +180,16 @@ class Subcore:
 
     def start(self, copy: Copy, semaphore: Semaphore | None = None) -> None:
         """Holds the buffers of a copy whose data has moved, until `finish`."""
-        accesses = self._in_flight[copy] = copy.accesses()
+        accesses = self._in_flight[copy] = [(copy.src, READ), (copy.dst, copy.access)]
+        if copy.indices is not None:
+            accesses.insert(0, (copy.indices, READ))
         for part, access in accesses:
-            self._busy[part.buffer].add(part, copy, access)
+            if (reach := self._busy.get(part.buffer)) is None:
+                self._busy[part.buffer] = _Reach(part.start, part.end, access)
+            else:
+                reach.start, reach.end = min(reach.start, part.start), max(reach.end, part.end)
+                reach.access = access if access is reach.access else WRITE
+                reach.count += 1
         if semaphore is not None:
             copy.semaphore = semaphore
             semaphore.copies.append(copy)
@@ -204,9 +198,9 @@ class Subcore:
     def finish(self, copy: Copy) -> None:
         self.clock.wait_until(copy.end_ns)
         for part, _ in self._in_flight.pop(copy):
-            uses = self._busy[part.buffer]
-            del uses[part]
-            if not uses:
+            reach = self._busy[part.buffer]
+            reach.count -= 1
+            if not reach.count:
                 del self._busy[part.buffer]
 
     def wait(self, semaphore: Semaphore, name: str, byte_count: int | None = None) -> None:
@@ -251,7 +245,7 @@ class Subcore:
             for part, access in accesses:
                 if not is_private(part.buffer):
                     event = Event(access, self.id, len(self.log), copy.op, True, self._after)
-                    self._detector.record(part, event, part if access is Access.WRITE else None)
+                    self._detector.record(part, event, part if access is WRITE else None)
 
     def check_finished(self, end: str, held: Collection[object] | None = None) -> None:
         """Checks that no copy is in flight, or none that uses these buffers or semaphores."""
@@ -269,8 +263,8 @@ def _too_early(where: str, access: Access, copy: Copy, copy_access: Access) -> T
         text = text if count > 1 else f"no wait has taken its last {semaphore.pending:,} bytes"
         notes.append(note(text, location_of(copy.op)))
     return TilewrightError(
-        f"{'reads' if access is Access.READ else 'writes'} {where} while a copy "
-        f"{'from' if copy_access is Access.READ else 'to'} it is in flight, "
+        f"{'reads' if access is READ else 'writes'} {where} while a copy "
+        f"{'from' if copy_access is READ else 'to'} it is in flight, "
         "expected a wait for the copy first",
         notes=notes,
     )

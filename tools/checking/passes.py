@@ -10,6 +10,7 @@ tried too. If no trial has anything to compare, the check fails.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -56,7 +57,7 @@ def check_passes(
     """Applies the passes, and fails at the first that changes the values more than it declares.
 
     `random` holds the positions of the arguments that the user left to chance. Returns the run of
-    the final program, if checking the last pass took one.
+    the final program, if a check has taken one.
     """
     names = {op.sym_name.data for op in module.walk() if isinstance(op, memref.GlobalOp)}
     settings = _Settings(entry, (rtol, atol), names)
@@ -165,7 +166,8 @@ class _Trial:
             judged = outputs = self._run_after(step, after, is_last)
             if isinstance(step, ReorderingPass) and not _are_identical(outputs, expected.outputs):
                 expected, judged = self._reordered(step, before, after, outputs)
-            expected = expected.settled(judged)
+            if self._settings.tolerance[1] is None:  # The user's `atol` would replace theirs.
+                expected = expected.settled(judged)
         if isinstance(step, ReorderingPass) or expected.description:
             self._baseline = outputs
         subject = f"the pass '{step.name}' changes the values{inputs}: "
@@ -201,20 +203,21 @@ class _Trial:
 
     def _run_after(self, step: ModulePass, after: ModuleOp, is_last: bool) -> Outputs:
         try:
-            function, title = find_entry(after, self._entry), f"running after {step.name}"
-            run = run_function(
-                Executable(function),
-                self._arguments,
-                title,
-                is_intermediate=not is_last,
-                is_bit_exact=True,
-            )
+            program = Executable(find_entry(after, self._entry))
+            title = f"running after {step.name}"
+            run = partial(run_function, program, self._arguments, title, is_bit_exact=True)
+            # It is tried as a final program, which it is if the later passes change nothing.
+            try:
+                self.final_run = found = run()
+            except TilewrightError:
+                if is_last:
+                    raise
+                self.final_run, found = None, run(is_intermediate=True)
         except TilewrightError as error:
             blame = f"the program ran before the pass '{step.name}'{self.variant.description}"
             error.add_context(notes=[note(blame, error.diagnostic.location)])
             raise
-        self.final_run = run if is_last else None
-        return run.outputs | run.globals
+        return found.outputs | found.globals
 
     def _judge(self, outputs: Outputs, expected: _Expected) -> str:
         shapes, wanted = (

@@ -37,6 +37,8 @@ Outputs = Mapping[str, Output]
 
 _MARGIN = 2
 _DRAWS = 6
+_FLIP_SHARE = 2.0**-7
+"""Of the values' scale, a step of bf16. Moves that are rare and larger are not rounding errors."""
 
 
 def rounded_run(
@@ -91,12 +93,16 @@ def _tolerance(exact: Output, perturbed: Sequence[Output], program: Executable) 
     """One step of the output's type, and a multiple of how far beyond that each element moved."""
     found, values = exact.element_type, exact.values.astype(np.float64)
     rtol = 2.0 ** -min(found.mantissa_bits, F32.mantissa_bits) if found and found.is_float else 0
-    moved = _moved(exact, perturbed, rtol)
-    atol = _MARGIN * np.maximum(moved, neighbour_scales(moved))
+    moved, scales = _moved(exact, perturbed, rtol), neighbour_scales(values)
+    around = neighbour_scales(moved)
+    if 2 * np.count_nonzero(moved) < moved.size:
+        # A threshold that flips here and there says nothing of the elements that stand still.
+        around[around > max(rtol, _FLIP_SHARE) * scales] = 0
+    atol = _MARGIN * np.maximum(moved, around)
     if not (found and found.is_float):
         return Tolerance(0, atol)
     # An epilogue that saturates hides the sum's error, but still has roundings of its own.
-    sizes = np.maximum(np.nan_to_num(np.abs(values), posinf=0), TAIL * neighbour_scales(values))
+    sizes = np.maximum(np.nan_to_num(np.abs(values), posinf=0), TAIL * scales)
     least = least_atol(found, values, program)
     return Tolerance(rtol, np.maximum(atol, np.maximum(ELEMENTWISE_ERROR * sizes, least)))
 

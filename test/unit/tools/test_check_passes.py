@@ -10,7 +10,7 @@ from levels import compile_text, normal
 from nests import Nest
 from products import Product
 from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import AffineMapAttr, bf16, f32
+from xdsl.dialects.builtin import AffineMapAttr, FloatAttr, bf16, f32
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -119,6 +119,37 @@ def test_errors_that_cancel_in_the_first_reference_runs_are_drawn_again(monkeypa
     monkeypatch.setattr(reference_runs, "_DRAWS", 1)
     with pytest.raises(TilewrightError, match="1 of the 1 elements"):
         check_layer(layer, result, ConvertLinalgToNki())
+
+
+@dataclass(frozen=True)
+class GatesTooHigh(ConvertLinalgToNki):
+    def apply(self, ctx, op):
+        (compare,) = (found for found in op.walk() if isinstance(found, arith.CmpfOp))
+        compare.parent.insert_op_before(four := arith.ConstantOp(FloatAttr(4, f32)), compare)
+        compare.operands[1] = four.result
+        super().apply(ctx, op)
+
+
+def test_a_threshold_that_flips_in_some_elements_does_not_loosen_the_others():
+    """The sums are of whole numbers, so some are 0, and flip in a perturbed run."""
+    a, b, z = map((layer := Layer()).argument, (64, 100, 64), (100, 48, 48))
+    a.values[:], b.values[:] = np.rint(a.values), np.rint(b.values)
+    sums = a.dot(b)
+    z.values[:] = np.clip(z.values, -1.5, 1.5)
+    z.values.flat[sums.values.argmax()] = 100  # So that an output of zeros would not pass.
+    zero = layer.constant(0.0).broadcast(sums.shape)
+    text = f"stablehlo.compare GT, {sums.name}, {zero.name}, FLOAT"
+    result = z.where(layer.emit(text, sums.values > 0, "i1", sums, zero), 0.0)
+    check_layer(layer, result, ConvertLinalgToNki())
+    with pytest.raises(TilewrightError, match="elements of result0 differ by more than"):
+        check_layer(layer, result, GatesTooHigh())
+
+
+def test_the_last_run_is_kept_if_later_passes_change_nothing():
+    product, passes = Product(3, 5, 10), [ConvertLinalgToNki(), DropsAdditions()]
+    module = compile_text(product.text()).module
+    run = check_passes(Registry().context(), module, passes, None, product.arguments(), None, None)
+    assert run.outputs["arg2"].was_written
 
 
 @dataclass(frozen=True)

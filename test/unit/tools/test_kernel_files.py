@@ -126,7 +126,7 @@ def test_checking_the_passes_runs_each_level_once(run, monkeypatch):
     runs, original = [], Executable.run
     monkeypatch.setattr(Executable, "run", lambda *a, **k: runs.append(a) or original(*a, **k))
     assert run("--input=x.npy", "--input=2", "--lower-to-bir", "--check-passes")[0] == 0
-    assert len(runs) == len(["nki", "penguin", "bir", "rewritten", "allocated"])
+    assert len(runs) == len(["nki", "penguin", "bir", "allocated"])  # No other pass changes it.
 
 
 LAYER = """

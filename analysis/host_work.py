@@ -28,8 +28,11 @@ def reachable_ops(function: func.FuncOp) -> list[Operation]:
     return ops
 
 
-def steering_ops(function: func.FuncOp) -> set[Operation]:
-    """The instructions, and the ops that decide whether they run and on which addresses."""
+def steering_ops(function: func.FuncOp, *roots: Operation) -> set[Operation]:
+    """The instructions, and the ops that decide whether they run and on which addresses.
+
+    Any `roots` take the place of the instructions.
+    """
     ops = reachable_ops(function)
     calls: dict[Operation | None, list[Operation]] = defaultdict(list)
     for op in ops:
@@ -42,7 +45,7 @@ def steering_ops(function: func.FuncOp) -> set[Operation]:
             yield from calls[op] if isinstance(op, func.FuncOp) else filter(None, [op.parent_op()])
 
     instructions = (op for op in ops if isinstance(op, TileOp | CheckBoundsBase))
-    return set(reachable(instructions, needs)) - {function}
+    return set(reachable(roots or instructions, needs)) - {function}
 
 
 def touches_elements(op: Operation) -> bool:

@@ -75,7 +75,7 @@ def with_host_work(profile: Profile, function: func.FuncOp) -> Profile:
     message = f"'{left[0].name}' runs on the host, and the modelled time leaves all host work out"
     overview, *others = profile.tables
     (title, time), *rows = overview.rows
-    count = f"{len(left):,} op{'s' * (len(left) > 1)}"
+    count = counted(len(left), "op")
     overview = overview._replace(rows=[(title, f"{time}, leaving out {count} on the host"), *rows])
     remark = Diagnostic(Severity.REMARK, message, location_of(left[0]))
     return replace(profile, tables=[overview, *others], advice=[*profile.advice, remark])

@@ -34,6 +34,8 @@ from tilewright.interpreter.compiler import Compiler, Frame
 from tilewright.interpreter.neuron.timing.folding import IterationKey
 from tilewright.support.diagnostics import TilewrightError
 
+ASSERT = "cf.assert"
+"""By name, since few programs need its dialect."""
 _RANGES = {
     AffineConstraintKind.eq: (0, 0),
     AffineConstraintKind.ge: (0, inf),
@@ -136,8 +138,8 @@ class BirKey(IterationKey):
         elif isinstance(op, affine.IfOp) and not op.results:
             condition = op.condition.data
             self._add_constraints(condition.constraints, op.args, condition.num_dims)
-        elif isinstance(op, scf.IfOp) and not op.results:
-            self.add_value(index_of(op.cond))
+        elif (isinstance(op, scf.IfOp) and not op.results) or op.name == ASSERT:
+            self.add_value(index_of(op.operands[0]))
         elif compute := compile_integer_op(op, op.operands):
             self._add_integer(op, compute)
         elif not isinstance(op, arith.ConstantOp) and not op.has_trait(IsTerminator):

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from tilewright.analysis.accesses import Access, bir_access
 from tilewright.analysis.aliases import is_allocation
-from tilewright.analysis.control import counters_of
+from tilewright.analysis.control import BranchOp, counters_of
 from tilewright.analysis.host_work import reachable_ops, steering_ops, touches_elements
 from tilewright.analysis.indices import trip_count
 from tilewright.dialects.bir.base import BirOp
@@ -25,16 +25,17 @@ from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.neuron.decoding import decode
 from tilewright.interpreter.neuron.launches import await_tiles
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
-from tilewright.interpreter.neuron.timing.loop_keys import BirKey, plain_loop
+from tilewright.interpreter.neuron.timing.loop_keys import ASSERT, BirKey, plain_loop
 from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import Entry, Work
 from tilewright.support.locations import op_error
 
 
 def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operation, Semantics]:
-    """They serve one run on `machine`. Ops that steer no instruction are skipped."""
+    """They serve one run on `machine`. Ops that steer and check nothing are skipped."""
     if not (needed := steering_ops(function)):
         return {}
+    needed |= _assertions(function, needed)
     record, overrides = machine.profiler(TrainiumProfiler).record, dict[Operation, Semantics]()
     fold = partial(_fold, steering=needed, access=cache(bir_access), machine=machine)
     for op in reachable_ops(function):
@@ -54,6 +55,17 @@ def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operati
                 "so the program cannot be timed without values",
             )
     return overrides
+
+
+def _assertions(function: func.FuncOp, steering: set[Operation]) -> set[Operation]:
+    """Those that need no array's elements and no loop of the host's, with what they do need."""
+    found = set[Operation]()
+    for assertion in (op for op in reachable_ops(function) if op.name == ASSERT):
+        more = steering_ops(function, assertion) - steering
+        loops = (op for op in more if op.regions and not isinstance(op, BranchOp | func.FuncOp))
+        if not any(map(touches_elements, more)) and next(loops, None) is None:
+            found |= more
+    return found
 
 
 def _skip(op: Operation, compiler: Compiler) -> Step:

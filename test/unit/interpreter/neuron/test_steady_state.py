@@ -239,3 +239,35 @@ def test_a_long_runs_picture_is_as_busy_as_the_run_without_playing_it_again(monk
     assert max(event.end_ns for event in brief) <= profile.running_ns + 1
     monkeypatch.delattr(f"{TIMING}.events.play")
     assert "Not drawn" not in profile.as_svg()
+
+
+def asserting(outside="", inside=""):
+    tile = 'memref<128x8xf32, "sbuf">'
+    return lowered(f"""func.func @f(%x: memref<128x8xf32>, %n: index) {{
+      %c40 = arith.constant 40 : index
+      {outside}
+      affine.for %i = 0 to 200 {{
+        {inside}
+        %tile = memref.alloc() : {tile}
+        nki.dma_copy dst(%tile) src(%x)
+        nki.dma_copy dst(%x) src(%tile)
+      }}
+      return
+    }}""")
+
+
+@pytest.mark.parametrize("place", ["outside", "inside"])
+def test_an_assertion_on_integers_is_checked_without_values(place):
+    subject = {"outside": "%c40", "inside": "%i"}[place]
+    lines = f'%fits = arith.cmpi slt, {subject}, %n : index cf.assert %fits, "too few"'
+    program, x = asserting(**{place: lines}), zeros(128, 8, dtype=np.float32)
+    assert share_played(program, x, 200) < 1
+    with pytest.raises(tilewright.TilewrightError, match="fails: too few") as error:
+        timed(program, x, 40)
+    assert ("= 40" in str(error.value)) == (place == "inside")
+
+
+def test_an_assertion_on_an_element_is_skipped_without_values():
+    program = asserting("""%e = affine.load %x[0, 0] : memref<128x8xf32>
+      %never = arith.cmpf olt, %e, %e : f32 cf.assert %never, "no" """)
+    assert timed(program, zeros(128, 8, dtype=np.float32), 0)[0].time_ns

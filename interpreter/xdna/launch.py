@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
+from math import inf, isnan, prod
 
 import numpy as np
 
@@ -129,6 +129,8 @@ def _run(op: CoreOp, memory: L1, frame: Frame) -> Simulation | None:
         # A store of what a stray load brought is the earlier fault.
         earlier = [found for found in find_hazards(run, False) if found.severity is Severity.ERROR]
         raise TilewrightError.of([*earlier, *error.diagnostics]) if earlier else error from None
+    if run.used_poisons and op in frame.core.state(_Launches):
+        _report_hazards(run, is_wrong=False)  # Warnings come once, but any launch may fail.
     return run
 
 
@@ -181,8 +183,8 @@ def _report_worst(op: CoreOp, frame: Frame, error: float, line: str) -> None:
     """An op in a loop gets one line, for the launch with the largest error."""
     launches, report = frame.core.state(_Launches), frame.machine.report
     position, worst = launches.get(op, (len(report), -1.0))
-    if not error <= worst:
-        launches[op] = position, error
+    if (rank := inf if isnan(error) else error) > worst:
+        launches[op] = position, rank
         report[position : position + 1] = [line] if line else []
 
 

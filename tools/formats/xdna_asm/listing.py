@@ -64,7 +64,12 @@ class Listing:
 class _Repeat(NamedTuple):
     location: Location
     times: int
+    """How many passes are left, with this one."""
+    first_line: int
     first_bundle: int
+    first_alignment: int
+    symbols: dict[str, int]
+    """As this pass found them."""
 
 
 def read_listing(source: Source) -> Listing:
@@ -84,13 +89,16 @@ class _Reader:
         self._listing = Listing()
         self._repeats: list[_Repeat] = []
         self._symbols: dict[str, int] = {}
+        self._next_line = self._lines_reread = 0
         self._alignments: list[tuple[int, int, Location]] = []
 
     def read(self) -> Listing:
         text = _STRING_OR_COMMENT.sub(self._blank_out, self._source.text)
+        lines = [line.span() for line in _LINE.finditer(text)]
         try:
-            for line in _LINE.finditer(text):
-                self._read_line(text, *line.span())
+            while self._next_line < len(lines):
+                self._next_line += 1
+                self._read_line(text, *lines[self._next_line - 1])
         except TilewrightError:
             # Code for XDNA1 may break another rule first, which would be the lesser news.
             if (register := XDNA1_REGISTER.search(text)) is None:
@@ -207,15 +215,30 @@ class _Reader:
                 )
             if len(self._repeats) == MAX_NESTING:
                 raise TilewrightError(f"nests deeper than the limit of {MAX_NESTING}")
-        self._repeats.append(_Repeat(location, times, len(self._listing.bundles)))
+        self._start_pass(location, times)
+
+    def _start_pass(self, location: Location, times: int) -> None:
+        starts = self._next_line, len(self._listing.bundles), len(self._alignments)
+        self._repeats.append(_Repeat(location, times, *starts, dict(self._symbols)))
 
     def _end_repeat(self, arguments: str) -> None:
         if not self._repeats:
             raise TilewrightError("'.endr' has no '.rept'")
         if arguments:
             raise TilewrightError(f"'.endr' is followed by {quoted(arguments)}, expected nothing")
-        location, times, first = self._repeats.pop()
+        location, times, first_line, first, first_alignment, symbols = self._repeats.pop()
         bundles = self._listing.bundles
+        if times == 0:
+            self._symbols, self._alignments[first_alignment:] = symbols, []
+        # A pass that defines or aligns something may differ from the next, so that is read too.
+        if times > 1 and (symbols != self._symbols or self._alignments[first_alignment:]):
+            self._lines_reread += self._next_line - first_line
+            if self._lines_reread > MAX_ASSEMBLY_BUNDLES:
+                message = f"'.rept' expands past the limit of {MAX_ASSEMBLY_BUNDLES:,} lines"
+                raise TilewrightError(message, location)
+            self._next_line = first_line
+            self._start_pass(location, times - 1)
+            return
         with located(location):
             check_bundle_count(first + times * (len(bundles) - first))
         bundles[first:] *= times

@@ -32,6 +32,65 @@ def r0_after(*lines, bind=()):
     return out[0]
 
 
+@pytest.mark.parametrize(("outer", "inner"), [(3, 2), (1, 4), (0, 2), (2, 0)])
+def test_a_constant_counts_through_a_repeat(outer, inner):
+    lines = f"""mov r0, #0
+    .set n, 1
+    .rept {outer}
+      .rept {inner}
+        add r0, r0, #n
+        .set n, n + 1
+      .endr
+    .endr
+    add r0, r0, #n"""
+    assert r0_after(lines) == sum(range(outer * inner + 2))
+
+
+def test_each_pass_of_a_repeat_is_aligned():
+    body = ".p2align 4\nmov r0, #1\n"
+    rolled, written_out = (
+        str(tilewright.compile(Source("k.s", text + "\n".join(END))))
+        for text in (f".rept 3\n{body}.endr\n", body * 3)
+    )
+    assert rolled == written_out
+
+
+def test_a_repeat_that_only_counts_is_limited(monkeypatch):
+    monkeypatch.setattr("tilewright.tools.formats.xdna_asm.listing.MAX_ASSEMBLY_BUNDLES", 100)
+    with pytest.raises(TilewrightError, match="expands past the limit of 100 lines"):
+        r0_after("n = 0", ".rept 99", ".rept 99", "n = n + 1", ".endr", ".endr")
+
+
+def test_a_later_launch_may_not_store_what_it_loads_outside_its_buffer():
+    lines = ["lda r1, [p1, #0]", *WAIT, "mov m0, r1", "lda r2, [p1], m0", "lda r0, [p1, #0]", *WAIT]
+    source = Source("k.s", "\n".join([*lines, "st r0, [p0, #0]", *END]))
+    text = str(tilewright.compile(source, bind=["p0=1xi32", "p1=2xi32", "p2=8xi32"]))
+    stray = "%far = arith.constant 8 : i32 affine.store %far, %p1[0] : memref<2xi32>"
+    text = text.replace("xdna.routine", "affine.for %i = 0 to 2 { xdna.routine")
+    program = tilewright.compile(
+        Source("k.mlir", text.replace("func.return", f"{stray} }} return"))
+    )
+    with handling(lambda _: None), pytest.raises(TilewrightError, match="loads bytes 8 to 11"):
+        program.run(np.zeros(1, np.int32), np.int32([4, 7]), np.zeros(8, np.int32))
+
+
+def test_a_launch_that_gives_nan_is_reported_as_the_worst():
+    text = """!m = memref<8x8xbf16>
+    func.func @f(%a: !m, %b: !m, %c: !m) {
+      %one = arith.constant 1.0 : bf16
+      affine.for %i = 0 to 2 {
+        linalg.matmul ins(%a, %b : !m, !m) outs(%c : !m)
+        linalg.fill ins(%one : bf16) outs(%c : !m)
+      }
+      return
+    }"""
+    with handling(lambda _: None):
+        program = tilewright.compile(Source("k.mlir", text), "convert-linalg-to-xdna")
+    ones = np.ones((8, 8), np.float32)
+    (line,) = program.executable().run([ones, ones, ones * np.nan]).report
+    assert "nan%" in line
+
+
 def test_the_example_is_axpy(command):
     x, y = random_matrix(RNG, 256), random_matrix(RNG, 256)
     expected = (3 * x.astype(np.float64) + y).astype(np.float32).astype(bfloat16)

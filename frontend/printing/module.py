@@ -113,7 +113,7 @@ def _stored_scalar(tensor: SSAValue) -> SSAValue | None:
     return stored[0] if len(stored) == 1 and isinstance(stored[0], BlockArgument) else None
 
 
-def _parameters(function: func.FuncOp) -> list[BlockArgument]:
+def printed_parameters(function: func.FuncOp) -> list[BlockArgument]:
     """Packed values and tags take the place of their dense weights, unless those are read."""
     packed, found = packed_arguments(function), list[BlockArgument]()
     for argument in given_arguments(function):
@@ -142,7 +142,7 @@ class _Printer:
         self._names, self._depth, self._function = Names(), 0, function
         if len(function.body.blocks) > 1:
             raise TilewrightError("has several blocks, expected one")
-        self._parameters = _parameters(function)
+        self._parameters = printed_parameters(function)
         parameters = [self._names.add(arg, f"arg{arg.index}") for arg in self._parameters]
         uses = [
             op for op in function.walk() if isinstance(op, memref.GetGlobalOp) and weights_of(op)

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from layers import Layer, Tensor
 from levels import assert_close, compile_text, rounded
+from safetensors.numpy import load_file
 
 
 def check(layer, *results, pipelines=("lower-to-bir",), tolerance=2e-5, arch=None):
@@ -240,6 +241,21 @@ def test_a_printed_layer_takes_its_weights_as_arguments(command):
     (name,) = re.findall(r"def main\(a0, (\w+)\)", Path("l.py").read_text())
     inputs = ("--input=data.npz:x", f"--input=w.safetensors:{name}")
     assert command("run", "l.py", *inputs, "--expect=result0=data.npz:y")[0] == 0
+
+
+def test_weights_whose_names_clash_in_python_are_named_as_the_kernels_parameters(command):
+    symbols, lines, body = ("w.a", "w_a", "x"), ["!m = memref<8x8xf32>"], ""
+    for n, symbol in enumerate(symbols):
+        lines.append(f"memref.global constant @{symbol} : !m = dense<{n}.0> {{tilewright.weights}}")
+        body += f"%g{n} = memref.get_global @{symbol} : !m "
+        body += f"linalg.matmul ins(%x, %g{n} : !m, !m) outs(%c : !m) "
+    Path("l.mlir").write_text(
+        "\n".join([*lines, f"func.func @f(%x: !m, %c: !m) {{ {body} return }}"])
+    )
+    for target, name in (("nki-python", "l.py"), ("weights", "w.safetensors")):
+        assert command("opt", "l.mlir", "-p", "lower-to-nki", "-t", target, "-o", name)[0] == 0
+    (names,) = re.findall(r"def f\(x, c, (.*)\)", Path("l.py").read_text())
+    assert [load_file("w.safetensors")[name][0, 0] for name in names.split(", ")] == [0, 1, 2]
 
 
 def test_a_printed_layer_gives_a_scalar_as_one_element(command):

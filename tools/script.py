@@ -5,6 +5,7 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
+from traceback import walk_tb
 
 from tilewright.hardware.architectures import ARCHITECTURES
 from tilewright.support.diagnostics import Location, TilewrightError
@@ -35,7 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run_module(name: str) -> None:
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(name, run_name="__main__", alter_sys=True)
+    except ImportError as error:
+        *_, (raiser, _) = walk_tb(error.__traceback__)
+        if raiser.f_globals.get("__name__") != runpy.__name__:
+            raise  # An import in the module itself has failed.
+        raise TilewrightError(f"cannot run '{name}': {error}") from None
 
 
 def _run_script(path: str) -> None:

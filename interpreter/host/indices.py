@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from xdsl.dialects import arith
+from xdsl.dialects.builtin import VectorType
+from xdsl.utils.hints import isa
 
 from tilewright.analysis.scalars import INDEX_BITS, Compiled, bit_width, wrap
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, LinearizeIndexOp
 from tilewright.dialects.upstream.views import mixed_list
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
+from tilewright.support.diagnostics import TilewrightError
 
 _ExtendedOp = arith.AddUIExtendedOp | arith.MulSIExtendedOp | arith.MulUIExtendedOp
 
@@ -52,6 +55,8 @@ def compile_linearize(op: LinearizeIndexOp, compiler: Compiler) -> Step:
 @semantics(arith.AddUIExtendedOp, arith.MulSIExtendedOp, arith.MulUIExtendedOp)
 def compile_extended(op: _ExtendedOp, compiler: Compiler) -> Step:
     operands, results = compiler.slots(op.operands), compiler.slots(op.results)
+    if isa(op.lhs.type, VectorType):
+        raise TilewrightError(f"has operands of {op.lhs.type}, expected scalars in a run")
     low_bits, high_bits = map(bit_width, op.result_types)
     combine = int.__add__ if isinstance(op, arith.AddUIExtendedOp) else int.__mul__
     mask = -1 if isinstance(op, arith.MulSIExtendedOp) else 2**low_bits - 1

@@ -58,7 +58,7 @@ def copy_of(like: SSAValue, view: View) -> View:
 
 def _stored(value: Any, like: SSAValue) -> Array:
     modulus = unsigned_modulus(memref_type(like).element_type)
-    return np.asarray(value % modulus if modulus else value)
+    return np.asarray(value % modulus, np.uint64) if modulus else np.asarray(value)
 
 
 class _Function(Protocol):

@@ -44,6 +44,9 @@ def test_a_script_runs_with_its_arguments_and_status(tmp_path):
     )
     arguments = ("tilewright", "--arch", "trn3", "main.py", "--arch", "x")
     assert python(*arguments, cwd=tmp_path) == (3, "[[5.]] ['--arch', 'x']\n")
+    status, output = python("tilewright", "-m", "absent", cwd=tmp_path)
+    assert status == 1
+    assert output == "tilewright: error: cannot run 'absent': No module named absent\n"
 
 
 @pytest.mark.slow

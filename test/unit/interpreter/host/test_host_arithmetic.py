@@ -189,3 +189,12 @@ def test_a_copy_converts_as_its_cast_says(cast, is_generic):
     a, b = np.array([-128, -1, 5], np.int8), np.zeros(3, np.float32)
     compile_text(str(compile_text(text))).run(a, b)
     np.testing.assert_array_equal(b, a if cast == "signed" else a.view(np.uint8))
+
+
+def test_a_tensor_of_large_and_small_unsigned_integers_keeps_every_bit():
+    text = """func.func @f(%a: ui64, %b: ui64) -> tensor<2xui64> {
+      %both = tensor.from_elements %a, %b : tensor<2xui64>
+      return %both : tensor<2xui64>
+    }"""
+    given = [2**63 + 1, 2**60 + 1]
+    assert compile_text(text).run(*given)[0].tolist() == given

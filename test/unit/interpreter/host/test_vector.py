@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sparsecore_programs import compiled, failure
 
+from tilewright import TilewrightError
+
 X = np.random.default_rng(0).standard_normal((4, 6)).astype(np.float32)
 M, ROW = "memref<4x6xf32>", "vector<6xf32>"
 PRELUDE = f"""%c0 = arith.constant 0 : index %c1 = arith.constant 1 : index
@@ -102,3 +104,17 @@ def test_stores_and_reductions():
 )
 def test_faults(line, message):
     assert message in failure(function(f"{line} // HERE"), X, X.copy())
+
+
+def test_an_undefined_vector_is_zeros():
+    lines = f"%u = llvm.mlir.undef : {ROW} %r = vector.insert %nine, %u[1] : f32 into {ROW}"
+    out = X.copy()
+    compiled(function(f"{lines} vector.store %r, %out[%c0, %c0] : {M}, {ROW}")).run(X, out)
+    assert out[0].tolist() == [0, 9, 0, 0, 0, 0]
+
+
+def test_an_extended_op_on_vectors_is_refused():
+    lines = """%n = arith.constant dense<3> : vector<2xi32>
+    %low, %high = arith.mulsi_extended %n, %n : vector<2xi32>"""
+    with pytest.raises(TilewrightError, match="expected scalars"):
+        compiled(function(lines)).run(X, X.copy())

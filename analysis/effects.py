@@ -6,6 +6,7 @@ has a sorted list of effects, and the effects within a loop are found by bisecti
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Hashable
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator, is_side_effect_free
 
 from tilewright.analysis.aliases import Aliases, is_allocation, is_reference
-from tilewright.analysis.control import LoadOp, StoreOp, blocks_of
+from tilewright.analysis.control import LoadOp, StoreOp, ancestors, blocks_of
 from tilewright.analysis.layouts import Array
 from tilewright.dialects.upstream.memref import PrefetchBase, ReshapeOp
 
@@ -96,6 +97,18 @@ class Effects:
             if (end := bisect_left(writes, before, key=_position))
         )
         return max(found, key=_position, default=None)
+
+    def version(self, load: Operation, value: SSAValue) -> Hashable:
+        """Equal at two loads only if nothing may write the memory of `value` between them."""
+
+        def last_change(before: int) -> int:
+            found = (self.last_write(value, before), *self.unknown(range(before))[-1:])
+            return max((effect.position for effect in found if effect), default=-1)
+
+        # A write later in the text comes first too, if a loop holds both.
+        spans = (self._spans[op] for op in ancestors(load) if op in self._spans)
+        repeating = next((span for span in spans if last_change(span.stop) >= span.start), None)
+        return last_change(self.position(load)), repeating
 
     def _within(self, origin: Array | None, span: range) -> list[Effect]:
         effects = self._effects[origin]

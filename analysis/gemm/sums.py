@@ -294,8 +294,8 @@ class SumMatcher:
         """A value number: equal for two copies of one constant, cast or load."""
         op = scalar.owner
         if found := self.load_of(scalar):
-            element, position = self._indices.element(found[0]), self._effects.position(found[0])
-            return element, found[1], self._effects.last_write(element.array.value, position)
+            element = self._indices.element(found[0])
+            return element, found[1], self._effects.version(found[0], element.array.value)
         if isinstance(op, (arith.ConstantOp, *CASTS)):
             inputs = list(map(self._identity, self._flow.inputs(scalar)))
             return op.name, op.properties, scalar.type, inputs

@@ -344,3 +344,59 @@ def test_a_peeled_first_term_counts_if_it_is_one(stored, first, end, expected, b
         start = {"ab": term, "with_beta": 2 * c + term, "twice_ab": 2 * term}[stored]
         raised.run(a, b, c, n)
         np.testing.assert_array_equal(c, start + a[:, rest] @ b[rest])
+
+
+UNROLLED_WITH_ALPHA = """\
+memref.global @alpha : memref<f32> = dense<1.0>
+func.func private @double() {{
+  %g = memref.get_global @alpha : memref<f32>
+  {double}
+  return
+}}
+func.func @f(%A: memref<4x6xf32>, %B: memref<6x5xf32>, %C: memref<4x5xf32>) {{
+  %g = memref.get_global @alpha : memref<f32>
+  %zero = arith.constant 0.0 : f32
+  %one = arith.constant 1.0 : f32
+  affine.store %one, %g[] : memref<f32>
+  %alpha0 = affine.load %g[] : memref<f32>
+  {before}
+  affine.for %i = 0 to 4 {{
+    affine.for %j = 0 to 5 {{
+      %alpha1 = affine.load %g[] : memref<f32>
+      %sum = affine.for %k = 0 to 6 step 2 iter_args(%s0 = %zero) -> f32 {{
+        {terms}
+        affine.yield %s2 : f32
+      }}
+      affine.store %sum, %C[%i, %j] : memref<4x5xf32>
+      {inside}
+    }}
+  }}
+  return
+}}"""
+DOUBLE = """%old = affine.load %g[] : memref<f32>
+  %new = arith.addf %old, %old : f32
+  affine.store %new, %g[] : memref<f32>"""
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "second_alpha"),
+    [
+        ("", "", 1),
+        ("func.call @double() : () -> ()", "", 2),
+        ("", DOUBLE, 2.0 ** np.arange(20).reshape(4, 5)),
+    ],
+)
+def test_two_loads_are_one_alpha_unless_it_changes_between(before, inside, second_alpha):
+    terms = "\n".join(
+        f"""%a{n} = affine.load %A[%i, %k + {n}] : memref<4x6xf32>
+        %b{n} = affine.load %B[%k + {n}, %j] : memref<6x5xf32>
+        %scaled{n} = arith.mulf %alpha{n}, %a{n} : f32
+        %s{n + 1} = math.fma %scaled{n}, %b{n}, %s{n} : f32"""
+        for n in (0, 1)
+    )
+    text = UNROLLED_WITH_ALPHA.format(double=DOUBLE, before=before, terms=terms, inside=inside)
+    raised, (a, b, c) = compiled(text, "raise-gemm"), small_integers((4, 6), (6, 5), (4, 5))
+    raised.run(a, b, c)
+    expected = a[:, ::2] @ b[::2] + second_alpha * (a[:, 1::2] @ b[1::2])
+    np.testing.assert_allclose(c, expected, rtol=1e-5)
+    assert ("linalg" in dialects_in(raised)) == (not before and not inside)

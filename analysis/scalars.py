@@ -27,7 +27,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from tilewright.dialects.upstream.affine.arithmetic import MaxOp
 from tilewright.dialects.upstream.arith import IndexCastUIOp, SameAsArith
-from tilewright.hardware.tiling import ceil_divide
+from tilewright.hardware.tiling import ceil_divide, truncating_divide
 
 Binary: TypeAlias = Callable[[int, int], int]
 Compiled: TypeAlias = Callable[[Any], int]
@@ -45,14 +45,10 @@ LARGEST_EXACT_FACTOR = 2**40
 _Value = TypeVar("_Value")
 
 
-def _truncating_divide(a: int, b: int) -> int:
-    return a // b if (a < 0) == (b < 0) else ceil_divide(a, b)
-
-
 def _power(modulus: int, base: int, exponent: int) -> int:
     if exponent >= 0:
         return pow(base, exponent, modulus)
-    return _truncating_divide(1, base) * (base if exponent % 2 == 0 else 1)
+    return truncating_divide(1, base) * (base if exponent % 2 == 0 else 1)
 
 
 _AFFINE: dict[AffineBinaryOpKind, Binary] = {
@@ -72,8 +68,8 @@ _SIGNED: dict[type[Operation], Binary] = {
     arith.AddiOp: operator.add,
     arith.SubiOp: operator.sub,
     arith.MuliOp: operator.mul,
-    arith.DivSIOp: _truncating_divide,
-    arith.RemSIOp: lambda a, b: a - b * _truncating_divide(a, b),
+    arith.DivSIOp: truncating_divide,
+    arith.RemSIOp: lambda a, b: a - b * truncating_divide(a, b),
     arith.FloorDivSIOp: int.__floordiv__,
     arith.CeilDivSIOp: ceil_divide,
     arith.MinSIOp: min,

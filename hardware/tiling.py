@@ -1,8 +1,13 @@
-"""Cuts a size into tiles."""
+"""Rounded division, and cutting a size into tiles."""
 
 
 def ceil_divide(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def truncating_divide(a: int, b: int) -> int:
+    """Toward zero, as C divides."""
+    return a // b if (a < 0) == (b < 0) else ceil_divide(a, b)
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 
+from tilewright.hardware.tiling import truncating_divide
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.limits import MAX_EXPRESSION_DEPTH
 
@@ -18,10 +19,14 @@ def quoted(text: str) -> str:
     return f"'{text[:_QUOTED_CHARACTERS]}{'...' * (len(text) > _QUOTED_CHARACTERS)}'"
 
 
+def _signed(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
 def _divide(a: int, b: int) -> int:
     if not b:
         raise TilewrightError("divides by zero")
-    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+    return truncating_divide(a, b)
 
 
 _UNARY = {"-": int.__neg__, "+": int.__pos__, "~": int.__invert__}
@@ -35,12 +40,12 @@ _BINARY: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "/": (3, _divide),
     "%": (3, lambda a, b: a - b * _divide(a, b)),
     "<<": (3, lambda a, b: a << b % 64),
-    ">>": (3, lambda a, b: a >> b % 64),
+    ">>": (3, lambda a, b: a % 2**64 >> b % 64),
 }
 
 
 def evaluate(text: str, symbols: Mapping[str, int] | None = None) -> int:
-    """In 64 bits. Division rounds toward zero, and a number that starts with 0 is octal."""
+    """In 64 bits. Division rounds toward zero, `>>` is logical, and a leading 0 means octal."""
     tokens = ["", *reversed(_TOKEN.findall(text))]
 
     def unreadable() -> TilewrightError:
@@ -60,7 +65,7 @@ def evaluate(text: str, symbols: Mapping[str, int] | None = None) -> int:
             return value
         if match := INTEGER.fullmatch(token):
             digits = zip(match.groups(), (16, 2, 8, 10), strict=True)
-            return next(int(found, base) for found, base in digits if found)
+            return _signed(next(int(found, base) for found, base in digits if found))
         if symbols and token in symbols:
             return symbols[token]
         raise unreadable()
@@ -69,7 +74,7 @@ def evaluate(text: str, symbols: Mapping[str, int] | None = None) -> int:
         value = operand(depth)
         while tokens[-1] in _BINARY and _BINARY[tokens[-1]][0] > weakest:
             precedence, apply = _BINARY[tokens.pop()]
-            value = (apply(value, expression(precedence, depth)) + 2**63) % 2**64 - 2**63
+            value = _signed(apply(value, expression(precedence, depth)))
         return value
 
     value = expression(0, 0)

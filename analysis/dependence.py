@@ -85,14 +85,7 @@ def dependence_between(first: Operation, second: Operation) -> Dependence:
     """How `second` depends on `first` if it runs later, in the same iteration or in any other."""
     if first is not second:
         return dependences([first, second])[second].get(first, _NONE)
-    scan, uses, edges = (
-        _Scan(_addresses),
-        _uses([first])[first],
-        dict[Operation | None, Dependence](),
-    )
-    for execution in (None, first):  # None stands for the earlier one.
-        scan.add(execution, uses, edges)
-    return edges.get(None, _NONE)
+    return dependences_among([_uses([first])[first]] * 2, _addresses)[1].get(0, _NONE)
 
 
 @dataclass(eq=False, slots=True)

@@ -42,6 +42,7 @@ from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.psum import AccumulationFlag, banks_of, cleared_banks
 from tilewright.hardware.strides import Pair, reach
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.graphs import reachable
 
 _ALL = (0, 2**63)
 _ROLES = {
@@ -143,9 +144,9 @@ class Footprints:
             return tensor
         disjoint = disjoint_arguments(maker_of(tensor))
         alike = [other.index for other in tensor.block.args if other.type == tensor.type]
-        group = [tensor.index]
-        for a in group:
-            group += [b for b in alike if b not in group and (min(a, b), max(a, b)) not in disjoint]
+        group = reachable(
+            [tensor.index], lambda a: (b for b in alike if (min(a, b), max(a, b)) not in disjoint)
+        )
         return tensor.block.args[min(group)]
 
 

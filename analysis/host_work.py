@@ -20,12 +20,8 @@ _DESCRIBE_MEMORY = (memref.DimOp, memref.RankOp, memref.ExtractStridedMetaDataOp
 
 def reachable_ops(function: func.FuncOp) -> list[Operation]:
     """The ops of the function, and of those that it calls."""
-    functions, ops = [function], list[Operation]()
-    for current in functions:
-        found = list(current.body.walk())
-        ops += found
-        functions += dict.fromkeys(f for f in map(callee_of, found) if f and f not in functions)
-    return ops
+    functions = reachable([function], lambda caller: filter(None, map(callee_of, caller.walk())))
+    return [op for each in functions for op in each.body.walk()]
 
 
 def steering_ops(function: func.FuncOp, *roots: Operation) -> set[Operation]:

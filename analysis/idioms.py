@@ -24,7 +24,7 @@ _SIGNED_TWINS = {
     **{f"{name}ui": f"{name}si" for name in ("div", "rem", "shr", "min", "max", "ceildiv")},
     **{f"u{relation}": f"s{relation}" for relation in ("lt", "le", "gt", "ge")},
 }
-"""What an unsigned op equals while its first operand is not negative. The second is a size."""
+"""What an unsigned op equals while no operand is negative. The second is taken to be a size."""
 
 
 def _applied(function: str, *arguments: Polynomial) -> Polynomial:

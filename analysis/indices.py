@@ -12,10 +12,7 @@ from typing import Any, TypeAlias
 from xdsl.dialects import affine, arith
 from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-    AffineExpr,
-)
+from xdsl.ir.affine import AffineBinaryOpKind, AffineExpr
 from xdsl.utils.hints import isa
 
 from tilewright.analysis.control import Bound, Counter, Loop
@@ -23,6 +20,7 @@ from tilewright.analysis.scalars import LARGEST_EXACT_FACTOR, fold_expression
 from tilewright.dialects.affine_syntax import balanced_sum
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.graphs import postorder
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,19 +225,11 @@ def _is_divisible(index: Index) -> bool:
 def index_of(value: SSAValue) -> Index:
     """`value`, seen through the constants and affine arithmetic that define it."""
     known: dict[SSAValue, Index] = {}
-    # A stack of our own, since unrolled code has chains longer than Python's.
-    pending = [value]
-    while pending:
-        current = pending[-1]
-        operands = _affine_operands(current)
-        if missing := [operand for operand in operands if operand not in known]:
-            pending += missing
-            continue
+    for current in postorder(value, _affine_operands):
         try:
-            known[current] = _define(current, [known[operand] for operand in operands])
+            known[current] = _define(current, [known[each] for each in _affine_operands(current)])
         except NotAffineError:
             known[current] = Index.of(current)
-        pending.pop()
     return known[value]
 
 

@@ -15,6 +15,7 @@ from xdsl.traits import IsolatedFromAbove
 from tilewright.analysis.control import BranchOp, Loop, ancestors, compile_bounds, compile_condition
 from tilewright.analysis.indices import trip_count
 from tilewright.analysis.scalars import Compiled, compile_integer_op
+from tilewright.support.graphs import frontier
 from tilewright.support.limits import MAX_REPLAY_STEPS
 
 SAMPLED_TRIPS = 4
@@ -186,16 +187,10 @@ class Replay:
 
 def _leaves(values: Iterable[SSAValue]) -> set[SSAValue]:
     """The values, other than constants, that integer arithmetic computes these from."""
-    leaves: set[SSAValue] = set()
-    seen: set[SSAValue] = set()
-    pending = list(values)
-    while pending:
-        if (value := pending.pop()) in seen:
-            continue
-        seen.add(value)
-        owner = value.owner
-        if isinstance(owner, Operation) and compile_integer_op(owner, owner.operands):
-            pending += owner.operands
-        else:
-            leaves.add(value)
-    return leaves
+    return set(frontier(values, _integer_operands))
+
+
+def _integer_operands(value: SSAValue) -> Sequence[SSAValue] | None:
+    if isinstance(op := value.owner, Operation) and compile_integer_op(op, op.operands):
+        return op.operands
+    return None

@@ -166,9 +166,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    if value not in (listed := list(choices)):
+        shown = repr(str(value)) if isinstance(value, str) else value
+        raise TilewrightError(f"{name} is {shown}, expected {one_of(listed)}")
+
+
 def member_named(kind: type[_Choice], parameter: str, name: str) -> _Choice:
-    if name not in list(kind):
-        raise TilewrightError(f"{parameter} is {name!r}, expected {one_of(kind)}")
+    check_choice(parameter, name, kind)
     return kind(name)
 
 

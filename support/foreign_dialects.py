@@ -10,7 +10,7 @@ _BUFFERIZE = (
     "function-boundary-type-conversion=identity-layout-map'"
 )
 _NOT_BUFFERIZED = ("tensor.bitcast", "tensor.gather", "tensor.scatter")
-"""By mlir-opt either."""
+"""Those that mlir-opt cannot bufferize either."""
 
 
 def advice_on(op_name: str) -> str:

@@ -1,6 +1,7 @@
 """Traversals that keep their own worklist, since unrolled code is deeper than Python's stack."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import cache
 from typing import TypeVar
 
 _Node = TypeVar("_Node")
@@ -18,6 +19,14 @@ def reachable(
             if successor not in seen:
                 seen.add(successor)
                 pending.append(successor)
+
+
+def frontier(
+    roots: Iterable[_Node], inputs: Callable[[_Node], Iterable[_Node] | None]
+) -> Iterator[_Node]:
+    """Where a search from the roots stops: the nodes for which `inputs` gives None."""
+    found = cache(inputs)
+    return (node for node in reachable(roots, lambda n: found(n) or ()) if found(node) is None)
 
 
 def postorder(

@@ -52,4 +52,6 @@ MAX_EPILOGUE_VALUES = 120
 """The parts of one expression, whose intermediate values must share SBUF with the operands."""
 
 MAX_SWEEP_POINTS = 10_000
+"""Combinations of parameters in one sweep."""
 MAX_INLINED_OPS = 100_000
+"""Ops that inlining the calls of a program on tensors may copy."""

@@ -41,19 +41,15 @@ class FunctionAnalyses:
 
     def effectful_users(self, values: Iterable[Value]) -> Iterator[Operation]:
         """The stores, calls, loops and branches that some values flow to, nearest first."""
-        pending = list(values)
-        seen = set(pending)
-        for value in pending:
-            for user in self.flow.users(value):
+
+        def onward(node: Value | Operation) -> Iterator[Value | Operation]:
+            for user in () if isinstance(node, Operation) else self.flow.users(node):
                 if isinstance(user, Carried):
-                    results = [user.result, *filter(None, [user.inside])]
-                elif is_pure(user) or isinstance(user, LoadOp):
-                    results = list[Value](user.results)
+                    yield from filter(None, (user.result, user.inside))
                 else:
-                    yield user
-                    continue
-                pending += (new := [result for result in results if result not in seen])
-                seen.update(new)
+                    yield from user.results if is_pure(user) or isinstance(user, LoadOp) else [user]
+
+        return (node for node in reachable(values, onward) if isinstance(node, Operation))
 
     def stores_in(self, loop: Operation) -> Sequence[Operation]:
         """A loop's stores to arrays: those that overwrite an element, then those that update."""

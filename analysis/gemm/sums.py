@@ -24,6 +24,7 @@ from tilewright.analysis.idioms import negation
 from tilewright.analysis.polynomials import Polynomial, value_name
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.support.diagnostics import counted
+from tilewright.support.graphs import frontier
 from tilewright.support.value_names import written_name
 
 _SUM_STEPS = (*ADDS, *SUBTRACTS, *MULTIPLIES, arith.NegfOp, math.FmaOp, *FLOAT_CASTS)
@@ -331,19 +332,19 @@ class SumMatcher:
 
     def _is_zero(self, value: Value) -> bool:
         """Looks through loop-carried zeros, as when a sum is cleared after it is stored."""
-        pending, flow = [value], self._flow
-        for current in pending:
-            carried = flow.starting_as.get(current) or flow.ending_in.get(current)
-            if carried is not None and carried.combiner is None:
-                inputs = (*carried.outcomes, *filter(None, [carried.initial]))
-                pending += [v for v in inputs if v not in pending]
-            elif not (
-                isinstance(op := current.owner, arith.ConstantOp)
-                and isa(op.value, FloatAttr | IntegerAttr)
-                and op.value.value.data == 0
-            ):
-                return False
-        return True
+
+        def inputs(current: Value) -> Iterable[Value] | None:
+            carried = self._flow.starting_as.get(current) or self._flow.ending_in.get(current)
+            if carried is None or carried.combiner is not None:
+                return None
+            return (*carried.outcomes, *filter(None, [carried.initial]))
+
+        return all(
+            isinstance(op := leaf.owner, arith.ConstantOp)
+            and isa(op.value, FloatAttr | IntegerAttr)
+            and op.value.value.data == 0
+            for leaf in frontier([value], inputs)
+        )
 
 
 def merge_products(first: Product, second: Product) -> Product:

@@ -20,6 +20,7 @@ from tilewright.analysis.lookups.findings import (
 )
 from tilewright.analysis.lookups.nests import LookupNest, check_index_width
 from tilewright.analysis.polynomials import ONE, ZERO, Variable
+from tilewright.support.graphs import frontier
 
 
 class _Recurrence(NamedTuple):
@@ -71,17 +72,15 @@ def recognise_bag(nest: LookupNest) -> Lookup:
 
 def _leaves(nest: LookupNest, value: SSAValue) -> list[SSAValue]:
     """What the nest's arithmetic computes `value` from, but for that which never changes."""
-    leaves, seen, pending = list[SSAValue](), {value}, [value]
-    while pending:
-        if not nest.is_inside(current := pending.pop()):
-            continue
-        op = current.op if isinstance(current, OpResult) else None
-        if op is not None and op.dialect_name() in ("arith", "math") and len(op.results) == 1:
-            pending += [operand for operand in dict.fromkeys(op.operands) if operand not in seen]
-            seen.update(op.operands)
-        else:
-            leaves.append(current)
-    return leaves
+
+    def inputs(current: SSAValue) -> Sequence[SSAValue] | None:
+        if not nest.is_inside(current):
+            return ()
+        if not isinstance(op := current.owner, Operation) or len(op.results) != 1:
+            return None
+        return op.operands if op.dialect_name() in ("arith", "math") else None
+
+    return list(frontier([value], inputs))
 
 
 def _recurrence_of(nest: LookupNest, store: Operation) -> _Recurrence:

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tilewright.hardware.element_types import F4E2M1_X4, F8E4M3FN_X4, F8E5M2_X4, ElementType
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import check_choice
 
 MX_BLOCK = 32
 """The elements that share a scale."""
@@ -49,6 +49,5 @@ class ScaleRule(StrEnum):
 
 def format_named(name: str) -> MxFormat:
     known = {found.name: found for found in MX_FORMATS.values()}
-    if name not in known:
-        raise TilewrightError(f"the MX format is {name!r}, expected {one_of(known)}")
+    check_choice("the MX format", name, known)
     return known[name]

@@ -7,9 +7,9 @@ from typing import ClassVar
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Elementwise, Engine, EngineState
 from tilewright.hardware.neuron.parameters import Role
-from tilewright.hardware.neuron.rules import check_choice
 from tilewright.hardware.neuron.speeds import LEAST_CYCLES
 from tilewright.hardware.neuron.tiles import Tile
+from tilewright.support.diagnostics import check_choice
 
 
 class Accumulating(Elementwise, ABC):

@@ -20,7 +20,7 @@ from tilewright.hardware.neuron.parameters import Choice, In, InOut, Integers, P
 from tilewright.hardware.neuron.rules import check_type, transpose_objections
 from tilewright.hardware.neuron.speeds import LEAST_CYCLES
 from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, Memory, Tile
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice, one_of
 
 PE_ROWS = PARTITIONS
 PE_COLUMNS = 128
@@ -314,8 +314,7 @@ def check_has_sparse_matmul(generation: Generation) -> None:
 
 
 def check_compress_ratio(ratio: int) -> None:
-    if ratio not in COMPRESS_RATIOS:
-        raise TilewrightError(f"compress_ratio is {ratio}, expected {one_of(COMPRESS_RATIOS)}")
+    check_choice("compress_ratio", ratio, COMPRESS_RATIOS)
 
 
 def check_contraction(inputs: Sequence[Tile]) -> None:

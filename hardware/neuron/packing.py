@@ -35,7 +35,7 @@ from tilewright.hardware.neuron.sparsity import (
     unpack_tags,
 )
 from tilewright.hardware.numerics import Array
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice
 
 TILE_COLUMNS = range(TAGS_PER_WORD, PE_COLUMNS + 1, TAGS_PER_WORD)
 
@@ -153,8 +153,7 @@ class PackedWeights:
 
 
 def check_layout(layout: str) -> None:
-    if layout not in list(Layout):
-        raise TilewrightError(f"layout is {layout!r}, expected {one_of(Layout)}")
+    check_choice("layout", layout, Layout)
 
 
 def check_tile_columns(columns: int) -> None:

@@ -9,7 +9,7 @@ from enum import IntFlag
 
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice, one_of
 
 
 class AccumulationFlag(IntFlag):
@@ -25,8 +25,7 @@ _LEGAL_FLAGS = (0, 1, 2, 3, 4, 6)
 
 
 def check_accumulation_flag(flag: int) -> None:
-    if flag not in _LEGAL_FLAGS:
-        raise TilewrightError(f"accumulation_flag is {flag}, expected {one_of(_LEGAL_FLAGS)}")
+    check_choice("accumulation_flag", flag, _LEGAL_FLAGS)
 
 
 def banks_of(first_byte: int, span_bytes: int) -> range:

@@ -1,6 +1,6 @@
 """The rules that several instructions have."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tilewright.hardware.element_types import F32, ElementType
 from tilewright.hardware.neuron.generations import Generation
@@ -93,8 +93,3 @@ def check_integer_value(name: str, value: float, element_type: ElementType) -> N
             f"{name} is {value}, expected an integer from {low} to {low + count - 1} "
             f"for {element_type}"
         )
-
-
-def check_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise TilewrightError(f"{name} is '{value}', expected {one_of(choices)}")

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from tilewright.hardware.element_types import ElementType
 from tilewright.hardware.sparsecore.generations import SMEM_BYTES, WORD_BYTES, Generation
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.support.diagnostics import TilewrightError, one_of
 
 
@@ -43,7 +44,7 @@ def check_direct_access(name: str, space: Space, is_vector: bool) -> None:
 
 def share_of(shared_bytes: int, generation: Generation) -> int:
     """What shared VMEM takes of each subcore's VMEM, be the subcore in the mesh or not."""
-    return -(-shared_bytes // generation.subcores)
+    return ceil_divide(shared_bytes, generation.subcores)
 
 
 def check_vmem_capacity(needed: int, generation: Generation, share: int = 0) -> None:

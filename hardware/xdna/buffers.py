@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from tilewright.hardware.element_types import BF16, ELEMENT_TYPES, ElementType
-from tilewright.hardware.tiling import ceil_divide
+from tilewright.hardware.tiling import round_up
 from tilewright.hardware.xdna.core import ACCESS_BYTES, BFP16_TILE_BYTES, L1_BYTES, TILE, tile_count
 from tilewright.hardware.xdna.expressions import evaluate, quoted
 from tilewright.hardware.xdna.registers import (
@@ -182,7 +182,7 @@ def buffers_of(bindings: Bindings) -> dict[Register, Buffer]:
 
 def addresses_of(buffers: Iterable[Buffer]) -> list[int]:
     """Each starts a line after the one before, from address 0. The last address is their end."""
-    sizes = (ceil_divide(buffer.size, ACCESS_BYTES) * ACCESS_BYTES for buffer in buffers)
+    sizes = (round_up(buffer.size, ACCESS_BYTES) for buffer in buffers)
     return list(accumulate(sizes, initial=0))
 
 

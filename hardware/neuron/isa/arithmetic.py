@@ -31,9 +31,9 @@ from tilewright.support.diagnostics import TilewrightError
 
 _SCALAR_ENGINE_FORMS = (("multiply", "add"), ("multiply", None), ("add", None))
 _RING_OPERATORS = ("add", "subtract", "multiply")
+"""Vector has a packed bf16 mode for these, and GpSimd has them for any type."""
 _INTEGER_OPERATORS = (*_RING_OPERATORS, "maximum", "minimum", *COMPARISONS)
-"""AWS\'s current reference excepts none of these. An earlier one had only the first three."""
-"""Vector has a packed bf16 mode for these, and GpSimd has them for 32-bit integers."""
+"""Those that GpSimd has for 32-bit integers. AWS's earlier reference gave only the first three."""
 _SLOW_OPERATORS = {"rsqrt": 1 / 4, "reciprocal": 1 / 2.8}
 """The elements that each takes in a cycle. The second is measured: AWS documents 1 / 8."""
 

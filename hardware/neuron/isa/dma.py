@@ -170,11 +170,7 @@ class DmaTranspose(Dma):
         self, engine: Engine, generation: Generation, dst_step: int | None
     ) -> Iterable[str]:
         yield from _hint_objections(generation, self.priority, self.dge_mode)
-        mode, size, shape = (
-            DGE_MODES.get(self.dge_mode),
-            self.src.element_type.size,
-            self.src.shape,
-        )
+        mode, size = DGE_MODES.get(self.dge_mode), self.src.element_type.size
         if self.oob_mode not in (None, "error", 0):
             yield f"has oob_mode {self.oob_mode}, expected error for a direct source"
         if mode == "swdge":
@@ -182,7 +178,7 @@ class DmaTranspose(Dma):
         # The reference does not bar one byte; comments in AWS's kernels do.
         if size == 1 or (mode == "hwdge" and size != 2):
             yield f"transposes {self.src.element_type}, expected 2 bytes, or 4 without hwdge"
-        rows, others = self.src.partitions, prod(shape[1:][-2:-1])
+        rows, others = self.src.partitions, prod(self.src.shape[1:][-2:-1])
         if mode == "hwdge" and (16 % rows or rows * others % 16):
             yield (
                 "has dge_mode hwdge, expected a src of 16 rows or, with more axes, a first that "

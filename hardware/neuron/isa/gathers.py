@@ -13,7 +13,7 @@ from tilewright.hardware.neuron.rules import (
     type_objections,
 )
 from tilewright.hardware.neuron.tiles import GPSIMD_PARTITIONS
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice
 
 _RUN_LENGTHS = (1, 2, 4, 8, 16, 32)
 _MOST_INDICES = 4096
@@ -107,13 +107,12 @@ class LocalGather(Partitionwise):
         check_gpsimd_groups(self.index)
         check_same_type(self.dst, self.src_buffer)
         check_integer(self.index)
-        if (run := self.num_elem_per_idx) not in _RUN_LENGTHS:
-            raise TilewrightError(f"num_elem_per_idx is {run}, expected {one_of(_RUN_LENGTHS)}")
+        check_choice("num_elem_per_idx", self.num_elem_per_idx, _RUN_LENGTHS)
         most = min(_MOST_INDICES, GPSIMD_PARTITIONS * self.index.free_size)
         if not 0 < self.count <= most:
             raise TilewrightError(f"has {self.count} indices in each list, expected 1 to {most}")
         if self.dst.free_size != self.count:
-            check_free_size(self.dst, self.count * run)
+            check_free_size(self.dst, self.count * self.num_elem_per_idx)
 
     def objections(
         self, engine: Engine, generation: Generation, dst_step: int | None

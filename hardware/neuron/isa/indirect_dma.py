@@ -9,14 +9,9 @@ from tilewright.hardware.neuron.instructions import Engine, instruction
 from tilewright.hardware.neuron.isa.dma import DGE_MODES, Copy
 from tilewright.hardware.neuron.operators import check_operator
 from tilewright.hardware.neuron.parameters import Choice, In, InOut, Operator
-from tilewright.hardware.neuron.rules import (
-    check_choice,
-    check_from,
-    check_integer,
-    check_same_type,
-)
+from tilewright.hardware.neuron.rules import check_from, check_integer, check_same_type
 from tilewright.hardware.neuron.tiles import GPSIMD_PARTITIONS, PARTITIONS, Memory, Tile
-from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.diagnostics import TilewrightError, check_choice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,10 +71,8 @@ class IndirectDma(Copy, ABC):
         self, engine: Engine, generation: Generation, dst_step: int | None
     ) -> Iterable[str]:
         yield from super().objections(engine, generation, dst_step)
-        if self.rows.partitions > 1 and (mode := DGE_MODES.get(self.dge_mode)) in (
-            "hwdge",
-            "none",
-        ):
+        mode = DGE_MODES.get(self.dge_mode)
+        if self.rows.partitions > 1 and mode in ("hwdge", "none"):
             yield f"has a vector_offset with dge_mode {mode}, expected unknown or swdge"
 
 

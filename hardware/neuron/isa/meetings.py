@@ -8,10 +8,10 @@ from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, EngineState, Instruction, instruction
 from tilewright.hardware.neuron.isa.dma import Dma
 from tilewright.hardware.neuron.parameters import Choice, InOut, Role
-from tilewright.hardware.neuron.rules import check_choice, check_same_type
+from tilewright.hardware.neuron.rules import check_same_type
 from tilewright.hardware.neuron.speeds import GPSIMD_DMA_BYTES_PER_NS, LEAST_CYCLES, SPEEDS
 from tilewright.hardware.neuron.tiles import Memory, Tile
-from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.diagnostics import TilewrightError, check_choice
 
 _MOST_FOR_GPSIMD = 256
 

@@ -19,7 +19,7 @@ from tilewright.frontend.neuronxcc.independence import clock
 from tilewright.frontend.neuronxcc.repairs import is_number
 from tilewright.frontend.neuronxcc.results import Assignable, Result, constant_for
 from tilewright.frontend.neuronxcc.session import session
-from tilewright.frontend.neuronxcc.subscripts import WHOLE, completed, integer, keys_of
+from tilewright.frontend.neuronxcc.subscripts import WHOLE, all_keys, integer, keys_of
 from tilewright.frontend.neuronxcc.tiles import Overhang, Tile
 from tilewright.frontend.nki import creation
 from tilewright.frontend.nki import language as current
@@ -128,7 +128,7 @@ class BlockedTensor(Assignable):
         blocks = self.declaration.blocks[len(self.index) :]
         leading = keys[: len(blocks)]
         if len(leading) < len(blocks) or set(map(type, leading)) != {int}:
-            keys = completed(keys, self.shape, self.name)
+            keys = all_keys(keys, self.shape, self.name)
             given = [
                 n for n, each in enumerate(keys, 1) if type(each) is not slice or each != WHOLE
             ]

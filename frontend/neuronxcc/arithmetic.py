@@ -18,22 +18,13 @@ from tilewright.frontend.neuronxcc.tiles import DynamicIndex, IndirectTile, Oper
 from tilewright.frontend.nki import creation, isa
 from tilewright.frontend.nki import language as current
 from tilewright.frontend.nki.constants import engine as engines
+from tilewright.frontend.nki.constants import operator_name
+from tilewright.frontend.nki.functions import named
 from tilewright.frontend.nki.tensor import Tensor, ndarray
 from tilewright.hardware.neuron.operators import BITWISE_OPERATORS, COMPARISONS
 from tilewright.support.diagnostics import TilewrightError
 
-_NUMPY_NAMES = {
-    **{"amax": "maximum", "max": "maximum", "amin": "minimum", "min": "minimum"},
-    **{"sum": "add", "prod": "multiply", "all": "logical_and", "any": "logical_or"},
-    **{"absolute": "abs", "fabs": "abs", "true_divide": "divide", "pow": "power"},
-    "remainder": "mod",
-}
 _PREDICATES = (*COMPARISONS, "logical_and", "logical_or", "logical_xor")
-
-
-def operator_name(op: Any) -> str:
-    name = getattr(op, "__name__", "")
-    return _NUMPY_NAMES.get(name, name)
 
 
 def operator(op: Any) -> Any:
@@ -41,16 +32,11 @@ def operator(op: Any) -> Any:
     return vars(current).get(operator_name(op), op)
 
 
-def named(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = name
-    return function
-
-
 def common_shape(tiles: Sequence[Tile]) -> tuple[int, ...]:
     """Axes are matched from the partition axis on. Tiles of one size need not have one shape."""
+    if len(shapes := {tile.tensor.shape for tile in tiles}) == 1:
+        return shapes.pop()
     first = max(tiles, key=lambda tile: tile.size).shape
-    if all(tile.shape == first for tile in tiles):
-        return first
     axes = [set(sizes) - {1} for sizes in zip_longest(*(t.shape for t in tiles), fillvalue=1)]
     can_broadcast = all(len(sizes) < 2 for sizes in axes)
     is_one_size = all((t.shape[0], t.size) == (first[0], math.prod(first)) for t in tiles)
@@ -66,6 +52,8 @@ def common_shape(tiles: Sequence[Tile]) -> tuple[int, ...]:
 
 def laid_out(tile: Tile, shape: tuple[int, ...], window: Window) -> Tile:
     """An instruction walks any tile with its number of partitions and elements."""
+    if tile.tensor.shape == shape:
+        return tile
     is_alike = tile.shape[0] == shape[0] and tile.size == math.prod(shape)
     return tile if is_alike and not window else tile.conformed(shape)
 
@@ -173,11 +161,11 @@ def update(name: str, x: Any, y: Any) -> Tile:
     x = as_tile(x, "the target")
     window: Window = ()
     if isinstance(y, Result):
-        if y.accumulate(x):
+        if y.window is None or (name == "add" and y.accumulate(x)):
             return x
-        window, y = y.window or (), y.computed()
+        window, y = y.window, y.computed()
     dst = x
-    if window and isinstance(y, Tile):  # What the mask left out of y is not added.
+    if window and isinstance(y, Tile):  # What the mask left out of y leaves x as it is.
         keys = tuple(slice(kept.start, kept.stop) for kept in window)
         dst, y = x.conformed(y.shape)[keys], y[keys]
     combination(name, dst, y).store(dst)

@@ -19,7 +19,7 @@ __all__ = [
     "psum", "sbuf", "skip_middle_end_transformations",
 ]  # fmt: skip
 
-__getattr__ = module_getattr("neuronxcc.nki.compiler", __all__, lacking="")
+__getattr__ = module_getattr("neuronxcc.nki.compiler", __all__)
 
 _ALLOCATOR_PARAMETERS = ("idx", "pdim_size", "fdim_size")
 FORCES_AUTO_ALLOC, SKIPS_REWRITES = "_forces_auto_alloc", "_skips_rewrites"

@@ -36,8 +36,12 @@ class _Pattern(NamedTuple):
     action: str
     """A read, a write, or the operator of a reduction. Only writes conflict with their own kind."""
     size: int
-    axes: tuple[Axis, ...]
+    lengths: tuple[int, ...]
+    steps: tuple[int, ...]
     """Counting elements of `size` bytes."""
+
+    def repeated(self, step: int, length: int) -> "_Pattern":
+        return _Pattern(*self[:3], (*self.lengths, length), (*self.steps, step))
 
 
 _Run: TypeAlias = list[int]
@@ -111,14 +115,15 @@ class IndependenceChecker:
 
     def _note(self, view: StridedView, declared: int, site: CallSite | None, action: str) -> None:
         if declared < (loop := self._loops[-1]).start:
-            axes = tuple(zip(view.strides, view.shape, strict=True))
-            footprint = loop.current.setdefault((view.storage, declared), {})
-            _add(footprint, _Pattern(site, action, view.element_type.size, axes), view.offset)
+            pattern = _Pattern(site, action, view.element_type.size, view.shape, view.strides)
+            _add(loop.current.setdefault((view.storage, declared), {}), pattern, view.offset)
 
     def _end_iteration(self, loop: _Loop) -> None:
         self._flush()
         for tensor, footprint in loop.current.items():
-            for old, new in product(earlier := loop.earlier.get(tensor, {}), footprint):
+            if (earlier := loop.earlier.get(tensor)) is None:
+                continue
+            for old, new in product(earlier, footprint):
                 may_conflict = old.action != new.action or old.action == _WRITE
                 if may_conflict and (loop.location, tensor[0].site) not in self._warned:
                     pairs = product(_spans(old, earlier[old]), _spans(new, footprint[new]))
@@ -149,7 +154,7 @@ def is_same_view(one: StridedView, other: StridedView) -> bool:
     return (
         one.storage is other.storage
         and (one.offset, one.element_type) == (other.offset, other.element_type)
-        and _walk(one) == _walk(other)
+        and ((one.shape, one.strides) == (other.shape, other.strides) or _walk(one) == _walk(other))
     )
 
 
@@ -183,15 +188,15 @@ def _merge(
             continue
         for pattern, runs in footprint.items():
             for first, spacing, length in runs:
-                more = ((spacing, length),) * (length > 1)
-                _add(merged, _Pattern(*pattern[:3], pattern.axes + more), first)
+                _add(merged, pattern if length == 1 else pattern.repeated(spacing, length), first)
 
 
 def _spans(pattern: _Pattern, runs: list[_Run]) -> Iterator[tuple[int, tuple[Axis, ...]]]:
     """Each run as an offset and axes that count bytes."""
     size = pattern.size
     for first, spacing, length in runs[-_MOST_RUNS:]:
-        axes = ((step * size, n) for step, n in (*pattern.axes, (spacing, length)) if n > 1)
+        *_, lengths, steps = pattern.repeated(spacing, length)
+        axes = ((step * size, n) for step, n in zip(steps, lengths, strict=True) if n > 1)
         yield first * size, (*axes, (1, size))
 
 

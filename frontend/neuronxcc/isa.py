@@ -9,7 +9,6 @@ from tilewright.frontend.neuronxcc.arithmetic import (
     common_shape,
     laid_out,
     operator,
-    operator_name,
     reduced,
 )
 from tilewright.frontend.neuronxcc.dtypes import fp32, name_of, promoted
@@ -42,7 +41,14 @@ from tilewright.frontend.neuronxcc.tiles import Operand, Tile
 from tilewright.frontend.nki import constants, creation
 from tilewright.frontend.nki import isa as current
 from tilewright.frontend.nki import language as nl
-from tilewright.frontend.nki.constants import dge_mode, engine, nc_version, oob_mode, reduce_cmd
+from tilewright.frontend.nki.constants import (
+    dge_mode,
+    engine,
+    nc_version,
+    oob_mode,
+    operator_name,
+    reduce_cmd,
+)
 from tilewright.frontend.nki.isa import get_nc_version
 from tilewright.frontend.nki.missing import module_getattr
 from tilewright.frontend.nki.tensor import Tensor

@@ -20,6 +20,8 @@ from tilewright.hardware.neuron.tiles import BANK_COLUMNS, Memory, start_partiti
 from tilewright.hardware.strides import Pair, pairs_of
 from tilewright.support.diagnostics import TilewrightError
 
+_NUMBERS = (float, int, np.generic, Real)  # The last is slow to test for.
+
 
 def number(value: Any) -> Any:
     """A NumPy scalar as Python's."""
@@ -27,7 +29,7 @@ def number(value: Any) -> Any:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real | np.generic)
+    return isinstance(value, _NUMBERS)
 
 
 def raw(tile: Tile, window: Window = ()) -> Tensor:

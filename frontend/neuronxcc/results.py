@@ -18,7 +18,7 @@ from tilewright.frontend.neuronxcc import repairs
 from tilewright.frontend.neuronxcc.dtypes import holds, name_of
 from tilewright.frontend.neuronxcc.independence import is_same_view
 from tilewright.frontend.neuronxcc.masks import Window
-from tilewright.frontend.neuronxcc.session import session, users_frame
+from tilewright.frontend.neuronxcc.session import session
 from tilewright.frontend.neuronxcc.tiles import Operand, Tile
 from tilewright.frontend.nki import creation, isa
 from tilewright.frontend.nki.constants import REGIONS
@@ -92,7 +92,7 @@ class Result(Operand):
     def accumulate(self, dst: Tile) -> bool:
         """Whether the instruction itself could add onto `dst`, which it then does."""
         if self.add is None or self.window is None or (fitted := self._fitted(dst)) is None:
-            return self.window is None
+            return False
         if can := dst.contents.can_accumulate(view := fitted.part(self.window)):
             dst.contents.accumulate(view)
             self.add(view)
@@ -141,7 +141,7 @@ class Result(Operand):
         match statement:
             case ast.Assign([ast.Subscript(container)]):
                 is_awaited = isinstance(evaluated(container, frame), Tile | Assignable)
-            case ast.AugAssign(op=ast.Add()):
+            case ast.AugAssign():
                 is_awaited = self.add is not None or self.window != ()
             case _:
                 is_awaited = False
@@ -150,7 +150,7 @@ class Result(Operand):
 
 def receiving_statement() -> tuple[Any, ast.AST | None]:
     """The user's statement that takes the value of the running call, through any `return`."""
-    frame, site = users_frame() or (None, None)
+    frame, site = recording().users_frame()
     while frame and site and isinstance(site.statement, ast.Return) and (frame := frame.f_back):
         site = recording().site_of(frame)
     return frame, site.statement if site and site.is_users else None
@@ -201,6 +201,8 @@ def constant_for(dtype: str, value: Any) -> Any:
 
 def check_axes(dst: tuple[int, ...], value: tuple[int, ...]) -> None:
     """Axes may be split or merged on the way. Swapped ones are a transpose that was forgotten."""
+    if dst == value:
+        return
     expected, found = ([size for size in shape if size > 1] for shape in (dst, value))
     if expected != found and sorted(expected) == sorted(found):
         raise TilewrightError(f"value has shape {list(value)}, expected {list(dst)} as in dst")

@@ -1,11 +1,9 @@
 """What a running kernel of this API keeps beside the tracer's recording."""
 
-import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any
 
 from tilewright.frontend.neuronxcc.independence import IndependenceChecker
@@ -22,16 +20,17 @@ class LoopBodies:
     """
 
     def __init__(self) -> None:
-        self._open: list[tuple[Hashable, Counter[Hashable]]] = [((), Counter())]
+        self._open: list[tuple[Hashable, dict[Hashable, int]]] = [((), {})]
 
     def statement(self, site: Hashable) -> Hashable:
         """Names the running one. Call it once for each execution."""
         loop, turns = self._open[-1]
-        turns[site] += 1
+        turns[site] = turns.get(site, 0) + 1
         return loop, site, turns[site]
 
     def repeated(self, values: Iterable[int], site: Hashable) -> Iterator[int]:
-        self._open.append(loop := (self.statement(site), Counter[Hashable]()))
+        self._open.append((self.statement(site), {}))
+        loop = self._open[-1]
         try:
             for value in values:
                 loop[1].clear()
@@ -69,14 +68,5 @@ def session() -> Session:
     return found
 
 
-def users_frame() -> "tuple[FrameType, CallSite] | None":
-    """The innermost frame that runs the kernel's own code, and where that is."""
-    site_of, frame = recording().site_of, sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
-    while frame := frame.f_back:
-        if (site := site_of(frame)).is_users:
-            return frame, site
-    return None
-
-
 def users_line() -> CallSite | None:
-    return (found := users_frame()) and found[1]
+    return recording().users_frame()[1]

@@ -1,40 +1,48 @@
 """Turns a subscript, of slices or of index tensors, into an affine map from the result's axes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import index as as_integer
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from tilewright.frontend.neuronxcc.indices import IndexTensor, MeshGrid, common_length
-from tilewright.frontend.tracing.views import describe
+from tilewright.frontend.neuronxcc.indices import (
+    Axis,
+    IndexTensor,
+    MeshGrid,
+    common_length,
+    extremes,
+)
+from tilewright.frontend.tracing.views import completed, describe
 from tilewright.support.diagnostics import TilewrightError
 
 WHOLE = slice(None)
 
 
 class AffineMap(NamedTuple):
-    """Dimension `d` of the source is at `starts[d] + step * i`, summed over its `terms`."""
+    """The linear part of a subscript. It is the same in every iteration, so it keys the caches."""
 
-    shape: list[int]
-    starts: list[int]
-    terms: list[tuple[int, int, int]]
+    shape: tuple[int, ...]
+    terms: tuple[tuple[int, int, int], ...]
     """A dimension of the source, an axis of the result, and the step of one along the other."""
+
+    def composed(self, steps: Sequence[int]) -> list[int]:
+        """Steps along the source's dimensions, as steps along the result's axes."""
+        found = [0] * len(self.shape)
+        for dim, axis, factor in self.terms:
+            found[axis] += steps[dim] * factor
+        return found
+
+
+Subscript: TypeAlias = tuple[AffineMap, Sequence[int]]
+"""With the index at which it starts in each dimension of the source."""
 
 
 def keys_of(key: Any) -> tuple[Any, ...]:
     return tuple(key) if type(key) in (tuple, MeshGrid) else (key,)
 
 
-def completed(keys: tuple[Any, ...], shape: Sequence[int], name: str) -> tuple[Any, ...]:
-    """With a key for each dimension."""
-    gaps = [position for position, key in enumerate(keys) if key is ...]
-    missing = len(shape) - sum(key is not None for key in keys) + len(gaps)
-    if missing < 0 or len(gaps) > 1:
-        raise TilewrightError(
-            f"{name} has {len(keys)} indices, expected at most {len(shape)} for its shape "
-            f"{list(shape)}, with at most one '...'"
-        )
-    gap = gaps[0] if gaps else len(keys)
-    return (*keys[:gap], *[WHOLE] * missing, *keys[gap + 1 :])
+def all_keys(keys: tuple[Any, ...], shape: Sequence[int], name: str) -> tuple[Any, ...]:
+    return completed(keys, shape, name, new_axes=sum(key is None for key in keys))
 
 
 def integer(value: Any, name: str) -> int:
@@ -46,25 +54,27 @@ def integer(value: Any, name: str) -> int:
         ) from None
 
 
-def basic_map(keys: Sequence[Any], shape: Sequence[int], is_on_chip: bool, name: str) -> AffineMap:
+def basic_map(keys: Sequence[Any], shape: Sequence[int], is_on_chip: bool, name: str) -> Subscript:
     """An integer drops its axis, unless that is the partition axis. Nothing is clipped."""
-    found = AffineMap([], [], [])
+    sizes: list[int] = []
+    starts: list[int] = []
+    terms: list[tuple[int, int, int]] = []
     for key in keys:
         if key is None:
-            found.shape.append(1)
+            sizes.append(1)
             continue
-        extent = shape[dim := len(found.starts)]
+        extent = shape[dim := len(starts)]
         if type(key) is slice:
             values = _range(key, extent, name)
-            found.starts.append(values.start)
-            found.terms.append((dim, len(found.shape), values.step))
-            found.shape.append(len(values))
+            starts.append(values.start)
+            terms.append((dim, len(sizes), values.step))
+            sizes.append(len(values))
             continue
         position = integer(key, name)
-        found.starts.append(position + extent if -extent <= position < 0 else position)
+        starts.append(position + extent if -extent <= position < 0 else position)
         if is_on_chip and not dim:
-            found.shape.append(1)
-    return found
+            sizes.append(1)
+    return _checked(AffineMap(tuple(sizes), tuple(terms)), is_on_chip, name), starts
 
 
 def _range(key: slice, extent: int, name: str) -> range:
@@ -89,37 +99,63 @@ def _range(key: slice, extent: int, name: str) -> range:
     return values
 
 
-def advanced_map(keys: Sequence[Any], name: str) -> AffineMap:
+def advanced_map(keys: Sequence[Any], is_on_chip: bool, name: str) -> Subscript:
     """The result's axes are those of the index tensors, broadcast as in NumPy."""
-    rank = max([len(key.axes) for key in keys if type(key) is IndexTensor])
-    if rank < 2:
+    starts: list[int] = []
+    axes: list[tuple[Axis, ...]] = []
+    for key in keys:
+        if type(key) is IndexTensor:
+            starts.append(key.constant)
+            axes.append(key.axes)
+        elif type(key) is slice:
+            raise TilewrightError(
+                f"{name} is indexed with aranges, but dimension {len(starts)} with a slice or not "
+                "at all, expected an arange or an integer for each dimension"
+            )
+        else:
+            starts.append(key if type(key) is int else integer(key, name))
+            axes.append(())
+    return _broadcast(tuple(axes), is_on_chip, name), starts
+
+
+@lru_cache(maxsize=4096)
+def _broadcast(indices: tuple[tuple[Axis, ...], ...], is_on_chip: bool, name: str) -> AffineMap:
+    if (rank := max(map(len, indices))) < 2:
         raise TilewrightError(
             f"{name} is indexed with an arange of one dimension, expected arange(n)[:, None] for "
             "the partitions, or arange(n)[None, :]"
         )
-    shape, starts, terms = found = AffineMap([1] * rank, [], [])
-    for dim, key in enumerate(keys):
-        if type(key) is IndexTensor:
-            starts.append(key.constant)
-            for axis, (step, length) in enumerate(key.axes, rank - len(key.axes)):
-                if length > 1:
-                    shape[axis] = common_length(shape[axis], length)
-                    terms.append((dim, axis, step))
-        elif type(key) is slice:
-            raise TilewrightError(
-                f"{name} is indexed with aranges, but dimension {dim} with a slice or not at all, "
-                "expected an arange or an integer for each dimension"
-            )
-        else:
-            starts.append(key if type(key) is int else integer(key, name))
-    return found
+    shape, terms = [1] * rank, list[tuple[int, int, int]]()
+    for dim, axes in enumerate(indices):
+        for axis, (step, length) in enumerate(axes, rank - len(axes)):
+            if length > 1:
+                shape[axis] = common_length(shape[axis], length)
+                terms.append((dim, axis, step))
+    return _checked(AffineMap(tuple(shape), tuple(terms)), is_on_chip, name)
 
 
-def check_partition_axis(found: AffineMap, name: str) -> None:
+def _checked(found: AffineMap, is_on_chip: bool, name: str) -> AffineMap:
     """On chip, the first axis must walk consecutive partitions, and no other axis any."""
-    for dim, axis, step in found.terms:
+    for dim, axis, step in found.terms if is_on_chip else ():
         if step and found.shape[axis] > 1 and (bool(dim) != bool(axis) or not (dim or step == 1)):
             raise TilewrightError(
                 f"axis {axis} of this view walks dimension {dim} of {name} in steps of {step}, "
                 "expected the first axis, and only that, to walk its partitions one by one"
             )
+    return found
+
+
+@lru_cache(maxsize=4096)
+def layout_of(
+    found: AffineMap, strides: tuple[int, ...], row: int, is_on_chip: bool
+) -> tuple[AffineMap, tuple[int, ...], list[tuple[int, int]]]:
+    """The map with enough axes for a tensor, its strides, and how far it reaches from its start in
+    each dimension, back and forth. `row` is the stride of a partition.
+    """
+    found = found._replace(shape=found.shape + (1,) * (1 + is_on_chip - len(found.shape)))
+    first, *others = found.composed(strides)
+    reaches = [
+        extremes(0, [(step, found.shape[axis]) for at, axis, step in found.terms if at == dim])
+        for dim in range(len(strides))
+    ]
+    return found, (row if found.shape[0] == 1 else first, *others), reaches

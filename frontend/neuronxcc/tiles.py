@@ -6,7 +6,8 @@ from functools import cache
 from importlib import import_module
 from math import prod
 from operator import index as as_integer
-from typing import Any, NamedTuple, NoReturn, cast
+from operator import mul
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from tilewright.frontend.neuronxcc.masks import Window
 from tilewright.frontend.neuronxcc.subscripts import (
     AffineMap,
     advanced_map,
+    all_keys,
     basic_map,
-    check_partition_axis,
-    completed,
     keys_of,
+    layout_of,
 )
 from tilewright.frontend.nki.constants import MemoryRegion
 from tilewright.frontend.nki.tensor import Tensor
@@ -28,7 +29,8 @@ from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair
 from tilewright.support.diagnostics import TilewrightError
 
-_MASKS = (Mask, bool, np.bool)
+_MASKS = frozenset((Mask, bool, np.bool))
+_PLAIN_KEYS = frozenset((int, slice, IndexTensor))
 
 
 @cache
@@ -182,45 +184,37 @@ class Tile(Operand):
     def __getitem__(self, key: Any) -> Any:
         if key is ...:
             return self
-        if isinstance(key, _MASKS):
-            return MaskedTile(self, Mask.of(cast(object, key)))
+        if type(key) in _MASKS:
+            return MaskedTile(self, Mask.of(key))
         tensor, keys = self.tensor, keys_of(key)
-        kinds, is_on_chip = set(map(type, keys)), self.memory.is_on_chip
-        if len(keys) != len(tensor.shape) or not kinds <= {int, slice, IndexTensor}:
-            keys = completed(keys, tensor.shape, tensor.name)
+        kinds, is_on_chip = set(map(type, keys)), tensor.storage.site.memory.is_on_chip
+        if len(keys) != len(tensor.shape) or not kinds <= _PLAIN_KEYS:
+            keys = all_keys(keys, tensor.shape, tensor.name)
             if Tile in kinds or DynamicIndex in kinds:
                 return self._indirect(keys)
         if IndexTensor in kinds:
-            found = advanced_map(keys, tensor.name)
-        else:
-            found = basic_map(keys, tensor.shape, is_on_chip, tensor.name)
-        if is_on_chip:
-            check_partition_axis(found, tensor.name)
-        return self._mapped(found)
+            return self._mapped(*advanced_map(keys, is_on_chip, tensor.name))
+        return self._mapped(*basic_map(keys, tensor.shape, is_on_chip, tensor.name))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         _function("assign")(self[key], value)
 
-    def _mapped(self, found: AffineMap) -> "Tile":
-        tensor, (shape, starts, terms), is_on_chip = self.tensor, found, self.memory.is_on_chip
-        shape += [1] * (1 + is_on_chip - len(shape))
-        shift, strides = _composed(tensor.strides, found)
-        if shape[0] == 1:
-            strides[0] = tensor.storage.site.row_bytes // tensor.element_type.size
-        lows, highs = list(starts), list(starts)
-        for dim, axis, step in terms:
-            (lows if step < 0 else highs)[dim] += step * (shape[axis] - 1)
+    def _mapped(self, found: AffineMap, starts: Sequence[int] = ()) -> "Tile":
+        """With no `starts`, it starts where this tile does."""
         overhangs: list[Overhang] = []
-        for dim, extent in enumerate(tensor.shape):
-            if lows[dim] < 0 or highs[dim] >= extent:
+        site, offset = (tensor := self.tensor).storage.site, tensor.offset
+        row = site.row_bytes // tensor.element_type.size
+        found, strides, reaches = layout_of(found, tensor.strides, row, site.memory.is_on_chip)
+        for dim, start in enumerate(starts):
+            offset += start * tensor.strides[dim]
+            back, forth = reaches[dim]
+            if start + back < 0 or start + forth >= tensor.shape[dim]:
                 unit = [int(at == dim) for at in range(tensor.ndim)]
-                overhangs.append(Overhang(dim, extent, *_composed(unit, found)))
+                overhangs.append(Overhang(dim, tensor.shape[dim], start, found.composed(unit)))
         for dim, extent, start, steps in self.overhangs:
-            moved, steps = _composed(steps, found)
-            overhangs.append(Overhang(dim, extent, start + moved, steps))
-        view = type(tensor)(
-            tensor.storage, tensor.element_type, tensor.offset + shift, tuple(shape), tuple(strides)
-        )
+            moved = start + sum(map(mul, steps, starts))
+            overhangs.append(Overhang(dim, extent, moved, found.composed(steps)))
+        view = type(tensor)(tensor.storage, tensor.element_type, offset, found.shape, strides)
         return Tile(view, self.contents, overhangs)
 
     def _indirect(self, keys: tuple[Any, ...]) -> "IndirectTile":
@@ -231,11 +225,9 @@ class Tile(Operand):
                 f"{self.tensor.name} is indexed with tiles other than one column of integers, "
                 "expected one such, and aranges for the other dimensions"
             )
-        if rows.size > 1 and not any(type(each) is IndexTensor for each in keys):
-            first = self[(*keys[:dim], rest, *keys[dim + 1 :])].expand_dims(0)
-        else:
-            first = self[(*keys[:dim], rest, *keys[dim + 1 :])]
+        first = self[(*keys[:dim], rest, *keys[dim + 1 :])]
         if rows.size > 1:
+            first = first if IndexTensor in map(type, keys) else first.expand_dims(0)
             first = first.broadcast_to((rows.size, *first.shape[1:]))
         return IndirectTile(first, rows, Pair(self.tensor.strides[dim], self.shape[dim]))
 
@@ -243,10 +235,9 @@ class Tile(Operand):
         """What a window leaves of it, which must be within bounds."""
         if window:
             whole = [range(size) for size in self.shape[len(window) :]]
-            kept, axes = (*window, *whole), range(self.ndim)
-            terms = [(axis, axis, 1) for axis in axes]
-            found = AffineMap([*map(len, kept)], [each.start for each in kept], terms)
-            return self._mapped(found).part()
+            kept, terms = (*window, *whole), tuple((axis, axis, 1) for axis in range(self.ndim))
+            found = AffineMap(tuple(map(len, kept)), terms)
+            return self._mapped(found, [each.start for each in kept]).part()
         for dim, extent, start, steps in self.overhangs:
             low, high = extremes(start, list(zip(steps, self.shape, strict=True)))
             if low < 0 or high >= extent:
@@ -261,17 +252,13 @@ class Tile(Operand):
         old, new = ([at for at, n in enumerate(s) if n != 1] for s in (self.shape, sizes))
         is_alike = [self.shape[at] for at in old] == [sizes[at] for at in new]
         if is_alike and (sizes[0] == self.shape[0] or not self.memory.is_on_chip):
-            terms = [(dim, axis, 1) for dim, axis in zip(old, new, strict=True)]
-            return self._mapped(AffineMap(sizes, [0] * self.ndim, terms))
+            terms = tuple((dim, axis, 1) for dim, axis in zip(old, new, strict=True))
+            return self._mapped(AffineMap(tuple(sizes), terms))
         return Tile(self.part().reshape(sizes), self.contents)
 
     def expand_dims(self, axis: int) -> "Tile":
         axis %= self.ndim + 1
         return self.reshape((*self.shape[:axis], 1, *self.shape[axis:]))
-
-    def permute(self, dims: Sequence[int]) -> "Tile":
-        terms = [(dim, axis, 1) for axis, dim in enumerate(dims)]
-        return self._mapped(AffineMap([self.shape[dim] for dim in dims], [0] * self.ndim, terms))
 
     def view(self, dtype: Any) -> "Tile":
         return Tile(self.part().view(name_of(dtype)), self.contents)
@@ -287,8 +274,8 @@ class Tile(Operand):
                 f"cannot broadcast {self.tensor.name} from {list(self.shape)} to {sizes}, expected "
                 "each dimension to be equal or from 1"
             )
-        terms = [(dim, first + dim, 1) for dim, size in enumerate(self.shape) if size > 1]
-        return self._mapped(AffineMap(sizes, [0] * self.ndim, terms))
+        terms = tuple((dim, first + dim, 1) for dim, size in enumerate(self.shape) if size > 1)
+        return self._mapped(AffineMap(tuple(sizes), terms))
 
     def assert_shape(self, shape: Sequence[int]) -> "Tile":
         if tuple(shape) != self.shape:
@@ -305,16 +292,6 @@ class Tile(Operand):
         if is_laid_alike and self.size == prod(shape):
             return self.reshape(shape)
         return self.broadcast_to(shape)
-
-
-def _composed(steps: Sequence[int], found: AffineMap) -> tuple[int, list[int]]:
-    """A linear function of the source's indices, as a constant and steps of the result's."""
-    constant, composed = 0, [0] * len(found.shape)
-    for step, start in zip(steps, found.starts, strict=True):
-        constant += step * start
-    for dim, axis, factor in found.terms:
-        composed[axis] += steps[dim] * factor
-    return constant, composed
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from tilewright.frontend.nki import isa
 from tilewright.frontend.nki.constants import MemoryRegion, nc_version
 from tilewright.frontend.nki.creation import broadcast_view, empty_like, in_sbuf
-from tilewright.frontend.nki.functions import binary, cos, unary
+from tilewright.frontend.nki.functions import binary, cos, named, unary
 from tilewright.frontend.nki.tensor import Shape, Tensor, ndarray
 from tilewright.support.diagnostics import TilewrightError
 
@@ -106,5 +106,4 @@ def operator(name: str) -> Any:
     def refuse(*_: object, **__: object) -> NoReturn:
         raise TilewrightError(f"nl.{name} is called, expected it only as an instruction's operator")
 
-    refuse.__name__ = refuse.__qualname__ = name
-    return refuse
+    return named(refuse, name)

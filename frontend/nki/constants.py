@@ -1,4 +1,4 @@
-"""The language's element types, buffers and enumerations."""
+"""The language's element types, operators, buffers and enumerations."""
 
 from collections.abc import Mapping
 from enum import Enum, IntEnum, StrEnum
@@ -36,6 +36,20 @@ def element_type_named(dtype: Any) -> ElementType:
             f"the dtype {name} is not supported, expected {one_of(sorted(DTYPES))}"
         )
     return found
+
+
+_OPERATOR_NAMES = {
+    **{"amax": "maximum", "max": "maximum", "amin": "minimum", "min": "minimum"},
+    **{"sum": "add", "prod": "multiply", "all": "logical_and", "any": "logical_or"},
+    **{"absolute": "abs", "fabs": "abs", "true_divide": "divide", "pow": "power"},
+    "remainder": "mod",
+}
+
+
+def operator_name(function: object) -> str:
+    """The operator that one of the language's functions, or of NumPy's, stands for."""
+    name = getattr(function, "__name__", "")
+    return _OPERATOR_NAMES.get(name, name)
 
 
 class MemoryRegion(StrEnum):

@@ -38,7 +38,7 @@ def as_text(view: StridedView) -> str:
         return f"{view!r} has no values: {f'{at}: ' * bool(at)}{message}"
 
 
-def as_array(view: StridedView, is_bool: bool = False) -> Array:
+def as_array(view: StridedView, is_bool: bool) -> Array:
     """A copy, in the tensor's own type. What is unwritten is NaN, or 0 among integers."""
     try:
         live, active = _live_values(view), recording()

@@ -14,7 +14,7 @@ from tilewright.hardware.element_types import F32
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.support.diagnostics import TilewrightError
 
-_Function = TypeVar("_Function", bound=Callable[..., Tensor])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _SBUF = MemoryRegion.sbuf
 _TURN = (6.28125, 8117 / 2**22)
 """Nearly 2 pi, in parts whose products with a count of 11 bits are exact."""
@@ -36,7 +36,7 @@ class Reduction(Protocol):
     ) -> Tensor: ...
 
 
-def _named(function: _Function, name: str) -> _Function:
+def named(function: _Function, name: str) -> _Function:
     function.__name__ = function.__qualname__ = name
     return function
 
@@ -56,7 +56,7 @@ def unary(name: str) -> Unary:
             isa.activation(result, apply, x)
         return result
 
-    return _named(apply, name)
+    return named(apply, name)
 
 
 def _principal_angle(x: Tensor, phase: float = 0) -> Tensor:
@@ -112,7 +112,7 @@ def binary(name: str, may_broadcast: bool = False) -> Binary:
         )
         return result
 
-    return _named(apply, name)
+    return named(apply, name)
 
 
 def _direct(operand: Tensor | IndirectView | float) -> Tensor | float:
@@ -146,7 +146,7 @@ def reduction(name: str) -> Reduction:
         isa.tensor_reduce(result, apply, x, axis)
         return result
 
-    return _named(apply, name)
+    return named(apply, name)
 
 
 _add, _subtract, _multiply, _equal = (

@@ -1,8 +1,8 @@
 """`nki.isa`: one function for each instruction. docs/reference/nki.md gives their meanings.
 
 Most follow from a declaration, in `instructions`. Those here stand for one of several instructions,
-or order their parameters in another way. `name`, and a DMA's `priority`, `dge_mode` and `engine`,
-only guide AWS's scheduler: they change neither values nor modelled time.
+or order their parameters in another way. `name`, and a DMA's `priority` and `engine`, only guide
+AWS's scheduler: they change neither values nor modelled time.
 """
 
 from collections.abc import Sequence
@@ -41,10 +41,7 @@ __all__ = [
 __all__ += instructions.__all__
 
 __getattr__ = module_getattr(
-    "nki.isa",
-    __all__,
-    lacking="",
-    older="tensor_copy_dynamic_dst tensor_copy_dynamic_src",
+    "nki.isa", __all__, older="tensor_copy_dynamic_dst tensor_copy_dynamic_src"
 )
 
 tensor_engine, vector_engine, scalar_engine = engine.tensor, engine.vector, engine.scalar

@@ -85,10 +85,7 @@ __all__ = [
 ]  # fmt: skip
 
 __getattr__ = module_getattr(
-    "nki.language",
-    __all__,
-    lacking="",
-    older="arange atomic_rmw loop_reduce mgrid nc spmd_dim static_cast",
+    "nki.language", __all__, older="arange atomic_rmw loop_reduce mgrid nc spmd_dim static_cast"
 )
 
 float32 = "float32"

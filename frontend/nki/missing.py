@@ -30,7 +30,7 @@ class Missing:
 
 
 def module_getattr(
-    module: str, known: Collection[str], lacking: str, older: str = ""
+    module: str, known: Collection[str], lacking: str = "", older: str = ""
 ) -> Callable[[str], Missing]:
     """A module's `__getattr__`. `lacking` and `older` are names, separated by spaces."""
 

@@ -32,6 +32,9 @@ from tilewright.support.diagnostics import TilewrightError, one_of
 Shape: TypeAlias = Sequence[int]
 Pattern: TypeAlias = Sequence[str | Sequence[str]]
 
+_SEQUENCES = (tuple, Iterable)  # The first is far quicker to test for.
+_SHARED = MemoryRegion.shared_hbm
+
 
 class Tensor(StridedView):
     """A tensor in HBM, a tile in SBUF or PSUM, or a view of one."""
@@ -341,7 +344,7 @@ def ndarray(
         if isinstance(buffer, Missing):
             buffer.refuse()
         raise TilewrightError(f"buffer is {describe(buffer)}, expected {one_of(MEMORIES)}")
-    sizes = tuple(map(as_integer, shape if isinstance(shape, Iterable) else (shape,)))
+    sizes = tuple(map(as_integer, shape if isinstance(shape, _SEQUENCES) else (shape,)))
     if len(sizes) == 1 and memory.is_on_chip:
         sizes += (1,)
     if address is not None and (len(address) != 2 or not memory.is_on_chip):
@@ -349,7 +352,7 @@ def ndarray(
             f"address is {address} in {memory}, expected (partition, byte) in SBUF or PSUM"
         )
     place = None if address is None else (as_integer(address[0]), as_integer(address[1]))
-    element_type, is_shared = element_type_named(dtype), buffer == MemoryRegion.shared_hbm
+    element_type, is_shared = element_type_named(dtype), buffer == _SHARED
     if ACTIVE.get() is None:
         return without_data(sizes, dtype, memory, is_shared)
     storage = recording().allocate(memory, element_type, sizes, name or "", place, is_shared)

@@ -142,7 +142,7 @@ def _scope(t: Translator, eqn: Equation, *constants: Any) -> Sequence[Any]:
         is_shared = _is_shared(variable.aval)
         name = name if name and name.isidentifier() else None  # A pipeline's are paths in a tree.
         scratch.append(declare(t, t.outermost if is_shared else body, variable.aval, name))
-    if eqn.params.get("ref_transforms") and any(eqn.params["ref_transforms"]):
+    if any(eqn.params.get("ref_transforms") or ()):
         raise unsupported("with transforms of its scratch")
     t.insert(ScopedOp.build(regions=[Region(body)]))
     with t.inside(body):

@@ -199,7 +199,8 @@ class FunctionBuilder(Emitter):
         used = dict.fromkeys(variable for eqn in eqns for variable in _variables(eqn.invars))
         inputs, fixed = [v for v in used if v in values], [v for v in used if v in known]
         if outputs := [variable for eqn in eqns for variable in eqn.outvars if variable in needed]:
-            part = core.Jaxpr([], [*fixed, *inputs], outputs, eqns, debug_info=_unnamed(jaxpr))
+            unnamed = jaxpr.debug_info.with_unknown_names()
+            part = core.Jaxpr([], [*fixed, *inputs], outputs, eqns, debug_info=unnamed)
             results = self._xla(
                 lambda *arrays: core.eval_jaxpr(part, [], *map(known.get, fixed), *arrays),
                 [values[variable] for variable in inputs],
@@ -222,10 +223,6 @@ class FunctionBuilder(Emitter):
         text = " ".join(map(str.strip, lines))
         self.insert(XlaOp.build(operands=[inputs, outputs], properties={"code": StringAttr(text)}))
         return outputs
-
-
-def _unnamed(jaxpr: Jaxpr) -> Any:
-    return jaxpr.debug_info.with_unknown_names()
 
 
 def _variables(atoms: Sequence[Any]) -> Iterator[Any]:

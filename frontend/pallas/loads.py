@@ -95,10 +95,8 @@ def _get(t: Translator, eqn: Equation, ref: Any, *rest: Any) -> SSAValue:
     (part, mask), aval = _unflatten(t, eqn, ref, rest), eqn.outvars[0].aval
     if mask is None:
         return _load(t, part, aval.shape)
-    operands = [part.ref, part.starts, mask]
-    return t.insert(indexed.LoadExpandedOp.build(operands=operands, result_types=[type_of(aval)]))[
-        0
-    ]
+    operands, result = [part.ref, part.starts, mask], type_of(aval)
+    return t.insert(indexed.LoadExpandedOp.build(operands=operands, result_types=[result]))[0]
 
 
 @rule("swap", "addupdate")

@@ -166,9 +166,8 @@ def _named_view(t: Translator, op: Operation) -> SSAValue:
 
 def _layout(source: MemRefType) -> tuple[list[int], int | None]:
     strides = [stride or 0 for stride in source.get_strides() or ()]
-    return strides, source.layout.get_offset() if isinstance(
-        source.layout, StridedLayoutAttr
-    ) else 0
+    layout = source.layout
+    return strides, layout.get_offset() if isinstance(layout, StridedLayoutAttr) else 0
 
 
 def subview(t: Translator, ref: SSAValue, ranges: Sequence[Range]) -> SSAValue:

@@ -29,8 +29,8 @@ def rule(*primitives: str) -> Callable[[_Rule], _Rule]:
     return register
 
 
-def unsupported(what: str = "") -> TilewrightError:
-    return TilewrightError(" ".join(filter(None, ["is not supported", what])))
+def unsupported(what: str) -> TilewrightError:
+    return TilewrightError(f"is not supported {what}")
 
 
 def class_name(value: object) -> str:

@@ -19,15 +19,13 @@ def served_by(op: Operation) -> nki.NkiOp | None:
     if not isinstance(op, nki.NkiOp) or (found := indirection_of(op)) is None:
         return None
     tile, served = op.operand(found.staged.name), op
-    while served and not served.regions and (indirection_of(served) or not _is_instruction(served)):
+    while served and not served.regions:
+        if isinstance(served, nki.NkiOp) and not indirection_of(served):
+            break
         served = served.next_op if found.IS_READ else served.prev_op
     others = {use.operation for use in tile.uses} - {*_addressing(tile)}
     is_alone = isinstance(tile.owner, memref.AllocOp) and others == {served}
     return served if is_alone and isinstance(served, nki.NkiOp) else None
-
-
-def _is_instruction(op: Operation) -> bool:
-    return isinstance(op, nki.NkiOp)
 
 
 def _addressing(tile: SSAValue) -> Iterator[nki.NkiOp]:

@@ -10,19 +10,8 @@ from xdsl.ir import SSAValue
 
 from tilewright.support.diagnostics import TilewrightError
 
-_RESERVED = {
-    "nki",
-    "nl",
-    "nisa",
-    "np",
-    "bytes",
-    "nc_matmul_sparse",
-    "range",
-    "min",
-    "max",
-    "float",
-    "__debug__",
-}
+_MODULES = ("nki", "nl", "nisa", "np")
+_RESERVED = {*_MODULES, "bytes", "nc_matmul_sparse", "range", "min", "max", "float"}
 
 
 def identifier(text: str) -> str:

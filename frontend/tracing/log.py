@@ -30,7 +30,7 @@ class CallLog:
         self._templates: list[CallTemplate] = []
         self._cores = bytearray()
         self._numbers = array("q")
-        self._values: list[int | None] = []
+        self._values: list[Sequence[int | None]] = []
         self._marks: list[tuple[int, OpenLoop]] = []
 
     def mark(self, loop: OpenLoop) -> None:
@@ -38,16 +38,16 @@ class CallLog:
         self._marks.append((len(self._templates), loop))
 
     def add(
-        self, template: CallTemplate, core: int, numbers: list[int], values: list[object]
+        self, template: CallTemplate, core: int, numbers: list[int], values: Sequence[int | None]
     ) -> None:
         self._templates.append(template)
         self._cores.append(core)
         self._numbers.fromlist(numbers)
-        self._values += [value if isinstance(value, int) else None for value in values]
+        self._values.append(values)
 
     def follow(self) -> Iterator[LoggedCall | OpenLoop | None]:
         """Gives None whenever it has caught up, and may then be asked again."""
-        call = number = value = mark = 0
+        call = number = mark = 0
         while True:
             if mark < len(self._marks) and self._marks[mark][0] == call:
                 yield self._marks[mark][1]
@@ -60,9 +60,8 @@ class CallLog:
             numbers = self._numbers[
                 number : number + NUMBERS_PER_OPERAND * len(template.view_types)
             ]
-            values = self._values[value : value + len(self.paths[template].loops)]
-            yield LoggedCall(template, self._cores[call], numbers, values)
-            call, number, value = call + 1, number + len(numbers), value + len(values)
+            yield LoggedCall(template, self._cores[call], numbers, self._values[call])
+            call, number = call + 1, number + len(numbers)
 
     def iteration(self, form: Form, core: int, turn: int) -> str | None:
         """` (at i = 2)`, for a core's nth call of this form."""

@@ -8,9 +8,10 @@ which `rolling` folds into loops.
 import sys
 from collections.abc import Hashable, Sequence
 from contextvars import ContextVar
-from itertools import compress, takewhile
+from enum import EnumType
+from itertools import takewhile
 from traceback import walk_stack
-from types import FrameType
+from types import FrameType, FunctionType
 
 from tilewright.analysis.objections import Objections
 from tilewright.dialects import nki
@@ -87,15 +88,28 @@ class Recording:
         self._values, self._arguments = values, dict[Storage, TensorType]()
         self._live: LiveValues | None = None
 
-    def site_of(self, frame: FrameType) -> CallSite:
+    def _sites_of(self, frame: FrameType) -> CallSites:
         if (known := self._sites.get(id(frame.f_code))) is None:
-            known = self._sites[id(frame.f_code)] = CallSites(frame)
-        return known[frame.f_lasti]
+            known = self._sites[id(frame.f_code)] = CallSites.of(frame)
+        return known
+
+    def site_of(self, frame: FrameType) -> CallSite:
+        return self._sites_of(frame)[frame.f_lasti]
+
+    def users_frame(self) -> tuple[FrameType, CallSite] | tuple[None, None]:
+        """The innermost frame that runs the kernel's own code, and where that is."""
+        frame, known = sys._getframe(1), self._sites.get  # pyright: ignore[reportPrivateUsage]
+        while frame := frame.f_back:
+            if (sites := known(id(frame.f_code))) is None:
+                sites = self._sites_of(frame)
+            if sites.is_users:
+                return frame, sites[frame.f_lasti]
+        return None, None
 
     def users_sites(self, frame: FrameType) -> list[tuple[FrameType, CallSites]]:
         """The kernel's own frames from this one outwards, each with the sites of its function."""
         inside = takewhile(lambda each: each is not self._root, (f for f, _ in walk_stack(frame)))
-        return [(f, self._sites[id(f.f_code)]) for f in inside if self.site_of(f).is_users]
+        return [(f, sites) for f in inside if (sites := self._sites_of(f)).is_users]
 
     def live_values(self) -> LiveValues:
         if (source := self._values) is None:
@@ -159,10 +173,10 @@ class Recording:
         header = DeviceHeader(view_type_of(register), types, position[0].location)
         self.roller, self._scope = Roller(self.roller), Scope(self._scope)
         place = self.launch.core, self._scope.depth
-        carried = CarriedVariables.of_function(body)
         if isinstance(body, FrameType):
-            self.site_of(body)
-            carried = CarriedVariables.of_statement(body, self._sites[id(body.f_code)])
+            carried = CarriedVariables.of_statement(body, self._sites_of(body))
+        else:
+            carried = CarriedVariables.of_function(body)
         self.device_loops.append(
             OpenLoop(header, registers, *position, self._time + 1, owner, *place, carried)
         )
@@ -256,7 +270,7 @@ class Recording:
         views: list[StridedView] = []
         starts_inside = False
         for value in arguments.values():
-            if value is None or value is False:
+            if value is None or value is False or type(value) is FunctionType:
                 key.append(value)
             elif isinstance(value, StridedView):
                 storage, strides, offset = value.storage, value.strides, value.offset
@@ -268,6 +282,8 @@ class Recording:
                     numbers += storage.serial, *divmod(offset, strides[0])
                     starts_inside = True
                 views.append(value)
+            elif isinstance(type(value), EnumType):
+                key.append(id(value))  # A member is slow to hash, and lives as long as its class.
             else:
                 key.append(repr(value))  # Equal constants may differ, as 0.0 and -0.0 do.
         if (template := self._templates.get(found := tuple(key))) is None:
@@ -295,10 +311,10 @@ class Recording:
                     template.form.instruction.check_start(tile, view.offset // view.strides[0])
         self._note_uses(template, views, path, frame)
         self.roller.add(template, numbers, path, values)
-        self.log.add(template, self.launch.core, numbers, values)
+        self.log.add(template, self.launch.core, numbers, self.roller.indices)
         for loop in self.device_loops:
-            loop.used.update(view.storage for view in views)
-            loop.written.update(view.storage for view in compress(views, template.is_written))
+            loop.used.update([view.storage for view in views])
+            loop.written.update([views[at].storage for at, _ in template.writes])
         return NkiInstruction(template.form, self._scope, self._time)
 
     def owns(self, view: StridedView) -> bool:
@@ -315,16 +331,13 @@ class Recording:
         if (now := self._time + 1) > MAX_TRACED_CALLS:
             raise TilewrightError(f"the kernel runs over {MAX_TRACED_CALLS:,} instructions")
         self._time = now
-        for view, is_written in zip(views, template.is_written, strict=True):
-            if not is_written:
-                storage = view.storage
-                storage.first_use, storage.last_use = storage.first_use or now, now
-                if storage.site.memory is _PSUM:
-                    self._sums.read(view, path.location)
-        for view, replaces in compress(
-            zip(views, template.replaces, strict=True), template.is_written
-        ):
-            storage = view.storage
+        for at in template.reads:
+            storage = (view := views[at]).storage
+            storage.first_use, storage.last_use = storage.first_use or now, now
+            if storage.site.memory is _PSUM:
+                self._sums.read(view, path.location)
+        for at, replaces in template.writes:
+            storage = (view := views[at]).storage
             if not storage.first_use:
                 storage.first_use, storage.starts_overwritten = now, replaces
             storage.last_use = now

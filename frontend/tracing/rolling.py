@@ -70,6 +70,8 @@ class Roller:
         self._order: tuple[int, ...] = ()
         self._loops: Sequence[object] = ()
         self._values: Sequence[object] = ()
+        self.indices: Sequence[int | None] = ()
+        """The loop variables of the latest instruction, where they are integers."""
         self._outer = outer
         self._repeat: Callable[..., Repeat] = outer._repeat if outer else cache(Repeat)
 
@@ -122,6 +124,7 @@ class Roller:
         if len(loops) > depth:
             opened += map(_OpenLoop, loops[depth:], values[depth:])
         self._loops, self._values = loops, values
+        self.indices = tuple([value if isinstance(value, int) else None for value in values])
 
     def finish(self) -> tuple[Sequence[Node], Sequence[int]]:
         self._close(0)

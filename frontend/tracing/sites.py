@@ -11,6 +11,7 @@ So a function whose source is missing or out of date still gives the right value
 import ast
 import linecache
 import sys
+import threading
 import warnings
 from array import array
 from bisect import bisect_right
@@ -28,6 +29,7 @@ from tilewright.support.diagnostics import Location
 _LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "numpy", "xdsl", "tilewright"}
 _KERNEL_LIBRARY = "tilewright.frontend.kernels."
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_THREAD = threading.local()
 
 SOURCE_TEXT = "__source_text__"
 """A global in which a module that was run from memory keeps `{file name: text}`."""
@@ -81,13 +83,21 @@ class CallSites(dict[int, CallSite]):
     def __init__(self, frame: FrameType) -> None:
         super().__init__()
         self._code = frame.f_code
-        self._is_users = is_users(frame)
+        self.is_users = is_users(frame)
         numbers = chain.from_iterable(self._code.co_positions())
         self._spans = array("i", (-1 if number is None else number for number in numbers))
         """Four numbers for each code unit. As tuples, a generated kernel's take too much memory."""
         self._tree = _parse(_source_text(frame.f_code, frame.f_globals))
         self._children = cache(_children)
         self._loop = cache(self._source_loop)
+
+    @staticmethod
+    def of(frame: FrameType) -> "CallSites":
+        """A library's are kept from trace to trace, since its text does not change."""
+        if is_users(frame):
+            return CallSites(frame)
+        known, key = _THREAD.__dict__.setdefault("library_sites", {}), id(frame.f_code)
+        return known[key] if key in known else known.setdefault(key, CallSites(frame))
 
     def __missing__(self, offset: int) -> CallSite:
         # Which of a call's code units is current changes as the interpreter specialises it, so
@@ -109,7 +119,7 @@ class CallSites(dict[int, CallSite]):
             loops = self._loops_along(path, is_fetch)
             statement = None if span[2] < 0 else _receiving_statement(path)
             site = CallSite(
-                offset, location, loops, _assigned(path), self._is_users, is_test, statement
+                offset, location, loops, _assigned(path), self.is_users, is_test, statement
             )
         self[offset] = site
         return site
@@ -164,7 +174,7 @@ class CallSites(dict[int, CallSite]):
         line, column = _start(node)
         location = Location(self._code.co_filename, line, column + 1)
         variable = targets[0] if is_steady else None
-        return SourceLoop(location, tuple(targets), variable, self._is_users)
+        return SourceLoop(location, tuple(targets), variable, self.is_users)
 
 
 def syntax_of(function: FunctionType) -> ast.FunctionDef | None:

@@ -121,6 +121,7 @@ class CallTemplate:
 
     form: Form
     view_types: Sequence[ViewType]
-    is_written: Sequence[bool]
-    replaces: Sequence[bool]
-    """For each operand, whether it leaves nothing of what the whole tensor held."""
+    reads: Sequence[int]
+    """The positions of the operands that it only reads."""
+    writes: Sequence[tuple[int, bool]]
+    """Those of the others, each with whether it leaves nothing of what the whole tensor held."""

@@ -9,7 +9,7 @@ from typing import Any, cast
 from tilewright.analysis.objections import Objections
 from tilewright.analysis.traces import Form
 from tilewright.dialects import nki
-from tilewright.frontend.nki.constants import ENUMERATIONS
+from tilewright.frontend.nki.constants import ENUMERATIONS, operator_name
 from tilewright.frontend.nki.missing import Missing
 from tilewright.frontend.tracing.storage import CallTemplate, ViewType
 from tilewright.frontend.tracing.views import StridedView, describe
@@ -20,14 +20,6 @@ from tilewright.hardware.neuron.parameters import Constant, Parameter, Role
 from tilewright.hardware.neuron.tiles import MAX_PATTERN_COUNT, Tile, check_free_pairs
 from tilewright.hardware.strides import checked_pairs, coalesce, innermost_step
 from tilewright.support.diagnostics import Location, TilewrightError, alternatives
-
-_REDUCED_NAMES = {
-    "sum": "add",
-    "prod": "multiply",
-    "max": "maximum",
-    "min": "minimum",
-    "all": "logical_and",
-}
 
 
 def make_template(
@@ -75,16 +67,16 @@ def make_template(
                 check_free_pairs(name, coalesce(view_type.pairs[1:], MAX_PATTERN_COUNT))
     except TilewrightError as error:
         objections.add(f"'{op.name}' op {error.diagnostic.message}", location)
-    roles = [instruction.role(parameters[name]) for name in views]
-    for role, view in zip(roles, views.values(), strict=True):
-        if role is not Role.IN and view.storage.site.contents:
+    reads, writes = list[int](), list[tuple[int, bool]]()
+    for at, (name, view) in enumerate(views.items()):
+        if (role := instruction.role(parameters[name])) is Role.IN:
+            reads.append(at)
+        elif view.storage.site.contents:
             raise TilewrightError(f"writes to {view.name}, which is a constant")
-    return CallTemplate(
-        Form(op, instruction, engine, tuple(views), properties, location),
-        list(view_types.values()),
-        [role is not Role.IN for role in roles],
-        [r is Role.OUT and v.covers_storage() for r, v in zip(roles, views.values(), strict=True)],
-    )
+        else:
+            writes.append((at, role is Role.OUT and view.covers_storage()))
+    form = Form(op, instruction, engine, tuple(views), properties, location)
+    return CallTemplate(form, list(view_types.values()), reads, writes)
 
 
 def view_type_of(view: StridedView) -> ViewType:
@@ -148,7 +140,7 @@ def _operator(name: str, function: Any) -> str:
         raise TilewrightError(
             f"{name} is {describe(function)}, expected an operator such as nl.add"
         )
-    return _REDUCED_NAMES.get(function.__name__, function.__name__)
+    return operator_name(function)
 
 
 def _choice(name: str, given: Any) -> str | None:

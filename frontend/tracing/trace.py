@@ -86,6 +86,7 @@ def definition_of(function: Callable[..., object]) -> Location:
     return Location(code.co_filename, code.co_firstlineno, 1) if code else Location(repr(function))
 
 
+@collector_paused()
 def trace(
     function: Callable[..., object],
     positional: Sequence[object],
@@ -132,7 +133,6 @@ def trace(
     return Trace(_finish(recording, name, results, start, end), arch, list(tensors), returned)
 
 
-@collector_paused()
 def _finish(
     recording: Recording, name: str, results: Sequence[OperandNode], start: Location, end: Location
 ) -> TracedFunction:

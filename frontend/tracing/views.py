@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from math import prod
+from operator import attrgetter
 from operator import index as as_integer
 from traceback import walk_stack
 from typing import Any, NoReturn, Self, cast
@@ -93,10 +94,7 @@ class StridedView:
         return is_contiguous(self.strides[first:], self.shape[first:])
 
     def is_same_as(self, other: object) -> bool:
-        parts = StridedView.__slots__
-        return isinstance(other, StridedView) and all(
-            getattr(self, part) == getattr(other, part) for part in parts
-        )
+        return isinstance(other, StridedView) and _parts(self) == _parts(other)
 
     def covers_storage(self) -> bool:
         site = self.storage.site
@@ -115,7 +113,7 @@ class StridedView:
     def __getitem__(self, key: Any) -> Self:
         keys = cast("tuple[Any, ...]", key if type(key) is tuple else (key,))
         if len(keys) != len(self.shape) or ... in keys:
-            keys = self._completed(keys)
+            keys = completed(keys, self.shape, self.name)
         offset, dim, problem = self.offset, -1, ""
         shape: tuple[int, ...] = ()
         strides: tuple[int, ...] = ()
@@ -147,18 +145,6 @@ class StridedView:
         if not isinstance(self.storage, _OutOfRange):
             self.storage = _OutOfRange(self.storage, problem)
         return self
-
-    def _completed(self, keys: tuple[Any, ...]) -> tuple[Any, ...]:
-        """With a key for each dimension."""
-        gaps = [position for position, key in enumerate(keys) if key is ...]
-        missing = self.ndim - len(keys) + len(gaps)
-        if missing < 0 or len(gaps) > 1:
-            raise TilewrightError(
-                f"{self.name} has {len(keys)} indices, expected at most {self.ndim} for its shape "
-                f"{list(self.shape)}, with at most one '...'"
-            )
-        gap = gaps[0] if gaps else len(keys)
-        return (*keys[:gap], *[slice(None)] * missing, *keys[gap + 1 :])
 
     def _integer(self, value: Any) -> int:
         try:
@@ -249,6 +235,24 @@ class StridedView:
                 problem = out_of_bounds(f"{what} of {self.name}", start + lowest, span, extent)
                 return view._out_of_range(f"the pattern {problem}")
         return view
+
+
+_parts = attrgetter(*StridedView.__slots__)
+
+
+def completed(
+    keys: tuple[Any, ...], shape: Sequence[int], name: str, new_axes: int = 0
+) -> tuple[Any, ...]:
+    """With a key for each dimension. `new_axes` of the keys stand for no dimension."""
+    gaps = [position for position, key in enumerate(keys) if key is ...]
+    missing = len(shape) + new_axes - len(keys) + len(gaps)
+    if missing < 0 or len(gaps) > 1:
+        raise TilewrightError(
+            f"{name} has {len(keys)} indices, expected at most {len(shape)} for its shape "
+            f"{list(shape)}, with at most one '...'"
+        )
+    gap = gaps[0] if gaps else len(keys)
+    return (*keys[:gap], *[slice(None)] * missing, *keys[gap + 1 :])
 
 
 def describe(value: object) -> str:

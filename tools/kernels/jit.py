@@ -1,6 +1,7 @@
 """`@nki.jit`, and running a Python kernel on NumPy arrays."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial, update_wrapper
@@ -179,25 +180,11 @@ def disables_dge(flags: str) -> bool:
     return "--disable-dge" in flags.split()
 
 
-class KernelProgram(Program):
-    """A Python kernel and a pipeline.
+class PythonProgram(Program, ABC):
+    """It is traced anew for the arguments of each call. `module` is the latest's, or empty."""
 
-    It is traced anew for the arguments of each call. `module` is that of the latest, or empty.
-    """
-
-    def __init__(
-        self,
-        kernel: Kernel,
-        context: Context | None = None,
-        passes: Sequence[ModulePass] = (),
-        arch: str | None = None,
-        file: KernelFile | None = None,
-        source: Source = _NO_SOURCE,
-        disable_dge: bool = False,
-    ) -> None:
+    def __init__(self, source: Source, context: Context | None) -> None:
         super().__init__(lambda: ModuleOp([]), source, context=context)
-        self._kernel, self._passes, self._arch, self._file = kernel, passes, arch, file
-        self._disable_dge = disable_dge
 
     @hiding_our_frames
     def trace(self, *arguments: Any, **parameters: Any) -> Program:
@@ -218,10 +205,33 @@ class KernelProgram(Program):
         program, arrays = self.launch(arguments, parameters, values)
         return program.profile(*arrays, values=values)
 
+    @abstractmethod
+    def launch(
+        self, arguments: Sequence[object], parameters: Mapping[str, object], has_values: bool = True
+    ) -> tuple[Program, list[object]]:
+        """The program for these arguments, and the arrays that it takes."""
+
+
+class KernelProgram(PythonProgram):
+    """An NKI kernel and a pipeline."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        context: Context | None = None,
+        passes: Sequence[ModulePass] = (),
+        arch: str | None = None,
+        file: KernelFile | None = None,
+        source: Source = _NO_SOURCE,
+        disable_dge: bool = False,
+    ) -> None:
+        super().__init__(source, context)
+        self._kernel, self._passes, self._arch, self._file = kernel, passes, arch, file
+        self._disable_dge = disable_dge
+
     def launch(
         self, arguments: Sequence[object], parameters: Mapping[str, object], has_values: bool = True
     ) -> tuple[TracedProgram, list[object]]:
-        """The program for these arguments, and the arrays that it takes."""
         types: dict[int, TensorType] = {}
         arrays: dict[TensorType, object] = {}
 

@@ -5,26 +5,22 @@ from typing import Any
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tilewright.frontend.tracing.storage import TensorType
 from tilewright.frontend.tracing.trace import map_leaves
-from tilewright.interpreter.profile import Profile
 from tilewright.passes.pipeline import apply_passes
 from tilewright.support.diagnostics import located
-from tilewright.support.exceptions import hiding_our_frames
 from tilewright.support.sources import Source
 from tilewright.tools.kernels.files import KernelFile
+from tilewright.tools.kernels.jit import PythonProgram
 from tilewright.tools.kernels.pallas import definition_in_jax, trace_pallas
 from tilewright.tools.running.frameworks import as_numpy
 from tilewright.tools.running.inputs import kernel_element_type
 from tilewright.tools.running.programs import Program
 
 
-class PallasProgram(Program):
-    """It is traced anew for the arguments of each call. `module` is that of the latest."""
-
+class PallasProgram(PythonProgram):
     def __init__(
         self,
         function: Callable[..., Any],
@@ -34,28 +30,12 @@ class PallasProgram(Program):
         file: KernelFile | None,
         source: Source,
     ) -> None:
-        super().__init__(lambda: ModuleOp([]), source, context=context)
+        super().__init__(source, context)
         self._function, self._passes, self._arch, self._file = function, passes, arch, file
 
-    @hiding_our_frames
-    def trace(self, *arguments: Any, **parameters: Any) -> Program:
-        """The program for arrays of these shapes and types. Its arguments are the arrays alone."""
-        return self.launch(arguments, parameters)[0]
-
-    @hiding_our_frames
-    def run(self, *arguments: Any, **parameters: Any) -> tuple[Any, ...]:
-        program, arrays = self.launch(arguments, parameters)
-        return program.run(*arrays)
-
-    @hiding_our_frames
-    def profile(self, *arguments: Any, values: bool = True, **parameters: Any) -> Profile:
-        program, arrays = self.launch(arguments, parameters)
-        return program.profile(*arrays, values=values)
-
     def launch(
-        self, arguments: Sequence[object], parameters: Mapping[str, object]
+        self, arguments: Sequence[object], parameters: Mapping[str, object], has_values: bool = True
     ) -> tuple[Program, list[object]]:
-        """The program for these arguments, and the arrays that it takes."""
         arrays: dict[TensorType, object] = {}
 
         def abstract(given: object) -> object:

@@ -76,7 +76,7 @@ class _Accumulator:
         if self._hbm_sums is None and block.k.start == 0 and block.k.stop < self._depth:
             height, count = min(len(block.m), self._tile_m), ceil_divide(len(block.m), self._tile_m)
             partials = nl.ndarray((height, count, len(block.n)), nl.float32)
-            self._partials = partials
+            self._partials = partials  # A tile is named after a variable, but not an attribute.
 
     def add(self, block: _Block, rows: range, columns: range, products: "_Products") -> None:
         """Computes a row of tiles, which is then stored at once, since a DMA needs long runs."""

@@ -248,6 +248,20 @@ def test_a_mask_keeps_what_numpy_keeps(seed):
     check(kernel, np.where(mask_of(*np.ogrid[:64, :96]), moved**2 - moved, 7), X)
 
 
+def test_every_update_keeps_to_the_mask_of_its_operand():
+    def kernel(x):
+        tile, given = nl.full((64, 96), 7, np.float32), nl.load(x)
+        tile -= nl.exp(given, mask=F < 5)
+        tile *= nl.square(given, mask=P < 9)
+        tile /= nl.square(given, mask=False)
+        tile[:, :32] -= nl.matmul(given[:, :64], given[:, :32], transpose_x=True)
+        return stored(tile)
+
+    p, f = np.ogrid[:64, :96]
+    expected = (7 - np.exp(X) * (f < 5)) * np.where(p < 9, X**2, 1)
+    check(kernel, expected - X[:, :64].T @ X * (f < 32), X, tolerance=1e-4)
+
+
 def test_a_mask_of_loop_variables_drops_instructions():
     def kernel(x):
         tiles = nl.zeros((4, nl.par_dim(64), 96), np.float32)

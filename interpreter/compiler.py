@@ -47,6 +47,13 @@ class Frame(list[Any]):
         self.core = core
         self.on_instruction = on_instruction
 
+    @property
+    def may_batch(self) -> bool:
+        """Whether the iterations of a nest of matmuls may now run together."""
+        machine, core = self.machine, self.core
+        is_followed = machine.watcher or core.is_ahead or core.has_values
+        return machine.computes_values and not (machine.is_bit_exact or is_followed)
+
 
 Step: TypeAlias = Callable[[Frame], None]
 Semantics: TypeAlias = Callable[[Any, "Compiler"], Step]

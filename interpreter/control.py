@@ -1,20 +1,24 @@
 """The semantics of loops and branches."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from xdsl.dialects import affine, memref, scf
 from xdsl.ir import Attribute, Block, Operation
 
-from tilewright.analysis.control import BranchOp, Loop, compile_condition
+from tilewright.analysis.control import BranchOp, Loop, compile_condition, counters_of
 from tilewright.dialects.cores import is_launch
+from tilewright.dialects.neuron.matmul import MatmulBase
 from tilewright.dialects.upstream.affine.control import ParallelOp
 from tilewright.dialects.upstream.memref import ATOMIC_KINDS
 from tilewright.dialects.upstream.scf import ForallOp
 from tilewright.interpreter.compiler import Compiler, Frame, Step, assign, semantics
 from tilewright.interpreter.cores import compile_launch
 from tilewright.interpreter.host.arithmetic import reduction_function, reduction_identity
-from tilewright.interpreter.host.loops import compile_nest
+from tilewright.interpreter.host.loops import ScalarLoop, compile_nest
+from tilewright.interpreter.neuron.batching.ir_nests import IrNest
+from tilewright.interpreter.neuron.batching.running import NestRun
 from tilewright.support.diagnostics import TilewrightError
 
 _Combiner: TypeAlias = Callable[[Frame, Any, Any], Any]
@@ -33,6 +37,8 @@ def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
         body = compiler.block(loop.body)
         return (lambda frame: assign(frame, carried, body(frame))) if carried else body
 
+    if not carried and _has_matmul(op) and compiler.may_vectorise(op):
+        return _compile_matmul_nest(loop, compiler)
     nest = compile_nest(op, compile_iteration, compiler)
     if not carried:
         return nest
@@ -41,6 +47,24 @@ def compile_loop(op: affine.ForOp | scf.ForOp, compiler: Compiler) -> Step:
         assign(frame, carried, [frame[slot] for slot in inits])
         nest(frame)
         assign(frame, results, [frame[slot] for slot in carried])
+
+    return step
+
+
+def _has_matmul(op: Operation) -> bool:
+    return any(isinstance(inner, MatmulBase) for inner in op.walk())
+
+
+def _compile_matmul_nest(loop: Loop, compiler: Compiler) -> Step:
+    scalar = ScalarLoop(counters_of(loop.op)[0], compiler.block(loop.body), compiler)
+    find = cache(lambda: IrNest.of(loop, compiler))
+
+    def step(frame: Frame) -> None:
+        in_order = partial(scalar.run_sequentially, frame)
+        if frame.may_batch and (found := find()) and (known := found.values(frame)):
+            NestRun(found.nest, known, frame, partial(found.allocate, frame), in_order).run()
+        else:
+            in_order(scalar.values(frame))
 
     return step
 

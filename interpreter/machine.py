@@ -28,16 +28,16 @@ _State = TypeVar("_State")
 class Core:
     """One core, with on-chip addresses and registers of its own."""
 
-    def __init__(self, number: int, first_reads: FirstReads, is_bit_exact: bool = True) -> None:
+    def __init__(self, number: int, first_reads: FirstReads) -> None:
         self.number, self.first_reads = number, first_reads
-        self.is_bit_exact = is_bit_exact
-        """Whether even a long run must get the bits that any other level would."""
         self.locate: Callable[[Any, TilewrightError], TilewrightError] = lambda _, error: error
         """Gives an error the line of an op or a call that is running here, and the loop indices."""
         self.launch: Launch | None = None
         """While another core runs beside it."""
         self.is_ahead = False
         """Whether it has gone past a `sendrecv` that the other core has not reached."""
+        self.has_values = False
+        """Whether it goes through instructions whose values a batch has computed already."""
         self.turns = defaultdict[Hashable, int](int)
         """How often each allocation has run."""
         self._states: dict[type[object], Any] = {}
@@ -81,11 +81,13 @@ class Machine:
         is_intermediate: bool = False,
         is_bit_exact: bool = False,
     ) -> None:
-        self.cores = [Core(0, FirstReads(), is_bit_exact)]
+        self.cores = [Core(0, FirstReads())]
         self.is_timed = is_timed
         self.computes_values = computes_values
         self.is_intermediate = is_intermediate
         """Whether passes are still to come, which may make legal what is not yet."""
+        self.is_bit_exact = is_bit_exact
+        """Whether even a large product must get the bits that any other level would."""
         self.report: list[str] = []
         """Lines for the user that are no diagnostics, such as a kernel's rounding error."""
         self.packing_checker: PackingChecker | None = None
@@ -97,8 +99,8 @@ class Machine:
 
     def core(self, number: int) -> Core:
         """Adds cores up to this one, if a launch is the first to need them."""
-        shared = self.cores[0].first_reads, self.cores[0].is_bit_exact
-        self.cores += (Core(each, *shared) for each in range(len(self.cores), number + 1))
+        first_reads = self.cores[0].first_reads
+        self.cores += (Core(each, first_reads) for each in range(len(self.cores), number + 1))
         return self.cores[number]
 
     def launch(self) -> None:

@@ -68,6 +68,8 @@ class Action(NamedTuple):
     """In the order of `Instruction.tiles`, and within bounds."""
     accumulation: GroupControl | bool | None = None
     """For a matmul: BIR's flags or, above BIR, `accumulate`."""
+    lanes: tuple[int, ...] = ()
+    """If it stands for a batch of executions, the axes that then come first in every view."""
 
     def view(self, operand: Tile) -> View:
         return self.views[self.site.instruction.tiles.index(operand)]
@@ -81,7 +83,7 @@ class Action(NamedTuple):
         if not isinstance(operand, Tile):
             return np.array([[operand]], decoded_dtype(working))
         (view := self.view(operand)).prepare(operand.name)
-        return view.load_as(working).reshape(operand.partitions, -1)
+        return view.load_as(working).reshape(*self.lanes, operand.partitions, -1)
 
     def write(self, operand: Tile, values: Array, working: ElementType = F32) -> None:
         """Converts values of the type `working` to the operand's, and stores them in order."""

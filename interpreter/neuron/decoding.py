@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
@@ -29,10 +28,9 @@ from tilewright.interpreter.compiler import Compiler, Frame, Step, semantics
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, GroupControl, Site
 from tilewright.interpreter.neuron.checks import placement_checks
-from tilewright.interpreter.neuron.launches import await_tiles, meet
+from tilewright.interpreter.neuron.execution import execute
+from tilewright.interpreter.neuron.launches import meet
 from tilewright.interpreter.neuron.pe_array import ArrayStep, through_array
-from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
-from tilewright.interpreter.neuron.timing.record import Work
 from tilewright.interpreter.neuron.unwritten import Computation, computation_of
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_of
@@ -52,17 +50,7 @@ def compile_instruction(op: TileOp, compiler: Compiler) -> Step:
     apply = _computation(instruction)
 
     def step(frame: Frame) -> None:
-        action = act(frame)
-        if action.core.is_ahead:
-            await_tiles(action.core, Work.of(action))
-        if watcher := frame.machine.watcher:
-            watcher(action, partial(apply, instruction, action))
-        else:
-            apply(instruction, action)
-        if frame.machine.packing_checker:
-            frame.machine.packing_checker.observe(instruction, action.views)
-        if frame.machine.is_timed:
-            frame.machine.profiler(TrainiumProfiler).record.append(Work.of(action))
+        execute(instruction, act(frame), apply, frame.machine)
         frame.on_instruction()
 
     return step
@@ -80,12 +68,18 @@ def _computation(instruction: Instruction) -> Computation:
     return through_array if isinstance(instruction, ArrayStep) else computation_of(instruction)
 
 
+def site_of(op: TileOp) -> Site:
+    engine = op.engine_that_runs()
+    return Site(op.instruction(), generation_of(op), location_of(op), engine, op.name, op)
+
+
 def decode(op: TileOp, compiler: Compiler) -> tuple[Site, Callable[[Frame], Action]]:
     """The instruction, and a function that finds and checks the views of one execution."""
-    instruction = op.instruction()
-    site = Site(instruction, generation_of(op), location_of(op), op.engine_that_runs(), op.name, op)
-    getters = [_operand(op, tile.name, compiler) for tile in instruction.tiles]
-    accumulation, check = _accumulation(op, compiler), placement_checks(site)
+    site = site_of(op)
+    getters = [_operand(op, tile.name, compiler) for tile in site.instruction.tiles]
+    accumulation, check = compile_accumulation(op, compiler.slots), placement_checks(site)
+    if isinstance(op, MatmultOpBase):
+        accumulation = _remembered(accumulation, op.symbols, compiler)
 
     def act(frame: Frame) -> Action:
         action = Action(site, frame.core, [get(frame) for get in getters], accumulation(frame))
@@ -173,19 +167,22 @@ def _fed_lanes(op: MatmultSparseOpBase, compiler: Compiler) -> _Getter:
     return get
 
 
-def _accumulation(op: TileOp, compiler: Compiler) -> Callable[[Frame], GroupControl | bool | None]:
+def compile_accumulation(
+    op: TileOp, keys_of: Callable[[Sequence[SSAValue]], Sequence[Any]]
+) -> Callable[[Any], GroupControl | bool | None]:
+    """`Action.accumulation`, from whatever holds the op's symbols under these keys."""
     if not isinstance(op, MatmultOpBase):
         accumulate = op.instruction().accumulate if isinstance(op, MatmulBase) else None
         return lambda _: accumulate
-    slots, zero_region = compiler.slots(op.symbols), op.psum_zero_region.value.data
+    keys, zero_region = keys_of(op.symbols), op.psum_zero_region.value.data
     bits = [
-        (bit.value, [compile_constraints(constraints, slots) for constraints in condition])
+        (bit.value, [compile_constraints(constraints, keys) for constraints in condition])
         for bit, condition in op.flag_conditions.items()
     ]
 
-    def control(frame: Frame) -> GroupControl:
-        flag = sum(bit for bit, tests in bits if any(test(frame) for test in tests))
+    def control(values: Any) -> GroupControl:
+        flag = sum(bit for bit, tests in bits if any(test(values) for test in tests))
         check_accumulation_flag(flag)
         return GroupControl(AccumulationFlag(flag), zero_region)
 
-    return _remembered(control, op.symbols, compiler)
+    return control

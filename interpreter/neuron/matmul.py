@@ -64,8 +64,7 @@ def _multiply(
     (dst, stationary, moving, *tags), m, n = action.views, instruction.m, instruction.n
     origins = sum_origins(dst, added, rows, columns)
     if not (isinstance(added, bool) and defer_product(action, m, n, added)):
-        factors = Factors(m, n, [stationary], [moving], tags)
-        write_product(dst, factors.mended(factors.product()), added)
+        write_product(dst, Factors(m, n, [stationary], [moving], tags).product(), added)
     action.mark(dst, origins)
 
 

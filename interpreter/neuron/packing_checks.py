@@ -44,7 +44,8 @@ class PackingChecker:
         self._shadows = WeakKeyDictionary[Buffer, Array]()
         self._loaded: dict[bool, Array] = {}
         """The origins of the tags (True) and the weights that the PE array last loaded."""
-        self._passed: dict[tuple[object, ...], Packing | None] = {}
+        self._packings: dict[tuple[bytes, bytes], Packing | None] = {}
+        self._passed: set[tuple[Packing, bytes, bytes]] = set()
 
     @staticmethod
     def of(given: Sequence[object], bound: Sequence[object]) -> "PackingChecker | None":
@@ -58,26 +59,42 @@ class PackingChecker:
         outputs, inputs = views[: len(instruction.outputs)], views[len(instruction.outputs) :]
         if isinstance(instruction, ArrayLoad):
             if not isinstance(instruction, LoadScales):
-                self._loaded[isinstance(instruction, LoadTags)] = self._origins(inputs[0]).copy()
+                self._loaded[isinstance(instruction, LoadTags)] = self.origins(inputs[0]).copy()
         elif outputs:
             self._assign(outputs[0], self._result(instruction, outputs[0], inputs))
+
+    def is_argument(self, buffer: object) -> bool:
+        return buffer in self._bases
+
+    def check_matmuls(self, rows: Array, columns: Array, tags: Array, lanes: Array) -> None:
+        """For each of some sparse matmuls, takes the origins of the first row and column of its
+        weights, the first row of its tags, and the first column of its moving tile.
+        """
+        # A kernel may put the groups in any order, if it does so in both operands.
+        orders = columns[:, :GROUPS].argsort(kind="stable")
+        lanes = lanes.reshape(len(lanes), QUADRANTS, GROUPS, -1)
+        for row, words, order, fed in zip(rows, tags, orders, lanes, strict=True):
+            # Loops repeat the same operands often.
+            if (key := (row.tobytes(), words.tobytes())) not in self._packings:
+                self._packings[key] = self._check_tags(*key)
+            packing = self._packings[key]
+            if packing and (met := (packing, order.tobytes(), fed.tobytes())) not in self._passed:
+                self._check_rows(packing, fed[:, order].reshape(PE_ROWS, -1))
+                self._passed.add(met)
 
     def _result(self, instruction: Instruction, dst: View, inputs: Sequence[View]) -> Array | None:
         """The origins of what an instruction writes."""
         if isinstance(instruction, Transpose | DmaTranspose):
-            source = self._origins(inputs[0]) if inputs else self._loaded[False]
+            source = self.origins(inputs[0]) if inputs else self._loaded[False]
             return source.reshape(len(source), -1, dst.shape[0]).T
         if isinstance(instruction, Matmul):
             is_loaded = instruction.stationary not in instruction.inputs
-            weights = self._loaded[False] if is_loaded else self._origins(inputs[0])
+            weights = self._loaded[False] if is_loaded else self.origins(inputs[0])
             if isinstance(instruction, SparseMatmul):
-                tags = self._loaded[True] if is_loaded else self._origins(inputs[2])
-                moving = self._origins(inputs[0 if is_loaded else 1])
-                # A kernel may put the groups in any order, if it does so in both operands.
-                order = weights.reshape(PE_ROWS, -1)[:GROUPS, 0].argsort(kind="stable")
-                lanes = moving[(..., *[0] * (moving.ndim - 2))]
-                lanes = lanes.reshape(QUADRANTS, GROUPS, -1)[:, order]
-                self._check(weights[0].tobytes(), tags[0].tobytes(), lanes.tobytes())
+                tags = self._loaded[True] if is_loaded else self.origins(inputs[2])
+                moving = self.origins(inputs[0 if is_loaded else 1])
+                rows, fed = weights.reshape(1, PE_ROWS, -1), moving[(..., *[0] * (moving.ndim - 2))]
+                self.check_matmuls(rows[:, 0], rows[..., 0], tags[:1], fed[np.newaxis])
             if instruction.mode.is_transpose:
                 return weights.reshape(len(weights), -1).T
             # A row of the product stands for a column of the weights, should a next layer use it.
@@ -86,11 +103,11 @@ class PackingChecker:
         if isinstance(instruction, IndirectDma | StreamShuffle):
             return None
         # An operand that is the same in every partition, such as a scale, says nothing of rows.
-        mapped = [self._origins(view) for view in inputs if view.size == dst.size]
+        mapped = [self.origins(view) for view in inputs if view.size == dst.size]
         varying = (origins for origins in mapped if origins.flat[0] != origins[-1:].flat[0])
         return next(chain(varying, filter(np.any, mapped)), None)
 
-    def _origins(self, view: View) -> Array:
+    def origins(self, view: View) -> Array:
         buffer = view.buffer
         if view.element_type.size == buffer.element_type.size:
             if buffer in self._bases:
@@ -131,13 +148,6 @@ class PackingChecker:
             return None, ()
         return given, np.unravel_index(origins - self._bases[buffer], buffer.shape)
 
-    def _check(self, weights: bytes, tags: bytes, lanes: bytes) -> None:
-        """Takes the origins of one row or column of each operand. Loops repeat them often."""
-        if (weights, tags) not in self._passed:
-            self._passed[weights, tags] = self._check_tags(weights, tags)
-        if (packing := self._passed[weights, tags]) and (packing, lanes) not in self._passed:
-            self._passed[packing, lanes] = self._check_rows(packing, lanes)
-
     def _check_tags(self, *first_rows: bytes) -> Packing | None:
         """Each weight must meet its own tag. Returns the packing, if either operand has one."""
         sources = [self._source(np.frombuffer(row, self._dtype)) for row in first_rows]
@@ -167,9 +177,8 @@ class PackingChecker:
             )
         return packing
 
-    def _check_rows(self, packing: Packing, first_column: bytes) -> None:
+    def _check_rows(self, packing: Packing, lanes: Array) -> None:
         """Taken in the order of the rows that they stand for, the lanes must ascend in memory."""
-        lanes = np.frombuffer(first_column, self._dtype).reshape(PE_ROWS, -1)
         if lanes.shape[1] != packing.ratio:
             raise TilewrightError(
                 f"has compress_ratio {lanes.shape[1]}, expected {packing.ratio}, "
@@ -198,4 +207,5 @@ def _ascends(lanes: Array, layout: Layout) -> bool:
 
 @lru_cache(maxsize=16)
 def _offsets(shape: tuple[int, ...], steps: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.tensordot(steps, np.indices(shape), 1).astype(dtype)
+    axes = (np.arange(length) * step for step, length in zip(steps, shape, strict=True))
+    return np.asarray(sum(axis.astype(dtype) for axis in np.ix_(*axes)), dtype)

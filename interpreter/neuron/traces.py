@@ -37,7 +37,10 @@ from tilewright.interpreter.executable import Code, Executable
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action, Consumer, Site
+from tilewright.interpreter.neuron.batching.nests import Nest, traced_nest
+from tilewright.interpreter.neuron.batching.running import NestRun
 from tilewright.interpreter.neuron.checks import placement_checks
+from tilewright.interpreter.neuron.execution import execute
 from tilewright.interpreter.neuron.launches import await_tiles, meet
 from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolder
 from tilewright.interpreter.neuron.timing.loop_keys import key_of_traced
@@ -102,6 +105,7 @@ class TraceRun:
         self._empty: dict[tuple[Allocation, int], Buffer] = {}
         self._noted: dict[Call, tuple[Callable[[Any], Any], dict[Any, Work]]] = {}
         self._folders: dict[Loop, LoopFolder | None] = {}
+        self._nests: dict[Loop, Nest | None] = {}
         self._record: list[Entry] | None = None
         if frame.machine.is_timed:
             profiler = frame.machine.profiler(TrainiumProfiler)
@@ -149,11 +153,22 @@ class TraceRun:
         if may_fold and (folder := self._folder(loop)):
             enter, body = partial(self._enter, loop), partial(self._run, loop.body)
             folder.run(self._frame.core, iterations, enter, body)
+        elif self._frame.may_batch and (nest := self._nest(loop)):
+            in_order = partial(self._iterate, loop)
+            NestRun(nest, self._state, self._frame, self._allocate, in_order).run()
         else:
-            for iteration in iterations:
-                self._state[loop.axis] = iteration
-                self._run(loop.body)
+            self._iterate(loop, iterations)
         self._loops.pop()
+
+    def _iterate(self, loop: Loop, iterations: range) -> None:
+        for iteration in iterations:
+            self._state[loop.axis] = iteration
+            self._run(loop.body)
+
+    def _nest(self, loop: Loop) -> Nest | None:
+        if loop not in self._nests:
+            self._nests[loop] = traced_nest(loop, lambda call: self._decode(call).site)
+        return self._nests[loop]
 
     def _folder(self, loop: Loop) -> LoopFolder | None:
         if loop not in self._folders:
@@ -225,20 +240,11 @@ class TraceRun:
 
     def _execute(self, call: Call) -> None:
         decoded = self._decode(call)
-        action, instruction = self._action(call, decoded), decoded.site.instruction
+        action = self._action(call, decoded)
         if decoded.meets:
             meet(action)
-            return
-        if action.core.is_ahead:
-            await_tiles(action.core, Work.of(action))
-        if watcher := self._machine.watcher:
-            watcher(action, partial(decoded.compute, instruction, action))
         else:
-            decoded.compute(instruction, action)
-        if self._machine.packing_checker:
-            self._machine.packing_checker.observe(instruction, action.views)
-        if self._record is not None:
-            self._record.append(Work.of(action))
+            execute(decoded.site.instruction, action, decoded.compute, self._machine)
 
     def _note(self, call: Call) -> None:
         """Decodes and checks a call only for operands that it has not had before."""

@@ -1,0 +1,86 @@
+"""Makes a run's checks for a whole nest, before any of it runs.
+
+The tiles that the nest makes go through the same states in every iteration of the loops around
+their allocations. So one stand-in for each is enough, and the ordinary checks work on that.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations, product
+
+import numpy as np
+
+from tilewright.analysis.traces import Allocation
+from tilewright.hardware.neuron.matmul import Matmul
+from tilewright.hardware.neuron.tiles import Memory
+from tilewright.interpreter.machine import Core
+from tilewright.interpreter.memory import Buffer, State, View
+from tilewright.interpreter.neuron.accumulation import added_elements
+from tilewright.interpreter.neuron.actions import Action
+from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
+from tilewright.interpreter.neuron.batching.nests import DeclinedError
+from tilewright.interpreter.neuron.batching.parts import Part
+
+
+def rehearse(nest: BoundNest, core: Core) -> None:
+    """Raises an error unless every check that needs no values would pass. Sets `Batch.adds`."""
+    tiles = [tile for tile in nest.private if isinstance(tile, Allocation)]
+    stand_ins: dict[Buffer | Allocation, Buffer] = {
+        tile: Buffer(tile.name, tile.memory, tile.element_type, tile.shape) for tile in tiles
+    }
+    tensors = {part.tensor for batch in nest.batches for part in batch.parts}
+    _check_tensors([each for each in tensors if isinstance(each, Buffer)], tiles, core)
+
+    def reached(part: Part) -> View:
+        return part.view([*part.along(part.moves), *part.pairs], stand_ins.get(part.tensor))
+
+    for batch in nest.batches:
+        statement, (dst, *inputs) = batch.statement, batch.parts
+        views = [part.view(part.pairs, stand_ins.get(part.tensor)) for part in batch.parts]
+        action = Action(statement.site, core, views, statement.accumulation(nest.first))
+        statement.check(action)
+        _check_starts(batch, views)
+        if any(reached(part).unwritten() is not None for part in inputs):
+            raise DeclinedError("reads what may be unwritten")
+        if isinstance(batch.instruction, Matmul):
+            batch.adds = _follow_sum(nest, batch, action)
+        elif dst.tensor in stand_ins:
+            is_blank = batch.clears and dst.tensor.memory is Memory.PSUM
+            views[0].buffer.set_states(reached(dst), State.BLANK if is_blank else State.FILLED)
+
+
+def _check_tensors(outer: Sequence[Buffer], tiles: Sequence[Allocation], core: Core) -> None:
+    for buffer in outer:
+        is_shared = core.launch and not (buffer.memory.is_on_chip or buffer.is_private)
+        if buffer.is_raw or buffer.memory is Memory.PSUM or is_shared:
+            raise DeclinedError("uses a tensor whose every access is checked")
+    places = [[each.home.place] for each in outer if each.home.place] + [t.places for t in tiles]
+    if any(a.overlaps(b) for pair in combinations(places, 2) for a, b in product(*pair)):
+        raise DeclinedError("has tiles that share addresses")
+
+
+def _check_starts(batch: Batch, views: Sequence[View]) -> None:
+    """Of the checks of an operand's place, only that of its partition can differ between lanes."""
+    for tile, part, view in zip(batch.instruction.tiles, batch.parts, views, strict=True):
+        if tile.memory.is_on_chip and part.moves:
+            axes = (np.arange(length) * step for step, length in part.along(part.moves))
+            offsets = np.asarray(part.offset + sum(np.ix_(*axes)))
+            for partition in set((offsets.ravel() // view.partition_elements).tolist()):
+                batch.instruction.check_start(tile, partition)
+
+
+def _follow_sum(nest: BoundNest, batch: Batch, action: Action) -> bool:
+    """Whether the first matmul into the tile adds onto it. All the rest must."""
+    statement, dst, found = batch.statement, action.views[0], list[object]()
+    private = nest.private[batch.parts[0].tensor]
+    atoms = [atom for atom, lane in nest.lanes.items() if lane in batch.lanes]
+    summed = [atom for atom in atoms if nest.lanes[atom] not in private]
+    if not dst.fills_buffer or any(a in statement.flag_atoms for a in atoms if a not in summed):
+        raise DeclinedError("has sums that differ in form")
+    values = dict(nest.first)
+    for indices in product(*(nest.ranges[atom] for atom in summed)):
+        values.update(zip(summed, indices, strict=True))
+        found.append(added_elements(action._replace(accumulation=statement.accumulation(values))))
+        dst.buffer.set_states(dst, State.MARKED)
+    if not isinstance(found[0], bool) or any(each is not True for each in found[1:]):
+        raise DeclinedError("does not add up all its products")
+    return found[0]

@@ -1,0 +1,163 @@
+"""Cuts a nest's outermost loop into pieces that fit in memory, and runs each as batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import prod
+
+from tilewright.analysis.traces import Allocation
+from tilewright.hardware.neuron.isa.activation import Activation
+from tilewright.hardware.neuron.isa.dma import DmaTranspose
+from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
+from tilewright.hardware.tiling import ceil_divide
+from tilewright.interpreter.compiler import Frame
+from tilewright.interpreter.memory import Buffer
+from tilewright.interpreter.neuron.actions import Action, compute
+from tilewright.interpreter.neuron.batching import nests
+from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
+from tilewright.interpreter.neuron.batching.layouts import laid_out
+from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
+from tilewright.interpreter.neuron.batching.products import check_packing, multiply
+from tilewright.interpreter.neuron.batching.rehearsal import rehearse
+from tilewright.support.diagnostics import TilewrightError
+
+_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
+"""Of one array: what a piece aims for, and what even a single iteration may not exceed."""
+
+
+class _Declined(set[tuple[Nest, tuple[bool, ...]]]):
+    """The nests, and their branches, that a core does not try again."""
+
+
+@dataclass(frozen=True)
+class NestRun:
+    nest: Nest
+    known: Values
+    frame: Frame
+    allocate: Callable[[Allocation], Buffer]
+    """Executes one of the nest's allocations."""
+    run_sequentially: Callable[[range], None]
+    """Runs some iterations as they are written."""
+
+    def run(self) -> None:
+        declined = self.frame.core.state(_Declined)
+        for branches, rest in self._segments():
+            if (self.nest, branches) not in declined:
+                for piece in self._pieces(rest):
+                    if not self._run_together(piece):
+                        break
+                    rest = rest[len(piece) :]
+            if rest:
+                declined.add((self.nest, branches))
+                self.run_sequentially(rest)
+
+    def _segments(self) -> Iterator[tuple[tuple[bool, ...], range]]:
+        """The runs of iterations in which every branch goes the same way."""
+        (atom, rest), nest = self.nest.loop, self.nest
+        guards = [
+            *{g: None for s in (*nest.statements, *nest.tiles.values()) for g in s.scope.guards}
+        ]
+
+        def branches(value: int) -> tuple[bool, ...]:
+            return tuple(bool(guard({**self.known, atom: value})) for guard in guards)
+
+        for found, values in groupby(rest, branches):
+            count = sum(1 for _ in values)
+            yield found, rest[:count]
+            rest = rest[count:]
+
+    def _pieces(self, iterations: range) -> list[range]:
+        """Of nearly equal lengths. There are none if batches would not pay."""
+        try:
+            nest = BoundNest(self.nest, iterations, self.known)
+        except DeclinedError:
+            return []
+        outermost, length = nest.lanes.get(self.nest.loop.atom), len(iterations)
+        for batch in nest.batches:
+            for at, part in enumerate(batch.parts):
+                lanes = nest.lanes_of(part)
+                if isinstance(instruction := batch.instruction, Matmul) and at:
+                    lanes |= set(batch.summed)
+                size = part.size * prod(lane.extent for lane in lanes if lane is not outermost)
+                if isinstance(instruction, SparseMatmul) and at == 1:
+                    size *= instruction.compress_ratio
+                if size > _MOST_ELEMENTS:
+                    return []
+                if outermost in lanes:
+                    length = min(length, max(1, _USUAL_ELEMENTS // size))
+        count = ceil_divide(len(iterations), length)
+        work = sum(batch.statement.multiply_adds * batch.count for batch in nest.batches)
+        if work < count * nests.FEWEST_MULTIPLY_ADDS:
+            return []
+        ends = [len(iterations) * piece // count for piece in range(count + 1)]
+        return [iterations[ends[piece] : ends[piece + 1]] for piece in range(count)]
+
+    def _run_together(self, iterations: range) -> bool:
+        """If it returns false, it has changed nothing."""
+        core, machine = self.frame.core, self.frame.machine
+        try:
+            nest = BoundNest(self.nest, iterations, self.known)
+            rehearse(nest, core)
+            batches = list(laid_out(nest))
+            outer = {part.tensor for batch in nest.batches for part in batch.parts}
+            _check_fails_first(batches, outer)
+            is_followed = machine.is_timed or not self._check_packing(batches, outer)
+            while batches:  # A tile's copies are freed after their last use.
+                self._compute(batches.pop(0))
+        except TilewrightError:
+            return False
+        if is_followed:
+            core.has_values = True
+            self.run_sequentially(iterations)
+            core.has_values = False
+        else:
+            self._account_for(nest)
+        return True
+
+    def _compute(self, batch: Batch) -> None:
+        if isinstance(instruction := batch.instruction, Matmul):
+            multiply(instruction, batch)
+            return
+        lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
+        views = [part.view([*part.along(lanes), *part.pairs]) for part in batch.parts]
+        shape = tuple(lane.extent for lane in lanes)
+        action = Action(batch.statement.site, self.frame.core, views, lanes=shape)
+        if isinstance(instruction, DmaTranspose):  # Its source's axes are swapped already.
+            action.copy(*views)
+        else:
+            compute(instruction, action)
+
+    def _check_packing(self, batches: Sequence[Batch], outer: set[Buffer | Allocation]) -> bool:
+        """False if the checker has to follow the instructions, to learn where elements go."""
+        if (checker := self.frame.machine.packing_checker) is None:
+            return True
+        written = {batch.parts[0].tensor for batch in batches}
+        sparse = [(b.instruction, b) for b in batches if isinstance(b.instruction, SparseMatmul)]
+        if any(part.tensor in written for _, batch in sparse for part in batch.parts[1:]):
+            return False
+        if not all(map(checker.is_argument, written & outer)):
+            return False
+        for instruction, batch in sparse:
+            check_packing(instruction, batch, checker)
+        return True
+
+    def _account_for(self, nest: BoundNest) -> None:
+        """Leaves the addresses, the allocations' turns and the count as the instructions would."""
+        for tile, (_, period) in self.nest.tiles.items():
+            if period and tile in nest.private:
+                count = prod(lane.extent for lane in nest.private[tile])
+                for _ in range(min(count, period + count % period)):
+                    buffer = self.allocate(tile)
+                    if nest.writers(tile):
+                        buffer.move_in()
+        for _ in range(sum(batch.count for batch in nest.batches)):
+            self.frame.on_instruction()
+
+
+def _check_fails_first(batches: Sequence[Batch], outer: set[Buffer | Allocation]) -> None:
+    """What checks its values must run while the nest has changed nothing outside itself."""
+    has_written = False
+    for batch in batches:
+        if has_written and isinstance(batch.instruction, SparseMatmul | Activation):
+            raise DeclinedError("could fail after it has written")
+        has_written |= batch.parts[0].tensor in outer

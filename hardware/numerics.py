@@ -24,6 +24,8 @@ from tilewright.hardware.element_types import (
 Array: TypeAlias = NDArray[Any]
 
 _F32_EXPONENT = np.uint32(0x7F800000)
+_CACHED_ELEMENTS = 2**15
+"""Few enough to stay in the cache from one pass over them to the next."""
 
 
 @cache
@@ -136,17 +138,19 @@ def _is_narrow(element_type: ElementType) -> bool:
 
 
 def _round_mantissa(values: Array, kept_bits: int) -> Array:
-    dropped = F32.mantissa_bits - kept_bits
-    bits = np.atleast_1d(values).view(np.uint32)
-    rounded = bits >> dropped
-    rounded &= 1
-    rounded += 2 ** (dropped - 1) - 1
-    rounded += bits
-    rounded &= 2**32 - 2**dropped
-    result = rounded.view(np.float32).reshape(values.shape)
-    # The carry can turn a NaN into an infinity or a zero.
-    if np.isnan(values.max(initial=0)):
-        result[np.isnan(values)] = np.nan
+    dropped, result = F32.mantissa_bits - kept_bits, np.empty_like(values)
+    flags, roles = ("external_loop", "buffered", "zerosize_ok"), [["readonly"], ["writeonly"]]
+    with np.nditer([values, result], flags, roles, buffersize=_CACHED_ELEMENTS) as pieces:
+        for given, found in pieces:
+            bits, rounded = given.view(np.uint32), found.view(np.uint32)
+            np.right_shift(bits, dropped, out=rounded)
+            rounded &= 1
+            rounded += 2 ** (dropped - 1) - 1
+            rounded += bits
+            rounded &= 2**32 - 2**dropped
+            # The carry can turn a NaN into an infinity or a zero.
+            if np.isnan(given.max()):
+                found[np.isnan(given)] = np.nan
     return result
 
 

@@ -87,12 +87,15 @@ def _bind(parameter: SSAValue, given: object, frame: Frame) -> View | int | floa
     name, values = name_of(parameter), partial(buffer_contents, given, declared)
     if not isinstance(declared.layout, NoneAttr):
         return lay_out(frame.core, name, declared, array_argument(given, declared))
+    element_type = element_type_of(declared.element_type)
+    # A buffer is compact only if its contents are there from the start.
+    may_wait = isinstance(given, Deferred) and element_type is not BF16
     return frame.core.allocate(
         name,
         memory_of(declared),
-        element_type_of(declared.element_type),
+        element_type,
         argument_shape(given, declared),
-        values() if frame.machine.computes_values else values,
+        values if may_wait or not frame.machine.computes_values else values(),
         next(iter(places_of(parameter)), None),
     )
 

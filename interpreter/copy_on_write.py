@@ -1,19 +1,24 @@
-"""Copy-on-write for arguments, by range.
+"""Copy-on-write for arguments, by part.
 
 A run must not change the caller's array, but it usually overwrites an output whole. So the first
-write allocates a new array, and only the ranges that no write has covered are copied, when the
-buffer is next read.
+write allocates a new array, and only the elements that no write has covered are copied, when the
+buffer is next read. If there are none, an array that is made on demand never is.
 
 For the same reason an argument's array is constant, so a gather from it can be put off until its
 rows are read. Rows that only pass through a buffer on chip then move once, and not twice.
 """
 
+from collections.abc import Callable
+from copy import copy
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.hardware.numerics import Array
-from tilewright.interpreter.memory import Buffer, State
+from tilewright.hardware.numerics import Array, decoded_dtype
+from tilewright.interpreter.memory import Buffer, State, View
+
+_FEWEST_BYTES = 2**22
 
 
 class Gather(NamedTuple):
@@ -32,11 +37,13 @@ class Gather(NamedTuple):
 
 
 class _DeferredCopy:
-    """A buffer's pending contents: the ranges written so far, and the old array for the rest."""
+    """A buffer's pending contents: the parts written so far, and the old array for the rest."""
 
-    def __init__(self, old: Array) -> None:
-        self._old, self._new = old, np.empty_like(old)
+    def __init__(self, old: Callable[[], Array], new: Array) -> None:
+        self._old, self._new = old, new
         self._pieces: set[tuple[int, int]] = set()
+        self._is_written: Array | None = None
+        """Marks the parts that are no ranges."""
         self._gathers: list[tuple[Gather, Array]] = []
 
     def put_off(self, gather: Gather, first: int, end: int) -> None:
@@ -53,14 +60,40 @@ class _DeferredCopy:
         self._pieces.add((first, end))
         return self._new[first:end]
 
+    def part(self, view: View) -> Array:
+        self._catch_up()
+        if self._is_written is None:
+            self._is_written = np.zeros(len(self._new), bool)
+        view.of(self._is_written)[...] = True
+        return view.of(self._new)
+
     def __call__(self) -> Array:
         self._catch_up()
-        done = 0
-        for first, end in sorted(self._pieces):
-            self._new[done:first] = self._old[done:first]
+        done, size = 0, len(self._new)
+        for first, end in [*sorted(self._pieces), (size, size)]:
+            if done < first:
+                self._fill(slice(done, first))
             done = max(done, end)
-        self._new[done:] = self._old[done:]
         return self._new
+
+    def _fill(self, gap: slice) -> None:
+        if self._is_written is None:
+            self._new[gap] = self._old()[gap]
+        elif not self._is_written[gap].all():
+            np.copyto(self._new[gap], self._old()[gap], where=~self._is_written[gap])
+
+
+def is_unread_argument(buffer: Buffer) -> bool:
+    """Whether it is a large one in HBM, which a write to a part of it need not copy."""
+    if buffer.byte_count < _FEWEST_BYTES or buffer.is_raw or buffer.memory.is_on_chip:
+        return False
+    return buffer.is_borrowed or isinstance(buffer.pending, _DeferredCopy)
+
+
+def part_to_overwrite(view: View) -> Array:
+    """As `View.overwrite`, for a prepared view of a buffer that `is_unread_argument`."""
+    pending = _prepare(view.buffer)
+    return pending.part(view) if pending else view.overwrite("dst")
 
 
 def piece_to_overwrite(buffer: Buffer, first: int, end: int) -> Array:
@@ -85,5 +118,8 @@ def _prepare(buffer: Buffer) -> _DeferredCopy | None:
         buffer.is_borrowed = False
     buffer.prepare_write()
     if was_borrowed:
-        buffer.replace(_DeferredCopy(buffer.data), State.FILLED)
+        # The old contents may be on demand, or compact.
+        new = np.empty(prod(buffer.shape), decoded_dtype(buffer.element_type))
+        old = copy(buffer)
+        buffer.replace(_DeferredCopy(lambda: old.data, new), State.FILLED)
     return pending if isinstance(pending := buffer.pending, _DeferredCopy) else None

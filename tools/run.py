@@ -197,7 +197,8 @@ def _arguments(
     inputs: Sequence[str],
     instructions: Iterable[Instruction] = (),
 ) -> list[object]:
-    found = list(arguments_for(function, inputs, args.seed, args.no_values, instructions))
+    is_deferred = args.no_values or not (args.check_passes or args.expect or args.compare)
+    found = list(arguments_for(function, inputs, args.seed, is_deferred, instructions))
     random = random_positions(inputs, len(found))
     return with_patterns(context, function, found, inputs, random, args.seed)
 

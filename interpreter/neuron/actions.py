@@ -19,6 +19,7 @@ from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.psum import AccumulationFlag
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.hardware.numerics import Array, cast, decoded_dtype
+from tilewright.interpreter.copy_on_write import is_unread_argument, part_to_overwrite
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import State, View
 from tilewright.interpreter.origins import ORIGIN, Shadow
@@ -99,7 +100,11 @@ class Action(NamedTuple):
         origins = self.origins(src)
         if self.core.launch:
             self.touch([src], dst, src)
-        dst.copy_from(src)
+        dst.prepare("dst")
+        if origins is None and src.buffer is not dst.buffer and is_unread_argument(dst.buffer):
+            part_to_overwrite(dst)[...] = src.load_as(dst.element_type).reshape(dst.shape)
+        else:
+            dst.copy_from(src)
         if origins is not None:
             self.mark(dst, origins)
 

@@ -72,10 +72,9 @@ class BoundNest:
         } | {nest.loop.atom: iterations}
         self.first: Values = {**known, **{atom: each[0] for atom, each in self.ranges.items()}}
         self.lanes = {atom: Axis(len(each)) for atom, each in self.ranges.items() if len(each) > 1}
+        made = {tile: scope for tile, (scope, _) in nest.tiles.items() if self._runs(scope)}
         self.private: Mapping[Buffer | Allocation, Sequence[Axis]] = {
-            tile: self._lanes_in(scope)
-            for tile, (scope, _) in nest.tiles.items()
-            if self._runs(scope)
+            tile: self._lanes_in(scope) for tile, scope in made.items()
         }
         """For each tile that the nest makes, the lanes around its allocation."""
         self.batches = [

@@ -1,0 +1,281 @@
+"""Nests of matmuls whose iterations run together. Here every nest counts as large.
+
+The data are small integers, so that sums are exact in any order.
+"""
+
+import random
+import re
+from functools import cache
+from unittest import mock
+
+import numpy as np
+import pytest
+from levels import PIPELINES, ROOT, assert_close, compile_text, normal
+from ml_dtypes import bfloat16
+from products import Product
+
+import tilewright
+import tilewright.nki.isa as nisa
+import tilewright.nki.language as nl
+from tilewright import nki
+from tilewright.frontend.sparse_layer import sparse_layer
+from tilewright.hardware.neuron.packing import pack
+from tilewright.interpreter.compiler import Frame
+from tilewright.interpreter.neuron.batching import nests, running
+from tilewright.tools.run import main
+
+K, M, N = 32, 16, 24
+"""Those of a tile."""
+DEPTH, HEIGHT, WIDTH = 12 * K, 5 * M, 4 * N
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """How many matmuls each product stood for."""
+    found, multiply = [], running.multiply
+    monkeypatch.setattr(nests, "FEWEST_MULTIPLY_ADDS", 1)
+    monkeypatch.setattr(
+        running,
+        "multiply",
+        lambda matmul, batch: multiply(matmul, batch) or found.append(batch.count),
+    )
+    return found
+
+
+def as_written():
+    return mock.patch.object(Frame, "may_batch", False)
+
+
+def integers(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(np.float32)
+
+
+def tile(index, size):
+    return nl.ds(index * size, size)
+
+
+@nki.jit
+def tiled(a, b, bias):
+    result = nl.ndarray((HEIGHT, WIDTH), nl.float32, nl.shared_hbm)
+    for m in range(HEIGHT // M):
+        shift = nl.load(bias[tile(m, M)])
+        for n in range(WIDTH // N):
+            sums = nl.zeros((M, N), nl.float32, nl.psum)
+            for k in range(DEPTH // K):
+                left, right = a[tile(k, K), tile(m, M)], b[tile(k, K), tile(n, N)]
+                nisa.nc_matmul(sums, nl.load(left), nl.load(right))
+            out = nl.ndarray((M, N), nl.float32)
+            nisa.activation(out, nl.relu, sums, bias=shift)
+            nl.store(result[tile(m, M), tile(n, N)], out)
+    return result
+
+
+@nki.jit
+def blocked(a, b, bias):
+    """Sums blocks of K in SBUF, and walks them backwards."""
+    result = nl.ndarray((HEIGHT, WIDTH), nl.float32, nl.shared_hbm)
+    totals = nl.zeros((M, HEIGHT // M, WIDTH), nl.float32)
+    for block in reversed(range(DEPTH // K // 3)):
+        left, right = (nl.ndarray((K, 3, size), a.dtype) for size in (HEIGHT, WIDTH))
+        for k in range(3):
+            nisa.dma_copy(left[:, k], a[tile(3 * block + k, K)])
+            nisa.dma_copy(right[:, k], b[tile(3 * block + k, K)])
+        for n in range(WIDTH // N):
+            for m in range(HEIGHT // M):
+                sums, total = nl.ndarray((M, N), nl.float32, nl.psum), totals[:, m, tile(n, N)]
+                for k in range(3):
+                    nisa.nc_matmul(sums, left[:, k, tile(m, M)], right[:, k, tile(n, N)])
+                nisa.tensor_tensor(total, total, sums, nl.add)
+    for m in range(HEIGHT // M):
+        out = nl.ndarray((M, WIDTH), nl.float32)
+        nisa.activation(out, nl.relu, totals[:, m], bias=nl.load(bias[tile(m, M)]))
+        nl.store(result[tile(m, M)], out)
+    return result
+
+
+@nki.jit
+def scaled(a, b, bias):
+    """Rounds one operand as it loads it, computes the other, and gathers a row to store."""
+    result = nl.ndarray((HEIGHT, WIDTH), nl.float32, nl.shared_hbm)
+    for m in range(HEIGHT // M):
+        out, shift = nl.ndarray((M, WIDTH), nl.float32), nl.load(bias[tile(m, M)])
+        for n in range(WIDTH // N):
+            sums = nl.ndarray((M, N), nl.float32, nl.psum)
+            for k in range(DEPTH // K):
+                left, right = nl.ndarray((K, M), nl.float16), nl.ndarray((K, N), nl.float16)
+                nisa.dma_copy(left, a[tile(k, K), tile(m, M)])
+                nisa.tensor_scalar(right, nl.load(b[tile(k, K), tile(n, N)]), nl.multiply, 2.0)
+                nisa.nc_matmul(sums, left, right)
+            part = out[:, tile(n, N)]
+            nisa.tensor_scalar(part, sums, nl.multiply, 0.5, op1=nl.add, operand1=shift)
+            nisa.tensor_scalar(part, part, nl.maximum, 0.0)
+        nl.store(result[tile(m, M)], out)
+    return result
+
+
+KERNELS = [tiled, blocked, scaled]
+
+
+def operands(dtype=np.float32):
+    a, b = integers(DEPTH, HEIGHT).astype(dtype), integers(DEPTH, WIDTH).astype(dtype)
+    return a, b, integers(HEIGHT, 1)
+
+
+@cache
+def lowered(kernel, pipeline, dtype=np.float32):
+    return str(compile_text(str(tilewright.compile(kernel).trace(*operands(dtype))), pipeline))
+
+
+@pytest.mark.parametrize("most", [2**23, 2**12])
+@pytest.mark.parametrize("pipeline", [None, *PIPELINES])
+@pytest.mark.parametrize(("kernel", "dtype"), [*zip(KERNELS, ["f4", bfloat16, "f4"], strict=True)])
+def test_every_level_runs_whole_nests(batches, monkeypatch, kernel, dtype, pipeline, most):
+    monkeypatch.setattr(running, "_USUAL_ELEMENTS", most)
+    a, b, bias = given = operands(dtype)
+    run = kernel if pipeline is None else compile_text(lowered(kernel, pipeline, dtype)).run
+    expected = np.maximum(a.astype("f8").T @ b.astype("f8") + bias, 0)
+    np.testing.assert_array_equal(np.reshape(run(*given), expected.shape), expected)
+    assert sum(batches) == DEPTH * HEIGHT * WIDTH // (K * M * N)
+    assert (len(batches) == 1) == (most == 2**23)
+
+
+def test_operands_are_rounded_as_their_copies_would(batches):
+    a, b, bias = normal(DEPTH, HEIGHT), normal(DEPTH, WIDTH), normal(HEIGHT, 1)
+    left, right = (each.astype("f2").astype("f8") for each in (a, 2 * b))
+    assert_close(scaled(a, b, bias), np.maximum(left.T @ right / 2 + bias, 0))
+    assert batches
+
+
+def test_a_profile_has_every_instruction(batches):
+    program = compile_text(lowered(blocked, PIPELINES[-1]))
+    with as_written():
+        expected = str(program.profile(*operands()))
+    assert not batches
+    assert str(program.profile(*operands())) == expected
+    assert batches
+
+
+def outcome(text, arguments):
+    try:
+        return [each.tobytes() for each in compile_text(text).run(*arguments)]
+    except tilewright.TilewrightError as error:
+        return [(each.location, each.message) for each in error.diagnostics]
+
+
+def mutated(text, rng):
+    """With a number changed in a loop, a pattern, a flag or an address, or two lines swapped."""
+    if rng.random() < 0.15:
+        pieces = re.split(r"(?m)^(?= *(?:bir\.|nki\.|affine\.|%|}))", text)
+        at = rng.randrange(2, len(pieces) - 4)
+        return "".join([*pieces[:at], pieces[at + 1], pieces[at], *pieces[at + 2 :]])
+    found = rng.choice([*re.finditer(r"(?:(?<=to )|(?<=\* )|(?<=\[)|(?<== )|(?<=\+ ))\d+", text)])
+    old = int(found[0])
+    new = rng.choice([0, 1, old // 2, max(old - 1, 0), old + 1, 2 * old, old + 32])
+    return f"{text[: found.start()]}{new}{text[found.end() :]}"
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("count", [3, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_faulty_program_gives_what_it_would_in_order(batches, kernel, count):
+    rng = random.Random(count)
+    for _ in range(count):
+        text = mutated(lowered(kernel, PIPELINES[-1]), rng)
+        with as_written():
+            expected = outcome(text, operands())
+        assert outcome(text, operands()) == expected, text
+    assert batches
+
+
+@nki.jit
+def recurrence(weights, x, step):
+    """Each product reads the rows that lie `step` tiles before those that it writes."""
+    held = nl.load(weights)
+    for i in range(1, 6):
+        sums = nl.ndarray((K, N), nl.float32, nl.psum)
+        nisa.nc_matmul(sums, held, nl.load(x[tile(i - step, K)]))
+        nl.store(x[tile(i, K)], nl.copy(sums))
+    return x
+
+
+@pytest.mark.parametrize("step", [-1, 0, 1])
+def test_a_loop_that_may_carry_a_dependence_runs_in_order(batches, step):
+    weights, x = integers(K, K), integers(7 * K, N)
+    expected = x.astype("f8").reshape(7, K, N)
+    for i in range(1, 6):
+        expected[i] = weights.T @ expected[i - step]
+    assert_close(recurrence(weights, x, step), expected.reshape(x.shape))
+    assert bool(batches) == (step == 0)
+
+
+def test_a_bad_value_is_blamed_on_its_iteration(batches):
+    @nki.jit
+    def kernel(weights, x):
+        held = nl.load(weights)
+        for i in range(6):
+            sums = nl.ndarray((K, N), nl.float32, nl.psum)
+            nisa.nc_matmul(sums, held, nl.load(x[tile(i, K)]))
+            nl.store(x[tile(i, K)], nl.sqrt(sums))
+        return x
+
+    x = np.ones((6 * K, N), np.float32)
+    x[4 * K + 3, 5] = -4
+    with pytest.raises(tilewright.TilewrightError, match=r"input -4.0 at \[3, 5\].*at %i = 4"):
+        kernel(np.eye(K, dtype=np.float32), x)
+    assert batches
+
+
+def sparse_problem(ratio):
+    rng, k = np.random.default_rng(ratio), 256 * ratio
+    w = rng.integers(1, 9, (k, 384)).astype(np.float32)
+    w *= (rng.random((k // (4 * ratio), 4 * ratio, 384)).argsort(axis=1) < 4).reshape(w.shape)
+    return w, integers(k, 56), np.zeros((384, 56), np.float32)
+
+
+@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
+@pytest.mark.parametrize("ratio", [2, 3, 4])
+def test_sparse_products_take_only_the_elements_that_their_tags_pick(batches, ratio, pipeline):
+    w, x, y = sparse_problem(ratio)
+    expected, packed = w.T @ x, pack(w, ratio)
+    run = compile_text(sparse_layer(packed, y.shape[1]), pipeline).run
+    run(x, packed.values, packed.tags, y)
+    np.testing.assert_array_equal(y, expected)
+    assert max(batches) == 6
+    x[5, 7], expected[:, 7] = np.inf, np.where(w[5], np.inf, expected[:, 7])
+    run(x, packed.values, packed.tags, y)
+    np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize("fault", ["layout", "tile_columns", "lane"])
+def test_a_sparse_nest_keeps_its_checks(batches, fault):
+    w, x, y = sparse_problem(2)
+    text = str(compile_text(sparse_layer(packed := pack(w, 2), y.shape[1]), "lower-to-bir"))
+    if fault == "lane":
+        packed.tags[200, 70] = 0xFFFF
+    else:
+        other = {"layout": "native", "tile_columns": 64}[fault]
+        packed = pack(w * (fault != "layout"), 2, **{fault: other})
+    with as_written():
+        expected = outcome(text, (x, packed.values, packed.tags, y))
+    assert fault in expected[0][1]
+    assert outcome(text, (x, packed.values, packed.tags, y)) == expected
+
+
+@pytest.mark.parametrize("entry", ["tiled", "hoisted", "blocked", "ragged"])
+@pytest.mark.slow
+def test_the_example_kernels_run_together(batches, entry):
+    a, b = integers(2048, 4096), integers(2048, 1024)
+    program = tilewright.compile(ROOT / "examples/kernels/matmul.py", entry=entry)
+    np.testing.assert_array_equal(program.run(a, b)[0], a.T @ b)
+    assert len(batches) <= 2
+
+
+@pytest.mark.slow
+def test_a_check_of_passes_runs_every_loop_in_order(batches, tmp_path):
+    (path := tmp_path / "product.mlir").write_text(
+        Product(1024, 2048, 256, elements=("bf16", "bf16", "f32")).text()
+    )
+    assert main([str(path), "-p", "lower-to-bir", "--check-passes"]) == 0
+    assert not batches
+    assert main([str(path), "-p", "lower-to-bir"]) == 0
+    assert batches

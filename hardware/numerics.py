@@ -139,8 +139,12 @@ def _is_narrow(element_type: ElementType) -> bool:
 
 def _round_mantissa(values: Array, kept_bits: int) -> Array:
     dropped, result = F32.mantissa_bits - kept_bits, np.empty_like(values)
-    flags, roles = ("external_loop", "buffered", "zerosize_ok"), [["readonly"], ["writeonly"]]
-    with np.nditer([values, result], flags, roles, buffersize=_CACHED_ELEMENTS) as pieces:
+    with np.nditer(
+        [values, result],
+        ["external_loop", "buffered", "zerosize_ok"],
+        [["readonly"], ["writeonly"]],
+        buffersize=_CACHED_ELEMENTS,
+    ) as pieces:
         for given, found in pieces:
             bits, rounded = given.view(np.uint32), found.view(np.uint32)
             np.right_shift(bits, dropped, out=rounded)

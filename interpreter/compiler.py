@@ -51,7 +51,7 @@ class Frame(list[Any]):
     def may_batch(self) -> bool:
         """Whether the iterations of a nest of matmuls may now run together."""
         machine, core = self.machine, self.core
-        is_followed = machine.watcher or core.is_ahead or core.has_values
+        is_followed = machine.watcher or core.is_ahead or core.is_in_batch
         return machine.computes_values and not (machine.is_bit_exact or is_followed)
 
 

@@ -36,8 +36,8 @@ class Core:
         """While another core runs beside it."""
         self.is_ahead = False
         """Whether it has gone past a `sendrecv` that the other core has not reached."""
-        self.has_values = False
-        """Whether it goes through instructions whose values a batch has computed already."""
+        self.is_in_batch = False
+        """Whether a batch gives its instructions their values, and shows their accesses to HBM."""
         self.turns = defaultdict[Hashable, int](int)
         """How often each allocation has run."""
         self._states: dict[type[object], Any] = {}

@@ -233,6 +233,15 @@ class RaceDetector(Generic[_Op]):
     def touched(self) -> set[Buffer]:
         return {*self._shadows, *self._logs}
 
+    def may_race(self, part: Footprint, access: Access) -> bool:
+        """False if no access so far could race with this one, whoever made it and when."""
+        if shadow := self._shadows.get(part.buffer):
+            return bool(shadow.of(part.view).any())
+        log = self._logs.get(part.buffer)
+        if log is None or (access is Access.READ and not log.writes):
+            return False
+        return any(each.start < part.end and part.start < each.end for each, _ in log.entries)
+
     def record(self, part: Footprint, event: Event, source: Footprint | None = None) -> None:
         """Checks and notes an access before it is made. `source` holds what a write stores."""
         for race in self.races(part, event, source):

@@ -15,7 +15,7 @@ def execute(instruction: Instruction, action: Action, apply: Computation, machin
     core = action.core
     if core.is_ahead:
         await_tiles(core, Work.of(action))
-    if core.has_values:
+    if core.is_in_batch:
         action.views[0].buffer.move_in()
     elif watcher := machine.watcher:
         watcher(action, partial(apply, instruction, action))

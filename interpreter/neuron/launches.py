@@ -24,7 +24,7 @@ from tilewright.hardware.strides import reach
 from tilewright.interpreter.coroutines import Scheduler
 from tilewright.interpreter.footprints import Footprint, differ
 from tilewright.interpreter.machine import Core, Machine
-from tilewright.interpreter.memory import View
+from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action, Site
 from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import RecordedView, Work
@@ -90,9 +90,13 @@ class Launch:
         self._scheduler.run({core: partial(run_one, core) for core in cores}, self._stall)
         self._judge_overwrites()
 
+    def may_race(self, view: View, is_write: bool) -> bool:
+        access = Access.WRITE if is_write else Access.READ
+        return self._detector.may_race(Footprint(view, "an operand"), access)
+
     def touch(self, action: Action, view: View, is_write: bool, source: View | None = None) -> None:
         """Checks an access that is about to be made. `source` holds what a copy writes."""
-        if view.buffer.memory.is_on_chip or view.buffer.is_private:
+        if not is_shared(view.buffer) or action.core.is_in_batch:
             return
         access, core = Access.WRITE if is_write else Access.READ, action.core.number
         part, after = Footprint(view, "an operand"), self._clocks.get(core, ())
@@ -176,6 +180,10 @@ class Launch:
         post.sent = _sent(post.action) if self._machine.computes_values else None
         post.is_passed = post.action.core.is_ahead = True
         del self._scheduler.waiting[post.action.core]
+
+
+def is_shared(buffer: Buffer) -> bool:
+    return not (buffer.memory.is_on_chip or buffer.is_private)
 
 
 def _deadlock(first: _Post, *others: _Post) -> NoReturn:

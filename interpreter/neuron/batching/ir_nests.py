@@ -99,7 +99,7 @@ class IrNest:
         operands = [self._operand(op, tile.name, scope) for tile in site.instruction.tiles]
         if isinstance(op, MatmultSparseOpBase) and op.ratio_or(0) != operands[2].shape[1]:
             raise DeclinedError("may not feed all its lanes")
-        symbols = _flag_symbols(op) if isinstance(op, MatmultOpBase) else []
+        symbols = _flag_symbols(op) if isinstance(op, MatmultOpBase) else ()
         self._take(symbols, scope.loops)
         accumulation = compile_accumulation(op, list)
         self.nest.add_instruction(site, scope, operands, accumulation, symbols)

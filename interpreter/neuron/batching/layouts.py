@@ -64,7 +64,8 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
             groups = source.grouped(rows, source.size // (rows * columns), columns)
             inputs = [source._replace(pairs=tuple(p for group in groups[::-1] for p in group))]
         inputs, tile = [placed(part) for part in inputs], dst.tensor
-        if is_first := (isinstance(tile, Allocation) and tile not in layouts):
+        adds = batch.adds and tile in layouts
+        if isinstance(tile, Allocation) and tile not in layouts:
             with suppress(DeclinedError):
                 layouts[tile] = _propagated(nest, batch, inputs)
                 continue
@@ -72,7 +73,7 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
             layouts[tile] = _expanded(
                 tile, lanes, inputs if isinstance(instruction, Matmul) else ()
             )
-        yield replace(batch, parts=[placed(dst), *inputs], adds=batch.adds and not is_first)
+        yield replace(batch, parts=[placed(dst), *inputs], adds=adds)
 
 
 def _is_overwritten(nest: BoundNest, batch: Batch) -> bool:

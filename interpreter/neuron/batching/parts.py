@@ -37,6 +37,10 @@ class Part(NamedTuple):
         shape, steps = tuple(p.length for p in pairs), tuple(p.step for p in pairs)
         return View(found, found.element_type, self.offset, shape, steps)
 
+    def reached(self, buffer: Buffer | None = None) -> View:
+        """All its elements, in every iteration."""
+        return self.view([*self.along(self.moves), *self.pairs], buffer)
+
     def grouped(self, *sizes: int) -> list[list[Pair]]:
         """Its pattern as if reshaped to these sizes, with the pairs that walk each."""
         rest, groups = list(coalesce(self.pairs)), list[list[Pair]]()

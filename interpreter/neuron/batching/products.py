@@ -39,9 +39,10 @@ def multiply(matmul: Matmul, batch: Batch) -> None:
 
 def _dense_product(matmul: Matmul, batch: Batch, lanes: ProductLanes) -> Array:
     _, stationary, moving = batch.parts
-    # K runs through the summed lanes and one matmul's own depth, in the order of memory.
-    depth = Axis(moving.size // matmul.n)
-    steps = {**moving.moves, depth: moving.pairs[0].step}
+    # K runs through the summed lanes and one matmul's own depth, as the larger operand lies.
+    depth, height = Axis(moving.size // matmul.n), _length(stationary.along(lanes.rows)) * matmul.m
+    larger = stationary if height > _length(moving.along(lanes.columns)) * matmul.n else moving
+    steps = {**larger.moves, depth: larger.pairs[0].step}
     order = sorted([*batch.summed, depth], key=lambda lane: -steps.get(lane, 0))
 
     def matrices(part: Part, free: Sequence[Axis], width: int) -> Array:

@@ -18,7 +18,7 @@ from tilewright.interpreter.neuron.accumulation import added_elements
 from tilewright.interpreter.neuron.actions import Action
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
 from tilewright.interpreter.neuron.batching.nests import DeclinedError
-from tilewright.interpreter.neuron.batching.parts import Part
+from tilewright.interpreter.neuron.launches import is_shared
 
 
 def rehearse(nest: BoundNest, core: Core) -> None:
@@ -28,31 +28,42 @@ def rehearse(nest: BoundNest, core: Core) -> None:
         tile: Buffer(tile.name, tile.memory, tile.element_type, tile.shape) for tile in tiles
     }
     tensors = {part.tensor for batch in nest.batches for part in batch.parts}
-    _check_tensors([each for each in tensors if isinstance(each, Buffer)], tiles, core)
-
-    def reached(part: Part) -> View:
-        return part.view([*part.along(part.moves), *part.pairs], stand_ins.get(part.tensor))
-
+    _check_tensors([each for each in tensors if isinstance(each, Buffer)], tiles)
     for batch in nest.batches:
         statement, (dst, *inputs) = batch.statement, batch.parts
         views = [part.view(part.pairs, stand_ins.get(part.tensor)) for part in batch.parts]
         action = Action(statement.site, core, views, statement.accumulation(nest.first))
         statement.check(action)
         _check_starts(batch, views)
-        if any(reached(part).unwritten() is not None for part in inputs):
+        if any(part.reached(stand_ins.get(part.tensor)).unwritten() is not None for part in inputs):
             raise DeclinedError("reads what may be unwritten")
         if isinstance(batch.instruction, Matmul):
             batch.adds = _follow_sum(nest, batch, action)
         elif dst.tensor in stand_ins:
             is_blank = batch.clears and dst.tensor.memory is Memory.PSUM
-            views[0].buffer.set_states(reached(dst), State.BLANK if is_blank else State.FILLED)
+            state = State.BLANK if is_blank else State.FILLED
+            views[0].buffer.set_states(dst.reached(views[0].buffer), state)
 
 
-def _check_tensors(outer: Sequence[Buffer], tiles: Sequence[Allocation], core: Core) -> None:
-    for buffer in outer:
-        is_shared = core.launch and not (buffer.memory.is_on_chip or buffer.is_private)
-        if buffer.is_raw or buffer.memory is Memory.PSUM or is_shared:
-            raise DeclinedError("uses a tensor whose every access is checked")
+def shared_accesses(nest: BoundNest, core: Core) -> list[tuple[Action, View, bool]]:
+    """Those to the HBM of a launch, each with whether it writes. None of them races yet."""
+    found = [
+        (Action(batch.statement.site, core, ()), part.reached(), at == 0)
+        for batch in nest.batches
+        for at, part in enumerate(batch.parts)
+        if core.launch and isinstance(part.tensor, Buffer) and is_shared(part.tensor)
+    ]
+    for _, view, is_write in found:
+        # The detector would compare the values that the nest writes with those that it has seen.
+        is_repeated = is_write and sum(other.buffer is view.buffer for _, other, _ in found) > 1
+        if is_repeated or (core.launch and core.launch.may_race(view, is_write)):
+            raise DeclinedError("may race with another core")
+    return found
+
+
+def _check_tensors(outer: Sequence[Buffer], tiles: Sequence[Allocation]) -> None:
+    if any(buffer.is_raw or buffer.memory is Memory.PSUM for buffer in outer):
+        raise DeclinedError("uses raw bytes, or sums that it has not made")
     places = [[each.home.place] for each in outer if each.home.place] + [t.places for t in tiles]
     if any(a.overlaps(b) for pair in combinations(places, 2) for a, b in product(*pair)):
         raise DeclinedError("has tiles that share addresses")

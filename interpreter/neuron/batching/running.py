@@ -18,7 +18,7 @@ from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
 from tilewright.interpreter.neuron.batching.layouts import laid_out
 from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
-from tilewright.interpreter.neuron.batching.rehearsal import rehearse
+from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
 from tilewright.support.diagnostics import TilewrightError
 
 _USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
@@ -95,23 +95,27 @@ class NestRun:
     def _run_together(self, iterations: range) -> bool:
         """If it returns false, it has changed nothing."""
         core, machine = self.frame.core, self.frame.machine
+        core.is_in_batch = True
         try:
             nest = BoundNest(self.nest, iterations, self.known)
             rehearse(nest, core)
-            batches = list(laid_out(nest))
+            accesses, batches = shared_accesses(nest, core), list(laid_out(nest))
             outer = {part.tensor for batch in nest.batches for part in batch.parts}
             _check_fails_first(batches, outer)
             is_followed = machine.is_timed or not self._check_packing(batches, outer)
             while batches:  # A tile's copies are freed after their last use.
                 self._compute(batches.pop(0))
         except TilewrightError:
+            core.is_in_batch = False
             return False
         if is_followed:
-            core.has_values = True
             self.run_sequentially(iterations)
-            core.has_values = False
         else:
             self._account_for(nest)
+        core.is_in_batch = False
+        if launch := core.launch:
+            for access in accesses:
+                launch.touch(*access)
         return True
 
     def _compute(self, batch: Batch) -> None:

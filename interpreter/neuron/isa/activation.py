@@ -62,7 +62,7 @@ def _check_range(function: str, values: Array, action: Action) -> None:
     # The tables of functions of a positive number have entries for these (reconstructed).
     is_special = ((judged == 0) | (judged == np.inf)) & (low > 0)
     if (is_wrong := is_outside & ~is_special).any():
-        first = tuple(map(int, np.unravel_index(is_wrong.argmax(), values.shape)))
+        first = tuple(np.argwhere(is_wrong)[0].tolist())
         raise TilewrightError(
             f"gives {function} the input {values[first]!s} at {list(first)}, expected "
             f"{valid.text}; outside that, the Scalar engine's result is invalid"

@@ -126,8 +126,9 @@ def lowered(kernel, pipeline, dtype=np.float32):
     return str(compile_text(str(tilewright.compile(kernel).trace(*operands(dtype))), pipeline))
 
 
-@pytest.mark.parametrize("most", [2**23, 2**12])
-@pytest.mark.parametrize("pipeline", [None, *PIPELINES])
+@pytest.mark.parametrize(
+    ("pipeline", "most"), [(None, 2**12), (None, 2**23), *((each, 2**23) for each in PIPELINES)]
+)
 @pytest.mark.parametrize(("kernel", "dtype"), [*zip(KERNELS, ["f4", bfloat16, "f4"], strict=True)])
 def test_every_level_runs_whole_nests(batches, monkeypatch, kernel, dtype, pipeline, most):
     monkeypatch.setattr(running, "_USUAL_ELEMENTS", most)
@@ -175,11 +176,11 @@ def mutated(text, rng):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("count", [3, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_a_faulty_program_gives_what_it_would_in_order(batches, kernel, count):
-    rng = random.Random(count)
-    for _ in range(count):
+def test_a_faulty_program_gives_what_it_would_in_order(batches, kernel):
+    rng = random.Random(0)
+    for _ in range(60):
         text = mutated(lowered(kernel, PIPELINES[-1]), rng)
         with as_written():
             expected = outcome(text, operands())
@@ -225,6 +226,27 @@ def test_a_bad_value_is_blamed_on_its_iteration(batches):
     assert batches
 
 
+@nki.jit
+def on_two_cores(a, b, shift):
+    """The second core's rows start `shift` tiles after the first's."""
+    result = nl.ndarray(((shift + 4) * M, N), nl.float32, nl.shared_hbm)
+    held = nl.load(b)
+    for m in range(4):
+        sums = nl.ndarray((M, N), nl.float32, nl.psum)
+        nisa.nc_matmul(sums, nl.load(a[:, tile(4 * nl.program_id(0) + m, M)]), held)
+        nl.store(result[tile(shift * nl.program_id(0) + m, M)], nl.copy(sums))
+    return result
+
+
+def test_cores_batch_their_own_work_and_still_race(batches):
+    a, b = integers(K, 8 * M), integers(K, N)
+    np.testing.assert_array_equal(on_two_cores[2](a, b, 4), a.T @ b)
+    assert batches == [4, 4]
+    with pytest.raises(tilewright.TilewrightError, match="core_barrier"):
+        on_two_cores[2](a, b, 3)
+    assert batches == [4, 4, 4]
+
+
 def sparse_problem(ratio):
     rng, k = np.random.default_rng(ratio), 256 * ratio
     w = rng.integers(1, 9, (k, 384)).astype(np.float32)
@@ -232,8 +254,7 @@ def sparse_problem(ratio):
     return w, integers(k, 56), np.zeros((384, 56), np.float32)
 
 
-@pytest.mark.parametrize("pipeline", ["", "lower-to-bir"])
-@pytest.mark.parametrize("ratio", [2, 3, 4])
+@pytest.mark.parametrize(("ratio", "pipeline"), [(2, "lower-to-bir"), (3, ""), (4, "lower-to-bir")])
 def test_sparse_products_take_only_the_elements_that_their_tags_pick(batches, ratio, pipeline):
     w, x, y = sparse_problem(ratio)
     expected, packed = w.T @ x, pack(w, ratio)

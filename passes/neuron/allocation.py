@@ -10,7 +10,6 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tilewright.analysis.accesses import bir_access
-from tilewright.analysis.indices import Axis
 from tilewright.analysis.live_intervals import Lifetime, fullest, live_changes
 from tilewright.analysis.liveness import lifetimes
 from tilewright.analysis.traces import Call
@@ -33,13 +32,14 @@ from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.neuron.psum import banks_of, zero_region_for
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, PSUM_BANKS, Memory
-from tilewright.hardware.strides import pairs_of, reach
+from tilewright.hardware.strides import reach
 from tilewright.hardware.tiling import ceil_divide, round_up
 from tilewright.passes.neuron.address_packing import Counts, Request
 from tilewright.passes.neuron.bir_tree import trees_of
 from tilewright.passes.neuron.buffering import pack_with_spares
-from tilewright.passes.neuron.loop_tree import LoopTree
+from tilewright.passes.neuron.loop_tree import LoopTree, free_pairs
 from tilewright.passes.neuron.spilling import describe_spills, spill
+from tilewright.passes.neuron.tile_uses import axes_in
 from tilewright.passes.rounding import ReorderingPass
 from tilewright.support.diagnostics import (
     Severity,
@@ -191,9 +191,9 @@ def _cleared_banks(user: object, tile_bytes: int) -> int:
         region = user.psum_zero_region.value.data
     elif isinstance(user, Call) and isinstance(user.instruction(), Matmul):
         dst = user.view("dst")
-        (lowest, span), size = reach(pairs_of(dst.steps[1:], dst.shape[1:])), dst.element_type.size
+        (lowest, span), size = reach(free_pairs(dst)), dst.element_type.size
         offset = dst.offset % (tile_bytes // size)
-        axes = list({atom for atom in offset.atoms() if isinstance(atom, Axis)})
+        axes = list(set(axes_in(offset)))
         points = (
             dict(zip(axes, p, strict=True)) for p in product(*(range(a.extent) for a in axes))
         )

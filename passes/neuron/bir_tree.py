@@ -12,6 +12,7 @@ from xdsl.dialects import func, memref, scf
 from xdsl.dialects.builtin import ArrayAttr, IndexType, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir import Block as IrBlock
+from xdsl.ir.affine import AffineSymExpr
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
@@ -43,6 +44,7 @@ from tilewright.passes.neuron.loop_conditions import Constraint
 from tilewright.passes.neuron.loop_tree import (
     Block,
     Condition,
+    LoopCondition,
     LoopTree,
     Nest,
     Node,
@@ -50,6 +52,7 @@ from tilewright.passes.neuron.loop_tree import (
     alias_class,
     nodes_in,
 )
+from tilewright.passes.neuron.tile_uses import axes_in
 from tilewright.support.diagnostics import TilewrightError
 from tilewright.support.locations import location_attribute, location_of
 
@@ -163,15 +166,21 @@ class BirTree(LoopTree):
         if not (condition and all(condition)):
             return bool(condition)
         tests = [compile_constraints(all_of, range(len(op.symbols))) for all_of in condition]
-        symbols = [self._index_of(symbol).substitute(self._counts) for symbol in op.symbols]
+        parts = (part for all_of in condition for c in all_of for part in (c.lhs - c.rhs).dfs())
+        symbols = {
+            part.position: self._index_of(op.symbols[part.position]).substitute(self._counts)
+            for part in parts
+            if isinstance(part, AffineSymExpr)
+        }
+        axes = dict.fromkeys((axis for index in symbols.values() for axis in axes_in(index)), 0)
 
         def holds(point: Mapping[Axis, int]) -> bool:
-            if any(index.values() for index in symbols):
+            if any(index.values() for index in symbols.values()):
                 return True  # It may, whatever the loops do.
-            known = dict.fromkeys(self._variables, 0) | dict(point)
-            return any(test([index.evaluate(known) for index in symbols]) for test in tests)
+            known = {at: index.evaluate({**axes, **point}) for at, index in symbols.items()}
+            return any(test(known) for test in tests)
 
-        return holds
+        return LoopCondition(axes, holds)
 
     def write_back(self) -> None:
         kept = set(nodes_in(self.body))

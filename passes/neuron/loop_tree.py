@@ -5,7 +5,7 @@ The rewrites, the spiller and the scheduler are written against it alone. `Trace
 `bir_tree.BirTree` make one from each kind of program, and carry its changes back.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -30,10 +30,17 @@ from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.tiles import Memory, Tile
-from tilewright.hardware.strides import pairs_of
+from tilewright.hardware.strides import Pair, pairs_of, reach
 
-Condition: TypeAlias = bool | Callable[[Mapping[Axis, int]], bool]
-"""BIR may give a matmul's flag for each iteration."""
+
+class LoopCondition(NamedTuple):
+    """A matmul's flag that BIR gives for each iteration of these loops."""
+
+    axes: Collection[Axis]
+    holds: Callable[[Mapping[Axis, int]], bool]
+
+
+Condition: TypeAlias = bool | LoopCondition
 
 
 class GroupEnds(NamedTuple):
@@ -215,6 +222,16 @@ def weighted_steps(block: Sequence[Node], trips: int = 1) -> Iterator[tuple[Step
 def is_static(operand: Operand) -> bool:
     """Whether the counted loops alone say where it lies."""
     return all(isinstance(atom, Axis | Quotient | Remainder) for atom in operand.offset.atoms())
+
+
+def free_pairs(view: Operand) -> Sequence[Pair]:
+    return pairs_of(view.steps[1:], view.shape[1:])
+
+
+def free_bytes(view: Operand) -> range:
+    """From the lowest that it reaches in a partition to the highest, counted from its start."""
+    (lowest, span), size = reach(free_pairs(view)), view.element_type.size
+    return range(lowest * size, (lowest + span) * size)
 
 
 def tile_of(name: str, view: Operand) -> Tile:

@@ -16,11 +16,20 @@ from tilewright.analysis.live_intervals import Interval
 from tilewright.analysis.traces import Allocation, Operand
 from tilewright.hardware.neuron.addresses import ALIGNMENT
 from tilewright.hardware.neuron.instructions import Engine
+from tilewright.hardware.neuron.isa.copies import Memset
 from tilewright.hardware.neuron.parameters import Role
 from tilewright.hardware.neuron.tiles import Memory
-from tilewright.hardware.strides import Pair, pairs_of, reach
+from tilewright.hardware.strides import Pair
 from tilewright.hardware.tiling import round_up
-from tilewright.passes.neuron.loop_tree import Block, LoopTree, Nest, Node, Step
+from tilewright.passes.neuron.loop_tree import (
+    Block,
+    LoopTree,
+    Nest,
+    Node,
+    Step,
+    free_bytes,
+    free_pairs,
+)
 
 
 class Extent(NamedTuple):
@@ -53,13 +62,21 @@ class Use:
         """For a use of PSUM: whether Tensor writes it."""
         return self.step.form.engine is Engine.TENSOR
 
+    @property
+    def zeroes(self) -> bool:
+        return isinstance(fill := self.step.instruction, Memset) and fill.value == 0
+
+    def is_counted(self, depth: int) -> bool:
+        """Whether all the nests around it, but for the outer `depth`, are counted loops."""
+        return len(self.axes(depth)) == len(self.path) - depth - 1
+
     def axes(self, first: int, end: int | None = None) -> list[Axis]:
         """Those of the counted loops in a part of its path."""
         return [n.axis for n in self.path[first:end] if isinstance(n, Nest) and n.axis]
 
     def extent(self, depth: int, unit: int = 1) -> Extent:
         """What it reaches while the outer `depth` nests stand still. It moves by whole units."""
-        outer, byte, size = self.axes(0, depth), self.start[1], self.view.element_type.size
+        outer, byte, reached = self.axes(0, depth), self.start[1], free_bytes(self.view)
         terms = {
             atom: factor
             for atom, factor in byte.terms.items()
@@ -67,16 +84,15 @@ class Use:
         }
         rest = Index(byte.constant, {a: f for a, f in byte.terms.items() if a not in terms})
         low, high = rest.interval() or (0, self.view.allocation.partition_bytes)
-        lowest, span = reach(pairs_of(self.view.steps[1:], self.view.shape[1:]))
-        return Extent(Index(0, terms), low + lowest * size, high + (lowest + span) * size)
+        return Extent(Index(0, terms), low + reached.start, high + reached.stop)
 
     def fills(self, depth: int, size: int) -> bool:
         """Whether it overwrites `size` bytes in a row, in every partition, within those nests."""
         view, inner, unit = self.view, self.axes(depth), self.view.element_type.size
-        is_sure = len(inner) == len(self.path) - depth - 1
-        if self.role is not Role.OUT or view.shape[0] != view.allocation.shape[0] or not is_sure:
+        has_all_partitions = view.shape[0] == view.allocation.shape[0]
+        if not (self.role is Role.OUT and has_all_partitions and self.is_counted(depth)):
             return False
-        pairs = [Pair(step * unit, n) for step, n in pairs_of(view.steps[1:], view.shape[1:])]
+        pairs = [Pair(step * unit, n) for step, n in free_pairs(view)]
         pairs += [Pair(self.start[1].terms.get(axis, 0), axis.extent) for axis in inner]
         for step, length in sorted(Pair(abs(s), n) for s, n in pairs if s and n > 1):
             unit *= length if step == unit else 1

@@ -25,7 +25,7 @@ from tilewright.hardware.neuron.isa.copies import Memset, TensorCopy
 from tilewright.hardware.neuron.isa.reductions import TensorReduce
 from tilewright.hardware.neuron.parameters import OperandLayout, Role
 from tilewright.hardware.neuron.tiles import BANK_COLUMNS, check_free_pairs
-from tilewright.hardware.strides import Pair, coalesce, pairs_of, reach
+from tilewright.hardware.strides import Pair, coalesce, pairs_of
 from tilewright.passes.neuron.headroom import Headroom
 from tilewright.passes.neuron.loop_tree import (
     Block,
@@ -33,6 +33,8 @@ from tilewright.passes.neuron.loop_tree import (
     Nest,
     Step,
     blocks_in,
+    free_bytes,
+    free_pairs,
     is_static,
     tile_of,
     with_tiles,
@@ -96,9 +98,9 @@ def _are_independent(
         for view in (view for view, _ in uses if tree.space(view.allocation) == space):
             size = view.element_type.size
             start = view.offset % (view.allocation.partition_bytes // size) * size
-            lowest, span = reach(pairs_of(view.steps[1:], view.shape[1:]))
+            reached = free_bytes(view)
             moves.add(start - start.constant)
-            ends += start.constant + lowest * size, start.constant + (lowest + span) * size
+            ends += start.constant + reached.start, start.constant + reached.stop
         if len(moves) > 1 or abs(moves.pop().terms.get(axis, 0)) < max(ends) - min(ends):
             return False
     return True
@@ -147,7 +149,7 @@ def widened(
             reduced = len(old.axis) if isinstance(old, TensorReduce) and name == "data" else 0
             loop = Pair(stride, 1 if name in columns else axis.extent)
             views[name] = _with_outer_axis(view._replace(offset=first), loop, reduced)
-            check_free_pairs(name, pairs_of(views[name].steps[1:], views[name].shape[1:]))
+            check_free_pairs(name, free_pairs(views[name]))
         new = with_tiles(old, [tile_of(name, view) for name, view in views.items()])
         if isinstance(new, TensorReduce):
             rank = len(new.data.shape)

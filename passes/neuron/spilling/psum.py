@@ -9,20 +9,24 @@ drains add. That changes the order of its additions.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 from tilewright.analysis.indices import Index
 from tilewright.analysis.traces import Allocation, Operand
 from tilewright.dialects import nki
 from tilewright.hardware.neuron.instructions import Engine, Instruction, verify
-from tilewright.hardware.neuron.isa.copies import Memset
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import PSUM_BANK_BYTES, Memory
-from tilewright.hardware.strides import pairs_of, reach
 from tilewright.hardware.tiling import round_up
-from tilewright.passes.neuron.loop_tree import GroupEnds, LoopTree, Nest, Step, with_tiles
-from tilewright.passes.neuron.spilling.sums import are_counted, only_adds, undefined_sum
+from tilewright.passes.neuron.loop_tree import (
+    GroupEnds,
+    LoopTree,
+    Nest,
+    Step,
+    free_bytes,
+    with_tiles,
+)
+from tilewright.passes.neuron.spilling.sums import SumReplay
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -49,13 +53,14 @@ def _in_sbuf(instruction: Instruction, name: str) -> Instruction:
 class PsumSpiller(Spiller):
     def __init__(self, tree: LoopTree, memory: Memory) -> None:
         super().__init__(tree, memory)
-        self._writes, self._reached = cache(self.facts.writes), cache(partial(Use.extent, depth=0))
+        self._reached = cache(partial(Use.extent, depth=0))
         self._groups = cache(self._whole_groups)
 
     def can_spill(self, tile: Allocation) -> bool:
         if not super().can_spill(tile):
             return False
         results = [use for use in self._writes(tile) if use.is_result]
+        sums = SumReplay(self._writes(tile), len(self.facts.around[tile]))
         # Where results share a bank, BIR's flags no longer say which of them overwrite.
         has_own_banks = all(
             use.start[0] == Index()
@@ -66,26 +71,8 @@ class PsumSpiller(Spiller):
         return (
             all(self._works_in_sbuf(use) for use in self.facts.uses[tile] if not use.is_result)
             and all(min(use.view.steps) >= 0 and self._starts_once(use) for use in results)
-            and (
-                has_own_banks
-                or not any(map(self._adds, self._groups(tile)))
-                or only_adds(self._writes(tile), len(self.facts.around[tile]))
-            )
-            and self._sums_are_defined(tile)
-        )
-
-    def _sums_are_defined(self, tile: Allocation) -> bool:
-        """False if they may not be, so that the tile stays for the run to check."""
-        writes, generation = self._writes(tile), self.tree.generation
-        if not (found := undefined_sum(writes, len(self.facts.around[tile]), generation)):
-            return True
-        if not are_counted(writes):
-            return False
-        form, reason = found[0].step.form, found[1]
-        raise TilewrightError(
-            f"'bir.{form.instruction.BIR_NAME}' op accumulates onto PSUM that {reason}, expected "
-            f"an earlier matmul to write its part of {tile.name}",
-            form.location,
+            and (has_own_banks or not any(map(self._adds, self._groups(tile))) or sums.only_add())
+            and sums.are_defined(self.tree.generation)
         )
 
     def _works_in_sbuf(self, use: Use) -> bool:
@@ -113,21 +100,21 @@ class PsumSpiller(Spiller):
             return True
         depth = len(self.facts.around[use.view.allocation])
         for write in self._earlier_writes(use, use.time, self.facts.time):
-            if not (isinstance(fill := write.step.instruction, Memset) and fill.value == 0):
+            if not write.zeroes:
                 return False
             while write.path[depth] is use.path[depth]:
                 depth += 1
         moving = axes_in(use.view.offset)
-        return len(axes := use.axes(depth)) == len(use.path) - depth - 1 and not any(
-            starts({axis: at})
-            for axis in axes
+        return use.is_counted(depth) and not any(
+            starts.holds({axis: at})
+            for axis in use.axes(depth)
             if axis not in moving
             for at in range(1, axis.extent)
         )
 
     def _piece(self, uses: Sequence[Use], depth: int) -> Piece:
         view = uses[0].view
-        size = reach(pairs_of(view.steps[1:], view.shape[1:]))[1] * view.element_type.size
+        size = len(free_bytes(view))
         span, held = self.facts.span(uses, depth), round_up(size, PSUM_BANK_BYTES)
         piece = Piece(view.allocation, uses, depth, span, uses[0].start[1], held)
         clock = SPEEDS[self.tree.generation].gigahertz[Engine.VECTOR]
@@ -149,8 +136,8 @@ class PsumSpiller(Spiller):
                 use.is_result
                 and use.view == view
                 and not (is_loop and _overwrites(use))
-                and len(axes := use.axes(depth)) == len(use.path) - depth - 1
-                and set(axes).isdisjoint(axes_in(view.offset))
+                and use.is_counted(depth)
+                and set(use.axes(depth)).isdisjoint(axes_in(view.offset))
                 for use in own
             )
             joins = is_sum and not _overwrites(own[0])
@@ -228,7 +215,7 @@ class PsumSpiller(Spiller):
                         axes if use is first else None, axes if use is last else None
                     )
 
-    def _clear(self, home: Allocation, before: Any) -> None:
+    def _clear(self, home: Allocation, before: Nest | Step) -> None:
         (partitions, row), most = home.shape, _CLEARED_BYTES // home.element_type.size
         for start in range(0, row, most):
             shape = (partitions, min(most, row - start))

@@ -29,7 +29,7 @@ from tilewright.hardware.neuron.speeds import SPEEDS
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.hardware.strides import Pair, coalesce, is_contiguous, pairs_of, row_major_steps
 from tilewright.hardware.tiling import round_up
-from tilewright.passes.neuron.loop_tree import LoopTree, Nest, Step, is_static
+from tilewright.passes.neuron.loop_tree import LoopTree, Nest, Step, free_pairs, is_static
 from tilewright.passes.neuron.spilling.victims import (
     Piece,
     Spiller,
@@ -73,7 +73,7 @@ class _Source(NamedTuple):
 class SbufSpiller(Spiller):
     def __init__(self, tree: LoopTree, memory: Memory) -> None:
         super().__init__(tree, memory)
-        self._source, self._writes = cache(self._find_source), cache(self.facts.writes)
+        self._source = cache(self._find_source)
         self._extent, self._unit = cache(Use.extent), cache(self._largest_element)
         self._written = {tree.space(t) for t in list(self.facts.uses) if self._writes(t)}
 
@@ -130,11 +130,13 @@ class SbufSpiller(Spiller):
         ):
             return piece
         run = view.element_type.size * (view.shape[-1] if view.steps[-1] == 1 else 1)
-        cost = dma_cost(view.shape[0], size, run, self.tree.generation)
         packed = replace(piece, size=size, is_packed=True)
         moves = self._reloads(packed) + any(use.role is not Role.IN for use in piece.uses)
-        each_ns = max(cost.execute, SPEEDS[self.tree.generation].dma_issue_ns)
-        return replace(packed, cost_ns=piece.trips * moves * each_ns)
+        return replace(packed, cost_ns=piece.trips * moves * self._dma_ns(view.shape[0], size, run))
+
+    def _dma_ns(self, partitions: int, size: int, run: int) -> float:
+        cost = dma_cost(partitions, size, run, self.tree.generation)
+        return max(cost.execute, SPEEDS[self.tree.generation].dma_issue_ns)
 
     def _largest_element(self, tile: Allocation) -> int:
         return max(
@@ -161,8 +163,7 @@ class SbufSpiller(Spiller):
             moving, first, end = Index(), 0, limit
         piece = Piece(tile, uses, depth, self.facts.span(uses, depth), moving + first, end - first)
         saves = not self._source(tile) and any(use.role is not Role.IN for use in uses)
-        cost = dma_cost(tile.shape[0], piece.size, piece.size, self.tree.generation)
-        each_ns = max(cost.execute, SPEEDS[self.tree.generation].dma_issue_ns)
+        each_ns = self._dma_ns(tile.shape[0], piece.size, piece.size)
         if piece.size > _LARGEST_HIDDEN * capacity(Memory.SBUF, self.tree.generation):
             each_ns *= 2
         piece.cost_ns = piece.trips * (self._reloads(piece) + saves) * each_ns
@@ -229,7 +230,7 @@ class SbufSpiller(Spiller):
             return None
         axes.sort(key=lambda axis: -moves[axis])
         loops = pairs_of([src.offset.terms.get(a, 0) for a in axes], [a.extent for a in axes])
-        pairs = coalesce([*loops, *pairs_of(src.steps[1:], src.shape[1:])])
+        pairs = coalesce([*loops, *free_pairs(src)])
         lengths, steps = [pair.length for pair in pairs], [pair.step for pair in pairs]
         is_whole = prod(lengths) * tile.element_type.size == tile.partition_bytes
         return _Source(load, src._replace(offset=offset), lengths, steps) if is_whole else None
@@ -305,7 +306,7 @@ def _may_overlap(one: Piece, other: Piece) -> bool:
 
 def _distinct(view: Operand) -> Operand:
     """Without the free axes along which it is broadcast."""
-    free = [pair for pair in pairs_of(view.steps[1:], view.shape[1:]) if pair.step] or [Pair(1, 1)]
+    free = [pair for pair in free_pairs(view) if pair.step] or [Pair(1, 1)]
     return view._replace(
         shape=(view.shape[0], *(pair.length for pair in free)),
         steps=(view.steps[0], *(pair.step for pair in free)),

@@ -11,6 +11,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import accumulate
 from math import inf, prod
 from typing import NamedTuple
@@ -73,6 +74,7 @@ class Spiller(ABC):
         self.before: dict[Node, Block] = defaultdict(list)
         self.after: dict[Node, Block] = defaultdict(list)
         self.dropped: set[Node] = set()
+        self._writes = cache(self.facts.writes)
 
     @abstractmethod
     def splits(self, piece: Piece, time: int) -> Iterable[Sequence[Piece]]:

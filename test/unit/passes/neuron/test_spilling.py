@@ -323,6 +323,43 @@ def test_a_spill_hides_no_undefined_sum(pipeline, value, accumulate, arch, messa
         np.testing.assert_array_equal(diagnostics_of(run)[1], expected)
 
 
+LATE_SUM = """
+!slot = memref<24x512xf32, strided<[5120, 1], offset: ?>, "psum">
+func.func @late(%a: memref<16x24xf32, "sbuf">, %b: memref<16x512xf32, "sbuf">, %n: index) {{
+  %sums = memref.alloc() : memref<24x5120xf32, "psum">
+  %zero = arith.constant 0 : index
+  %last = arith.constant 4608 : index
+  affine.for %k = 0 to {trips} {{
+    %at = affine.apply affine_map<(k) -> ({column})>(%k)
+    %p = memref.subview %sums[0, %at] [24, 512] [1, 1] : memref<24x5120xf32, "psum"> to !slot
+    nki.nc_matmul dst(%p) stationary(%a) moving(%b) {{accumulate = false}}
+  }}
+  %q = memref.subview %sums[0, %{slot}] [24, 512] [1, 1] : memref<24x5120xf32, "psum"> to !slot
+  nki.nc_matmul dst(%q) stationary(%a) moving(%b) {{accumulate = true}}
+  return
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("trips", "column", "slot", "message"),
+    [
+        (200, "0", "zero", None),
+        (200, "0", "last", "onto PSUM that was never written"),
+        (200, "k mod 9 * 512", "last", "spilling cannot make room"),
+        ("%n", "0", "zero", "spilling cannot make room"),
+    ],
+)
+def test_no_sum_is_spilled_unchecked(trips, column, slot, message, monkeypatch):
+    monkeypatch.setattr("tilewright.passes.neuron.spilling.sums._MOST_REPLAYED", 100)
+    source = Source("late.mlir", LATE_SUM.format(trips=trips, column=column, slot=slot))
+    if message:
+        with pytest.raises(tilewright.TilewrightError, match=message):
+            tilewright.compile(source, "lower-to-bir")
+    else:
+        (warning,), _ = diagnostics_of(lambda: tilewright.compile(source, "lower-to-bir"))
+        assert "do not fit in PSUM" in str(warning)
+
+
 def test_check_passes_covers_partial_sums(command):
     inputs = (f"--input={shape}xf32" for shape in ("3x16x24", "3x10x16x512", "10x24x512"))
     flags = ("--entry=sums_side_by_side", "-p", "lower-to-bir", "--check-passes")

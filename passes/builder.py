@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from xdsl import builder
 from xdsl.dialects import affine, arith, memref, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, UnknownLoc
+from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind, AffineExpr
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -31,6 +31,7 @@ from tilewright.analysis.polynomials import (
 )
 from tilewright.analysis.scalars import INDEX_BITS, fold_expression, wrap
 from tilewright.hardware.tiling import ceil_divide
+from tilewright.passes.rewriting import fill_locations
 from tilewright.support.diagnostics import TilewrightError
 
 Int: TypeAlias = SSAValue | int
@@ -71,10 +72,7 @@ class Builder(builder.Builder):
 
     def _record(self, op: Operation) -> None:
         self.inserted.append(op)
-        for inner in op.walk():
-            if isinstance(inner.location, UnknownLoc):
-                parent = inner.parent_op() if inner is not op else None
-                inner.location = parent.location if parent else self._location
+        fill_locations(op, self._location)
 
     def emit(self, op: Operation, name: str | None = None) -> SSAValue:
         return named(self.insert(op).results[0], name)

@@ -9,6 +9,8 @@ from xdsl.passes import ModulePass
 
 from tilewright.dialects.upstream.extension import adopt
 from tilewright.dialects.verification import verify
+from tilewright.passes import PASSES
+from tilewright.passes.rewriting import fill_locations, patterns_keep_locations
 from tilewright.support.collector import collector_paused
 from tilewright.support.diagnostics import located, without_repeats
 from tilewright.support.exceptions import failing_as
@@ -39,7 +41,12 @@ def apply_pass(context: Context, module: ModuleOp, step: ModulePass, verifies: b
     at = location_of(module)
     with collector_paused():
         with failing_as(f"the pass '{step.name}' failed", at), located(at):
-            step.apply(context, module)
+            if step.name in PASSES:
+                step.apply(context, module)
+            else:
+                fill_locations(module, module.location)  # A named linalg op's body has none.
+                with patterns_keep_locations():
+                    step.apply(context, module)
         if verifies:
             verify(module)
         adopt(context, module)

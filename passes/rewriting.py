@@ -1,13 +1,43 @@
 """Replacing ops without losing where they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import is_side_effect_free
 
 from tilewright.support.diagnostics import TilewrightError
+
+
+def fill_locations(root: Operation, location: LocationAttr) -> None:
+    """An op in `root` that has none takes that of the op around it, and `root` takes this one."""
+    for op in root.walk():
+        if isinstance(op.location, UnknownLoc):
+            parent = None if op is root else op.parent_op()
+            op.location = parent.location if parent else location
+
+
+@contextmanager
+def patterns_keep_locations() -> Generator[None]:
+    """What any pattern inserts meanwhile has the location of the op that it matched, as in MLIR.
+
+    xDSL's patterns give none, and its passes take no listener, so this stands in for the method.
+    """
+    stock = PatternRewriter.handle_operation_insertion
+
+    def handle(self: PatternRewriter, op: Operation) -> None:
+        if matched := self._current_operation:  # pyright: ignore[reportPrivateUsage]
+            fill_locations(op, matched.location)
+        stock(self, op)
+
+    PatternRewriter.handle_operation_insertion = handle
+    try:
+        yield
+    finally:
+        PatternRewriter.handle_operation_insertion = stock
 
 
 def apply_pattern(root: Operation, pattern: RewritePattern) -> None:

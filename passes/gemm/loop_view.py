@@ -1,6 +1,6 @@
 """Shows linalg to the GEMM recogniser, which reads loops."""
 
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineDimExpr
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -8,6 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from tilewright.analysis.loop_forms import loop_nest
 from tilewright.analysis.structured import StructuredOp, indexing_maps
 from tilewright.passes.builder import Builder
+from tilewright.passes.rewriting import fill_locations
 from tilewright.passes.tensors.buffers import bufferize_module
 from tilewright.passes.views import dim
 from tilewright.support.diagnostics import TilewrightError, warn
@@ -39,8 +40,8 @@ def _write_out(op: StructuredOp) -> None:
         for position, subscript in enumerate(subscripts.results):
             if isinstance(subscript, AffineDimExpr) and subscript.position not in extents:
                 extents[subscript.position] = b.value(dim(b, operand, position))
-    for inner in (inner for inner in nest.walk() if isinstance(inner.location, UnknownLoc)):
-        inner.location = op.location
+    for inner in nest.ops:
+        fill_locations(inner, op.location)
     given = [*op.operands, *(extents[loop] for loop in sorted(extents))]
     Rewriter.inline_block(nest, InsertPoint.before(op), given)
     Rewriter.erase_op(op)

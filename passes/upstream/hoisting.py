@@ -22,6 +22,7 @@ from xdsl.transforms.loop_invariant_code_motion import can_be_hoisted
 from tilewright.analysis.control import Bound, BranchOp
 from tilewright.dialects.upstream.affine.arithmetic import DelinearizeIndexOp, MaxOp
 from tilewright.dialects.upstream.views import divisions_in
+from tilewright.passes.rewriting import apply_pattern
 
 
 def _divides_by_symbol(found: AffineMap) -> bool:
@@ -73,9 +74,7 @@ class LoopInvariantCodeMotion(ModulePass):
     name = "licm"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PatternRewriteWalker(
-            HoistInvariants(), walk_regions_first=True, apply_recursively=False
-        ).rewrite_module(op)
+        apply_pattern(op, HoistInvariants())
 
 
 class HoistBranchBodies(RewritePattern):

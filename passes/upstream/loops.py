@@ -12,6 +12,7 @@ from xdsl.transforms.scf_for_loop_flatten import FlattenNestedLoopsPattern
 from xdsl.transforms.scf_for_loop_range_folding import ScfForLoopRangeFolding
 
 from tilewright.analysis.scalars import LARGEST_EXACT_FACTOR
+from tilewright.passes.rewriting import apply_pattern
 
 
 class FoldIndexRange(ScfForLoopRangeFolding):
@@ -45,9 +46,7 @@ class LoopRangeFolding(ModulePass):
     name = "scf-for-loop-range-folding"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        PatternRewriteWalker(
-            FoldIndexRange(), walk_regions_first=True, apply_recursively=False
-        ).rewrite_module(op)
+        apply_pattern(op, FoldIndexRange())
 
 
 class FlattenIndexLoops(FlattenNestedLoopsPattern):

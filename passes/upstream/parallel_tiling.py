@@ -7,13 +7,9 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr, ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import (
-    PatternRewriter,
-    PatternRewriteWalker,
-    RewritePattern,
-    op_type_rewrite_pattern,
-)
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from tilewright.passes.rewriting import apply_pattern
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -41,8 +37,6 @@ class TileInnermostLoop(RewritePattern):
         body.add_ops([inner, scf.ReduceOp()])
         ends = ([side[dim] for dim in tiled] for side in (op.lowerBound, op.upperBound))
         outer = scf.ParallelOp(next(ends), next(ends), strides, Region(body))
-        for new in (outer, *strides, *body.ops):
-            new.location = op.location
         rewriter.replace(op, outer)
 
 
@@ -70,6 +64,4 @@ class ParallelLoopTiling(ModulePass):
         sizes = self.parallel_loop_tile_sizes
         if not all(0 <= size < 2**31 for size in sizes):
             raise TilewrightError(f"the tile sizes are {list(sizes)}, expected 0 to 2^31 - 1")
-        PatternRewriteWalker(
-            TileInnermostLoop(sizes), walk_regions_first=True, apply_recursively=False
-        ).rewrite_module(op)
+        apply_pattern(op, TileInnermostLoop(sizes))

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from levels import compile_text
 
+from tilewright.support.locations import location_of
+
 CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(10))
 ARRAY = "memref<9x9xindex>"
 
@@ -92,3 +94,27 @@ PROGRAMS = {
 def test_a_pass_keeps_the_result(name, pipeline):
     body, expected = PROGRAMS[name]
     assert run(f"{body}\nmemref.store %r, %m[%c0, %c0] : {ARRAY}", pipeline)[0, 0] == expected
+
+
+LAYER = """!m = memref<4x4xf32>
+func.func @f(%a: !m, %b: !m, %c: !m, %x: f32) {
+  linalg.fill ins(%x : f32) outs(%c : !m)
+  linalg.matmul ins(%a, %b : !m, !m) outs(%c : !m)
+  return
+}"""
+
+
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        "convert-linalg-to-loops",
+        "convert-linalg-to-loops,convert-scf-to-cf,canonicalize",
+        "linalg-generalize-named-ops,convert-linalg-to-loops,scf-for-loop-unroll",
+    ],
+)
+def test_new_ops_keep_their_lines(pipeline):
+    lines = {}
+    for op in compile_text(LAYER, pipeline).module.walk():
+        lines.setdefault(op.name, set()).add(location_of(op).line)
+    assert lines["memref.store"] == {3, 4}
+    assert lines["memref.load"] == lines["arith.mulf"] == {4}

@@ -7,7 +7,7 @@ outside the module, so the pairs of arguments that it meets are recorded, and a 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import product
@@ -18,8 +18,9 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from tilewright.analysis.aliases import Aliases, callee_of, is_argument
+from tilewright.analysis.aliases import Aliases, callee_of, is_allocation, is_argument
 from tilewright.analysis.control import ancestors
+from tilewright.analysis.effects import Effects
 from tilewright.analysis.indices import Axis
 from tilewright.analysis.layouts import Array
 from tilewright.analysis.symbolic import IndexAnalysis
@@ -71,6 +72,11 @@ class NoAlias:
         for a, b in self.check(written, accessed):
             if is_argument(a) and is_argument(b):
                 add_disjoint_arguments(maker_of(a), a.index, b.index)
+
+    def assume_unwritten(self, arrays: Sequence[SSAValue], effects: Effects, span: range) -> None:
+        """That nothing at these positions writes the arrays under another name."""
+        written = (array.value for array in effects.written(span))
+        self.assume((value for value in written if not is_allocation(value.owner)), arrays)
 
     def _calls_that_bind(self, pair: _Pair) -> list[Operation]:
         """No caller can pass what its callee allocates."""

@@ -58,7 +58,7 @@ def convert_functions(
     if options.operands == "mxfp8":
         default_to_mx(module)
     for function in functions:
-        forward_transposes(function)
+        forward_transposes(function, noalias)
         kernels, declined = _partition(function, options, noalias)
         _report_declined(declined)
         for kernel in kernels:
@@ -69,8 +69,8 @@ def convert_functions(
         if staged := {kernel.ops[0] for kernel in kernels if is_staged(kernel)}:
             apply_pattern(function, StageInF32(staged, IndexAnalysis()))
             kernels, _ = _partition(function, options, noalias)
-        prunings = prunings_of(function, kernels)
-        dense = set(faster_dense(context, function, kernels, prunings, options))
+        prunings = prunings_of(function, kernels, noalias)
+        dense = set(faster_dense(context, kernels, prunings, options))
         for kernel in with_packed_weights(function, kernels, prunings, dense):
             emit_kernel(kernel, options)
         erase_kernels(kernels)

@@ -1,17 +1,14 @@
 """Decides which products of pruned weights would be slower with the sparse instruction.
 
 The search's estimates settle a product that sparsity clearly speeds up. Any other is generated both
-ways, each in a copy of the module without the function's other kernels, and the timing model plays
-the two.
+ways, each in a module of its own with just that kernel, and the timing model plays the two.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import prod
 
 from xdsl.context import Context
-from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tilewright.analysis.control import enclosing_loops
@@ -25,6 +22,7 @@ from tilewright.passes.linalg.partition import partition
 from tilewright.passes.linalg.planner import Planner
 from tilewright.passes.linalg.sparse_weights import with_packed_operand
 from tilewright.passes.noalias import NoAlias
+from tilewright.passes.outlining import outlined
 from tilewright.passes.timed_level import TimingContext
 from tilewright.support.diagnostics import TilewrightError, handling, remark
 from tilewright.support.locations import blaming, location_of
@@ -42,8 +40,7 @@ _ESTIMATE_ERROR = 0.05
 
 def faster_dense(
     context: Context,
-    function: func.FuncOp,
-    kernels: list[Kernel],
+    kernels: Sequence[Kernel],
     prunings: Mapping[int, Pruning],
     options: TilingOptions,
 ) -> Iterator[int]:
@@ -53,6 +50,7 @@ def faster_dense(
     """
     free = type(options)(operands=options.operands)
     slack = _TOLERANCE * FIXED_NS  # A run pays its fixed cost once, so its products share this.
+    trials = _Trials(context, free) if isinstance(context, TimingContext) else None
     for position, pruning in prunings.items() if options.sparse == "auto" else ():
         planners = [Planner(kernels[position], free, each) for each in (pruning, None)]
         with blaming(op := planners[0].op):
@@ -60,11 +58,10 @@ def faster_dense(
         if sparse * _CLEAR_GAIN + _CLEAR_GAIN_NS * _executions(op) < dense:
             continue
         error = _ESTIMATE_ERROR
-        if isinstance(context, TimingContext) and dense < _LONGEST_TRIAL_NS:
+        if trials and dense < _LONGEST_TRIAL_NS:
             # What reads a trip count from memory, say, cannot be timed.
             with suppress(TilewrightError), handling(lambda _: None):
-                trials = (_alone(function, position, each, free) for each in (pruning, None))
-                sparse, dense = map(context.running_ns, trials)
+                sparse, dense = trials.times(kernels[position], pruning)
                 error = 0
         if (excess := sparse * (1 + error) - dense * (1 + _TOLERANCE)) <= slack:
             slack -= max(excess, 0)
@@ -86,17 +83,33 @@ def _executions(op: Operation) -> int:
     return prod(trip_count(constant_range(loop) or range(1)) for loop in enclosing_loops(op))
 
 
-def _alone(
-    function: func.FuncOp, position: int, pruning: Pruning | None, options: TilingOptions
-) -> func.FuncOp:
-    """The function in a copy of its module, with only this one of its kernels."""
-    module = function.get_toplevel_object()
-    assert isinstance(module, ModuleOp)
-    pairs = zip(module.walk(), (module := module.clone()).walk(), strict=True)
-    copy = next(cloned for op, cloned in pairs if op is function)
-    assert isinstance(copy, func.FuncOp)
-    kernels, _ = partition(copy, options.operands, NoAlias(module))
-    kernel = kernels[position]
-    emit_kernel(with_packed_operand(copy, kernel, pruning) if pruning else kernel, options)
-    erase_kernels(kernels)
-    return copy
+class _Trials:
+    def __init__(self, context: TimingContext, options: TilingOptions) -> None:
+        self._context, self._options = context, options
+        self._known: list[tuple[object, Operation, list[float]]] = []
+        """A model repeats its layers."""
+
+    def times(self, kernel: Kernel, pruning: Pruning) -> Sequence[float]:
+        """Sparse, and dense."""
+        module, _, copies = outlined(kernel.ops)
+        # A loop may hold several kernels, and xDSL's comparison leaves out the types of results.
+        own = set(map(copies.get, kernel.ops))
+        key = pruning, [(op in own, op.result_types) for op in module.walk()]
+        for other_key, other, times in self._known:
+            if key == other_key and module.is_structurally_equivalent(other):
+                return times
+        times = [self._time(kernel, each) for each in (pruning, None)]
+        self._known.append((key, module, times))
+        return times
+
+    def _time(self, kernel: Kernel, pruning: Pruning | None) -> float:
+        assert kernel.factors is not None
+        module, function, copies = outlined(kernel.ops)
+        kernels, _ = partition(
+            function, self._options.operands, NoAlias(module), forces_sparse=True
+        )
+        product = copies[kernel.factors.op]
+        (own,) = (each for each in kernels if each.factors and each.factors.op is product)
+        emit_kernel(with_packed_operand(function, own, pruning) if pruning else own, self._options)
+        erase_kernels(kernels)
+        return self._context.running_ns(function)

@@ -32,6 +32,7 @@ from tilewright.passes.linalg.fusion import is_staged
 from tilewright.passes.linalg.kernels import Kernel, PackedOperand, Pruning
 from tilewright.passes.linalg.partition import partition
 from tilewright.passes.linalg.precision import MXFP8, tile_types
+from tilewright.passes.linalg.transposes import forward_transposes
 from tilewright.passes.noalias import NoAlias
 from tilewright.support.diagnostics import TilewrightError, note, remark
 from tilewright.support.locations import blaming, location_of
@@ -48,14 +49,20 @@ _STAYS_FUSED = (
 
 
 def weight_views(function: func.FuncOp, noalias: NoAlias) -> Iterator[WeightView]:
-    """The pruned operands of its linalg products. The pass says what is wrong with any others."""
+    """The pruned operands of its linalg products. The pass says what is wrong with any others.
+
+    It may change the function.
+    """
+    forward_transposes(function, noalias)
     for kernel in partition(function, "keep", noalias, forces_sparse=True)[0]:
         with suppress(TilewrightError):
             yield from (_view(kernel, is_b)[0] for is_b in _pruned_sides(kernel))
 
 
-def prunings_of(function: func.FuncOp, kernels: Sequence[Kernel]) -> dict[int, Pruning]:
-    """By the positions of the plain products that have a pruned operand, which it checks."""
+def prunings_of(
+    function: func.FuncOp, kernels: Sequence[Kernel], noalias: NoAlias
+) -> dict[int, Pruning]:
+    """Checks each product that has a pruned operand. Gives the plain ones, by their positions."""
     used = {t.array.value for kernel in kernels for part in kernel.parts for t in part.operands}
     for argument in () if lowered_views(function) else pruned_arguments(function):
         if argument not in used:
@@ -67,8 +74,12 @@ def prunings_of(function: func.FuncOp, kernels: Sequence[Kernel]) -> dict[int, P
                 location_of(function),
                 [note(_READ_FIRST, location_of(k.ops[0])) for k in readers[:1]],
             )
-    plain = ((at, kernel) for at, kernel in enumerate(kernels) if not kernel.weights)
-    return {at: _pruning(function, kernel) for at, kernel in plain if _pruned_sides(kernel)}
+    parts = [(at, p) for at, k in enumerate(kernels) for p in k.parts if _pruned_sides(p)]
+    if not parts:
+        return {}
+    effects = Effects(function)
+    found = {at: _pruning(function, part, effects, noalias) for at, part in parts}
+    return {at: pruning for at, pruning in found.items() if not kernels[at].weights}
 
 
 def with_packed_weights(
@@ -82,9 +93,7 @@ def with_packed_weights(
     for part in (part for kernel in kernels if kernel.weights for part in kernel.parts):
         if part.factors and _pruned_sides(part):
             remark(_STAYS_FUSED, location_of(part.factors.op))
-            # The scores have the loops of the second product, and do not change along its width.
-            part = replace(part, axes=[*part.output.steps])
-            add_unpacked_view(function, _view(part, _pruning(function, part).is_b)[0])
+            add_unpacked_view(function, _view(part, _packed_side(part).is_b)[0])
     for at, pruning in prunings.items():
         if at in dense:
             add_unpacked_view(function, _view(kernels[at], pruning.is_b)[0])
@@ -126,24 +135,31 @@ def _weight_type(kernel: Kernel) -> ElementType:
     return tile_types(a, b, generation_of(kernel.ops[0]))[kernel.packed.pruning.is_b]
 
 
-def _pruning(function: func.FuncOp, kernel: Kernel) -> Pruning:
+def _packed_side(kernel: Kernel) -> Pruning:
+    """Of two pruned operands, the sparser."""
+    patterns = {
+        side: pattern_of(kernel.operands[side].array.value) for side in _pruned_sides(kernel)
+    }
+    found = (Pruning(side, ratio_of(str(pattern))) for side, pattern in patterns.items())
+    return max(found, key=lambda pruning: pruning.ratio)
+
+
+def _pruning(function: func.FuncOp, kernel: Kernel, effects: Effects, noalias: NoAlias) -> Pruning:
     assert kernel.factors is not None
-    op, sides = kernel.factors.op, _pruned_sides(kernel)
-    ratios = {s: ratio_of(str(pattern_of(kernel.operands[s].array.value))) for s in sides}
-    is_b = max(sides, key=ratios.__getitem__)
-    dense = kernel.operands[is_b].array.value
-    if len(sides) > 1:
+    op, pruning, whole = kernel.factors.op, _packed_side(kernel), effects.span(function)
+    dense = kernel.operands[pruning.is_b].array.value
+    if len(_pruned_sides(kernel)) > 1:
         remark(f"both operands are pruned, and only {name_of(dense)} is packed", location_of(op))
-    effects = Effects(function)
     with blaming(op):
-        _check_dimension(dense, _view(kernel, is_b)[0])
-        if write := effects.last_write(dense, effects.span(function).stop):
+        _check_dimension(dense, _view(kernel, pruning.is_b)[0])
+        if write := effects.last_write(dense, whole.stop):
             raise TilewrightError(
                 f"has the pruned weights {name_of(dense)}, which are packed before the function "
                 "runs, expected nothing in it to write them",
                 notes=[note("this may write them", location_of(write.op))],
             )
-    return Pruning(is_b, ratios[is_b])
+        noalias.assume_unwritten([dense], effects, whole)
+    return pruning
 
 
 def _check_dimension(dense: SSAValue, view: WeightView) -> None:
@@ -174,7 +190,9 @@ def with_packed_operand(function: func.FuncOp, kernel: Kernel, pruning: Pruning)
 def _view(kernel: Kernel, is_b: bool) -> tuple[WeightView, list[Axis]]:
     """A pruned operand's elements, and the batch loops along which they change."""
     assert kernel.factors is not None
-    tensor, (*sides, batches) = kernel.operands[is_b], kernel.split_axes()
+    # Attention's scores have the loops of its second product, and do not change along its width.
+    own = replace(kernel, axes=[axis for axis in kernel.axes if axis in kernel.output.steps])
+    tensor, (*sides, batches) = kernel.operands[is_b], own.split_axes()
     dense, batches = tensor.array.value, [axis for axis in batches if axis in tensor.steps]
     assert isinstance(dense, BlockArgument)
     declared, offset, steps = memref_type(dense), tensor.offset, tensor.steps

@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tilewright.analysis.aliases import is_allocation
@@ -33,7 +32,7 @@ from tilewright.support.diagnostics import TilewrightError
 
 
 @dataclass(frozen=True)
-class XdnaFoldWidening(NeedsSizes, ModulePass):
+class XdnaFoldWidening(NeedsSizes):
     """Makes a product read bf16 operands that an earlier op only widens, as PyTorch exports them.
 
     A named product widens its own operands, so no value changes. The widening goes too, unless
@@ -100,8 +99,7 @@ class _Folder:
             return kernel
         if (narrow := into_factor(cast, kernel, read)).axes != kernel.axes:
             return kernel
-        written = (array.value for array in effects.written(between))
-        self._noalias.assume(written, [source.array.value, read.array.value])
+        self._noalias.assume_unwritten([source.array.value, read.array.value], effects, between)
         return narrow
 
     def _writers(self, access: Access, span: range) -> list[Operation]:

@@ -95,7 +95,6 @@ def _views(
         return lowered
     # Most programs have no pruned argument, and start more quickly without the lowering.
     from tilewright.passes.linalg.sparse_weights import weight_views
-    from tilewright.passes.linalg.transposes import forward_transposes
     from tilewright.passes.noalias import NoAlias
 
     module = function.get_toplevel_object()
@@ -103,7 +102,7 @@ def _views(
     *passes, _ = with_sizes([Bufferize(), RaiseGemm(), ConvertLinalgToNki()], function, arguments)
     with handling(lambda _: None):
         apply_passes(context, copy := module.clone(), passes)
-    forward_transposes(raised := find_entry(copy, function.sym_name.data))
+    raised = find_entry(copy, function.sym_name.data)
     return list(dict.fromkeys(weight_views(raised, NoAlias(copy))))
 
 

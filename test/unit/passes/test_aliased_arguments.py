@@ -115,6 +115,35 @@ def test_other_formats_refuse_it_too(command, name, flags, message):
         program.run(x, y, x)
 
 
+@pytest.mark.parametrize(
+    ("element", "mark", "copy"),
+    [
+        ("f32", "", "linalg.transpose ins(%w : !m) outs(%t : !m) permutation = [1, 0]"),
+        ("f64", "", "linalg.transpose ins(%w : !m) outs(%t : !m) permutation = [1, 0]"),
+        ("f32", '{tilewright.sparse = "2:4"}', ""),
+    ],
+    ids=["transposed", "transposed on the host", "packed"],
+)
+def test_weights_that_are_read_at_another_time_may_not_be_written(element, mark, copy):
+    text = f"""!m = memref<8x8x{element}>
+    func.func @f(%w: !m {mark}, %x: !m, %y: !m, %z: !m) {{
+      %t = memref.alloc() : !m
+      %zero = arith.constant 0.0 : {element}
+      {copy}
+      linalg.fill ins(%zero : {element}) outs(%z : !m)
+      linalg.matmul ins(%x, {"%t" if copy else "%w"} : !m, !m) outs(%y : !m)
+      return
+    }}"""
+    program, _ = lowered(text, "lower-to-nki{sparse=always}")
+    w, x, y = normal(3, 8, 8).astype(element.replace("f", "float"))
+    w[::2] = 0
+    expected = y + x @ (w.T if copy else w)
+    program.run(w, x, y, w.copy())
+    np.testing.assert_allclose(y, expected, atol=1e-5)
+    with pytest.raises(tilewright.TilewrightError, match="is the same array as argument 0"):
+        program.run(w, x, y, w)
+
+
 def test_xdna_refuses_an_aliased_matmul():
     with pytest.raises(tilewright.TilewrightError, match="writes %c, which may overlap %b"):
         compile_text(module(MATMUL, "bf16", call("%x", "%y", "%y")), "lower-to-xdna")

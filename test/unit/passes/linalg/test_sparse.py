@@ -369,6 +369,33 @@ def test_a_product_that_is_faster_dense_runs_so_and_is_still_pruned():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("around", ["{}", "affine.for %i = 0 to 3 {{ {} }}"])
+def test_each_product_is_timed_as_if_it_were_alone(around):
+    def remarks(*rows):
+        arguments, body, found = [], [], []
+        for i, count in enumerate(rows):
+            x = f"memref<{count}x128xbf16>"
+            arguments += [f'%x{i}: {x}, %w{i}: !w {{tilewright.sparse = "2:4"}}, %y{i}: {x}']
+            body += [
+                f"%g{i} = memref.get_global @g{count} : {x}",
+                f"linalg.matmul ins(%x{i}, %w{i} : {x}, !w) outs(%y{i} : {x})",
+                f"linalg.mul ins(%y{i}, %g{i} : {x}, {x}) outs(%y{i} : {x})",
+            ]
+        statements = around.format("\n".join(body))
+        text = f"""!w = memref<128x128xbf16>
+        memref.global @g64 : memref<64x128xbf16> = dense<2.0>
+        memref.global @g1024 : memref<1024x128xbf16> = dense<2.0>
+        func.func @f({", ".join(arguments)}) {{ {statements}\nreturn }}"""
+        with handling(lambda remark: found.append(remark.message)):
+            tilewright.compile(Source("a", text), "lower-to-nki")
+        return found
+
+    (short,), (long,) = remarks(64), remarks(1024)
+    assert "runs dense, in a modelled" in short != long
+    assert remarks(64, 1024, 64) == [short, long, short]
+
+
+@pytest.mark.slow
 def test_compare_says_what_ran(command, tmp_path):
     (tmp_path / "layer.mlir").write_text(SHALLOW.text())
     flags = ("layer.mlir", "--sparse=arg0=4:16", "--compare=keep,sparse,sparse=always")

@@ -11,7 +11,6 @@ from functools import cache
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, IntegerType, f32, i1
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 from xdsl.utils.hints import isa
@@ -37,6 +36,7 @@ from tilewright.analysis.polynomials import ONE, ZERO, is_nonnegative
 from tilewright.analysis.symbolic import Element, IndexAnalysis
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.linalg import DIALECT, Contraction
+from tilewright.dialects.upstream.payloads import generic
 from tilewright.passes.builder import Builder, Int
 from tilewright.passes.views import alloc, reinterpret, subview, transpose
 from tilewright.support.diagnostics import TilewrightError
@@ -161,14 +161,9 @@ class _Emitter:
             b.insert(
                 linalg.YieldOp(self._scalar(value, dict(zip(arguments, body.args, strict=True))))
             )
-        maps = [
-            AffineMapAttr(
-                AffineMap(len(loops), 0, tuple(AffineDimExpr(loops.index(d)) for d in found))
-            )
-            for found in (*used, loops)
-        ]
-        kinds = [IteratorTypeAttr.parallel()] * len(loops)
-        b.insert(linalg.GenericOp(operands, [output], Region(body), maps, kinds))
+        subscripts = (tuple(AffineDimExpr(loops.index(d)) for d in each) for each in (*used, loops))
+        maps = [AffineMap(len(loops), 0, each) for each in subscripts]
+        b.insert(generic(operands, output, maps, Region(body)))
 
     def _scalar(self, expression: Expression, known: dict[Expression, SSAValue]) -> SSAValue:
         """`known` holds the expression's reads, and gains whatever is emitted."""

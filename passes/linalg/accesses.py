@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from xdsl.dialects import func, memref
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import NoneAttr
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 
+from tilewright.analysis.aliases import is_allocation, is_argument
 from tilewright.analysis.indices import Axis
 from tilewright.analysis.layouts import Array, Layout
 from tilewright.analysis.polynomials import Polynomial
@@ -158,6 +159,5 @@ def _are_apart(distance: Polynomial, first: tuple[int, int], second: tuple[int, 
 
 def is_own_memory(value: SSAValue) -> bool:
     """Whether it is an argument, an allocation or a global, and so no other name for one."""
-    if isinstance(owner := value.owner, Block):
-        return isinstance(owner.parent_op(), func.FuncOp)
-    return isinstance(owner, memref.AllocOp | memref.AllocaOp | memref.GetGlobalOp)
+    owner = value.owner
+    return is_argument(value) or is_allocation(owner) or isinstance(owner, memref.GetGlobalOp)

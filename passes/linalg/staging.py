@@ -4,10 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import AffineMapAttr, AnyFloat, FloatAttr, IntegerType, f32, i64
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IntegerType, f32, i64
 from xdsl.dialects.linalg import ops
-from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.utils.hints import isa
@@ -16,7 +15,7 @@ from tilewright.analysis.structured import is_unsigned
 from tilewright.analysis.symbolic import IndexAnalysis
 from tilewright.dialects.memrefs import memref_type
 from tilewright.dialects.upstream.linalg import Contraction
-from tilewright.dialects.upstream.payloads import add_cast
+from tilewright.dialects.upstream.payloads import Body, Payload, generic
 from tilewright.passes.builder import Builder
 from tilewright.passes.linalg.accesses import known
 from tilewright.passes.views import alloc
@@ -35,17 +34,12 @@ class StageInF32(RewritePattern):
         b = Builder(op)
         *singles, total = staged = [self._f32_like(b, operand) for operand in op.operands]
         for source, target in zip(op.inputs, singles, strict=True):
-            with b.inside(body := _generic(b, source, target)):
-                b.insert(ops.YieldOp(add_cast(body, body.args[0], f32, is_unsigned(op))))
+            _elementwise(
+                b, source, target, lambda body, *xs: body.cast(xs[0], f32, is_unsigned(op))
+            )
         b.insert(ops.FillOp([b.emit(arith.ConstantOp(FloatAttr(0, f32)))], [total], res=[]))
         b.insert(op.of(singles, total, op.properties.get("indexing_maps"), False))
-        with b.inside(body := _generic(b, total, op.outputs[0])):
-            value, old = body.args
-            if isa(old.type, IntegerType):
-                # A sum that is too large for the result's type wraps around, as it did.
-                value = add_cast(body, value, i64, False)
-            add = arith.AddfOp if isa(old.type, AnyFloat) else arith.AddiOp
-            b.insert(ops.YieldOp(b.emit(add(old, add_cast(body, value, old.type, False)))))
+        _elementwise(b, total, op.outputs[0], _add_sum)
         b.insert([memref.DeallocOp.get(buffer) for buffer in staged])
         rewriter.erase(op)
 
@@ -55,13 +49,15 @@ class StageInF32(RewritePattern):
         return alloc(b, f"{layout.array.value.name_hint or 'operand'}_f32", shape, f32)
 
 
-def _generic(b: Builder, source: SSAValue, target: SSAValue) -> Block:
-    """Inserts an elementwise op, and returns its empty body."""
-    rank = memref_type(target).get_num_dims()
-    body = Block(arg_types=[memref_type(operand).element_type for operand in (source, target)])
-    maps, kinds = (
-        [AffineMapAttr(AffineMap.identity(rank))] * 2,
-        [IteratorTypeAttr.parallel()] * rank,
-    )
-    b.insert(ops.GenericOp([source], [target], Region(body), maps, kinds))
-    return body
+def _elementwise(b: Builder, source: SSAValue, target: SSAValue, body: Body) -> None:
+    maps = [AffineMap.identity(memref_type(target).get_num_dims())] * 2
+    b.insert(generic([source], target, maps, body))
+
+
+def _add_sum(body: Payload, *elements: SSAValue) -> SSAValue:
+    value, old = elements
+    if isa(old.type, IntegerType):
+        # A sum that is too large for the result's type wraps around, as it did.
+        value = body.cast(value, i64)
+    add = arith.AddfOp if isa(old.type, AnyFloat) else arith.AddiOp
+    return body.emit(add(old, body.cast(value, old.type)))

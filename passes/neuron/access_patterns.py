@@ -17,10 +17,10 @@ def plain_pattern(access: Access, symbols: Sequence[SSAValue], kept: int = 1) ->
     """The first `kept` axes keep a pair each, and the others merge where they can."""
     pairs = access.pairs
     longest = MAX_PATTERN_COUNT if access.is_on_chip else None
-    return _pattern(access, symbols, [*pairs[:kept], *coalesce(pairs[kept:], longest)])
+    return pattern_of(access, symbols, [*pairs[:kept], *coalesce(pairs[kept:], longest)])
 
 
-def _pattern(
+def pattern_of(
     access: Access, symbols: Sequence[SSAValue], pairs: Sequence[Pair]
 ) -> AccessPatternAttr:
     offset = expression_attribute(access.offset.to_affine(symbols), len(symbols))
@@ -30,7 +30,7 @@ def _pattern(
 def reduction_pattern(data: Access, symbols: Sequence[SSAValue], length: int) -> AccessPatternAttr:
     """The last axes, which have `length` elements, stay apart from the others."""
     kept, reduced = _split_reduction(data, length)
-    return _pattern(data, symbols, [data.pairs[0], *kept, *reduced])
+    return pattern_of(data, symbols, [data.pairs[0], *kept, *reduced])
 
 
 def reduced_axes(data: Access, length: int) -> str:

@@ -22,13 +22,12 @@ from tilewright.analysis.accesses import Access, bir_access
 from tilewright.analysis.aliases import Aliases
 from tilewright.analysis.control import BranchOp, Loop, dominates
 from tilewright.analysis.indices import constant_range, symbols_of
-from tilewright.dialects.bir.patterns import AccessPatternAttr
 from tilewright.dialects.neuron.base import TileOp
-from tilewright.dialects.neuron.properties import expression_attribute
 from tilewright.dialects.pe.loads import LoadOpBase
 from tilewright.dialects.pe.multiplies import MultiplyOpBase, UsesWeights
 from tilewright.hardware.neuron.instructions import EngineState
 from tilewright.hardware.neuron.matmul import MatmulMode
+from tilewright.passes.neuron.access_patterns import pattern_of
 from tilewright.passes.rewriting import apply_pattern
 
 
@@ -140,8 +139,7 @@ class AvailableLoads:
 def _rebuilt(load: LoadOpBase, access: Access) -> Operation:
     """The same load, with only the index operands that its address depends on."""
     (name,), symbols = load.operand_names(), symbols_of([access.offset])
-    offset = expression_attribute(access.offset.to_affine(symbols), len(symbols))
-    pattern = AccessPatternAttr(offset, load.pattern(name).steps_and_counts, access.element_type)
+    pattern = pattern_of(access, symbols, access.pairs)
     properties = {**load.properties, "patterns": ArrayAttr([pattern])}
     new = load.assemble({name: access.tensor}, symbols, properties)
     new.location = load.location

@@ -214,7 +214,7 @@ class _Decomposer:
         if isinstance(x.owner, ops.FillOp):
             return self._filled(x.owner.inputs[0], self._empty(self._shape))
         pairs = zip(self._clauses["dims"], _shape(x), strict=True)
-        subscripts = [dim if size == self._shape[dim] else None for dim, size in pairs]
+        subscripts = [None if size == 1 != self._shape[dim] else dim for dim, size in pairs]
         return self._generic([x], [_map(self._rank, subscripts)], _copy)
 
     def transpose(self, x: SSAValue) -> SSAValue:

@@ -14,6 +14,7 @@ from xdsl.ir import Block, SSAValue
 
 from tilewright.dialects.xdna.base import INSTRUCTION_OPS, InstructionOp, kind_of
 from tilewright.dialects.xdna.parts import UndefinedOp
+from tilewright.hardware.tiling import ceil_divide
 from tilewright.hardware.xdna.core import ACCESS_BYTES
 from tilewright.hardware.xdna.fifos import transfer
 from tilewright.hardware.xdna.instructions import Instruction, check_operands
@@ -74,7 +75,8 @@ def least_cycles(nodes: Iterable[Node]) -> int:
     choices = Counter(frozenset(opcode.slots[0] for opcode in node.opcodes) for node in nodes)
     groups = [*({slot} for slot in Slot), {Slot.A, Slot.B}]
     return max(
-        -(-sum(n for s, n in choices.items() if s <= group) // len(group)) for group in groups
+        ceil_divide(sum(n for s, n in choices.items() if s <= group), len(group))
+        for group in groups
     )
 
 

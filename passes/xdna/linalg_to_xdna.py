@@ -153,8 +153,8 @@ def _replace(gemm: MatchedGemm, options: KernelOptions) -> None:
 class LowerToXdna(KernelOptions, NamedPipeline):
     """Takes a program at any level, loop nests included, the rest of the way to XDNA2 bundles.
 
-    It runs `raise-gemm`, `xdna-fold-widening`, `convert-linalg-to-xdna` and `xdna-schedule`, and
-    declines what they decline. Its options are those of `convert-linalg-to-xdna`.
+    It runs `bufferize`, `raise-gemm`, `xdna-fold-widening`, `convert-linalg-to-xdna` and
+    `xdna-schedule`, and declines what they decline. It has the options of `convert-linalg-to-xdna`.
 
     ```sh
     tilewright-opt examples/xdna_gemm.mlir -p lower-to-xdna -t xdna-asm

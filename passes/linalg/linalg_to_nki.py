@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from tilewright.dialects.sparse_arguments import lowered_views, pruned_arguments
 from tilewright.passes.gemm.raise_gemm import remark_on_loop_nests
 from tilewright.passes.linalg.options import TilingOptions
-from tilewright.passes.linalg.specialisation import keep_for_callers
 from tilewright.passes.rounding import Rounding, RoundingPass
+from tilewright.passes.specialisation import keep_for_callers
 from tilewright.support.diagnostics import TilewrightError, remark
 from tilewright.support.locations import location_of
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from tilewright.passes.linalg.precision import Precision
-from tilewright.passes.linalg.specialisation import NeedsSizes
+from tilewright.passes.specialisation import NeedsSizes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
 
-from tilewright.passes.linalg.specialisation import NeedsSizes
+from tilewright.passes.specialisation import NeedsSizes
 
 
 @dataclass(frozen=True)

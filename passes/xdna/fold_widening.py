@@ -25,8 +25,8 @@ from tilewright.passes.linalg.fusion import erase_kernels, free_after
 from tilewright.passes.linalg.inlining import into_factor
 from tilewright.passes.linalg.kernels import Kernel
 from tilewright.passes.linalg.reading import read_kernel
-from tilewright.passes.linalg.specialisation import NeedsSizes
 from tilewright.passes.noalias import NoAlias
+from tilewright.passes.specialisation import NeedsSizes
 from tilewright.passes.views import reinterpret
 from tilewright.support.diagnostics import TilewrightError
 

@@ -20,10 +20,10 @@ from tilewright.hardware.xdna.registers import ARGUMENTS, DM
 from tilewright.passes.builder import Builder
 from tilewright.passes.gemm.raise_gemm import RaiseGemm, remark_on_loop_nests
 from tilewright.passes.linalg.fusion import erase_kernels
-from tilewright.passes.linalg.specialisation import NeedsSizes
 from tilewright.passes.noalias import NoAlias
 from tilewright.passes.pipeline import NamedPipeline
 from tilewright.passes.rounding import Rounding, RoundingPass
+from tilewright.passes.specialisation import NeedsSizes
 from tilewright.passes.tensors.bufferize import Bufferize
 from tilewright.passes.views import subview, transpose
 from tilewright.passes.xdna.fold_widening import XdnaFoldWidening

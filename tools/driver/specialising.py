@@ -10,7 +10,7 @@ from xdsl.utils.hints import isa
 from tilewright.dialects.memrefs import as_memref
 from tilewright.dialects.neuron.base import TileOp
 from tilewright.interpreter.arguments import argument_shape, describe_argument, scalar_argument
-from tilewright.passes.linalg.specialisation import NeedsSizes, Size, Specialise, is_open_size
+from tilewright.passes.specialisation import NeedsSizes, Size, Specialise, is_open_size
 from tilewright.support.diagnostics import located
 from tilewright.support.locations import location_of
 

@@ -336,3 +336,12 @@ def test_winograds_transforms_make_a_convolution(fmr, window):
     lowered = tilewright.compile(Source("t.mlir", text), "lower-to-nki")
     for (found,) in (both_ways(text, x, w, y), lowered.run(x, w, y)):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)
+
+
+def test_a_broadcast_stretches_only_a_dimension_of_one():
+    text = """func.func @main(%x: tensor<3xf32>) -> tensor<2x4xf32> {
+      %y = stablehlo.broadcast_in_dim %x, dims = [1] : (tensor<3xf32>) -> tensor<2x4xf32>
+      return %y : tensor<2x4xf32>
+    }"""
+    with pytest.raises(tilewright.TilewrightError, match="to be 3, but found 4"):
+        tilewright.compile(Source("broadcast.mlir", text))

@@ -7,8 +7,6 @@ from html import escape
 from typing import Any, NamedTuple
 
 from tilewright.support.diagnostics import Diagnostic, Location, printable
-from tilewright.support.units import format_bytes as format_bytes
-from tilewright.support.units import format_time as format_time
 
 NOTHING_TO_TIME = "ran no accelerator's instructions, so there is nothing to time"
 

@@ -1,5 +1,6 @@
 """NumPy views of a flat array."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -15,6 +16,12 @@ def strided(
 ) -> Array:
     unit, strides = _layout(dtype, shape, steps)
     return np.ndarray(shape, dtype, flat, offset * unit, strides)
+
+
+def offsets(shape: Sequence[int], steps: Sequence[int], dtype: _DType = np.int64) -> Array:
+    """Where each element of a pattern lies, relative to the first."""
+    axes = (np.arange(length) * step for length, step in zip(shape, steps, strict=True))
+    return np.asarray(sum(axis.astype(dtype) for axis in np.ix_(*axes)), dtype)
 
 
 @lru_cache(maxsize=1024)

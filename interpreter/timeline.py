@@ -15,8 +15,9 @@ from itertools import groupby
 from math import ceil, floor, log10
 from pathlib import Path
 
-from tilewright.interpreter.profile import Event, format_time
+from tilewright.interpreter.profile import Event
 from tilewright.support.diagnostics import Location, printable
+from tilewright.support.units import format_time
 
 _WIDTH, _ROW, _BAR, _LETTER = 800, 22, 18, 7
 _NARROWEST_BAR = 2

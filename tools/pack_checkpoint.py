@@ -6,7 +6,7 @@ from dataclasses import replace
 from tilewright.hardware.neuron.packing import Layout, check_tile_columns, pack, tightest_pattern
 from tilewright.hardware.neuron.patterns import PATTERNS
 from tilewright.hardware.numerics import Array, element_type_for
-from tilewright.interpreter.profile import Table, format_bytes
+from tilewright.interpreter.profile import Table
 from tilewright.support.diagnostics import (
     Location,
     TilewrightError,
@@ -15,6 +15,7 @@ from tilewright.support.diagnostics import (
     printable,
     remark,
 )
+from tilewright.support.units import format_bytes
 from tilewright.tools.cli.command import say
 from tilewright.tools.cli.profiling import print_table
 from tilewright.tools.cli.progress import progress_bar

@@ -18,6 +18,7 @@ from tilewright.hardware.strides import pairs_of, reach
 from tilewright.interpreter.memory import Buffer, State, View
 from tilewright.interpreter.neuron.actions import Action, GroupControl
 from tilewright.interpreter.origins import ORIGIN
+from tilewright.interpreter.strided import offsets
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -100,8 +101,7 @@ def check_groups_stopped(view: View, name: str) -> None:
         return
     first, column = divmod(view.offset, view.partition_elements)
     # A strided view may step over a bank.
-    axes = (np.arange(count) * step for step, count in pairs_of(view.steps[1:], view.shape[1:]))
-    starts = np.asarray(column + sum(np.ix_(*axes))) * view.element_type.size
+    starts = (column + offsets(view.shape[1:], view.steps[1:])) * view.element_type.size
     for bank in np.flatnonzero(np.bincount(starts.ravel() // PSUM_BANK_BYTES)).tolist():
         if any(group & _area(first, view.shape[0], range(bank, bank + 1)) for group in groups):
             raise TilewrightError(

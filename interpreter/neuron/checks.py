@@ -1,9 +1,9 @@
 """The checks that need an instruction's addresses, but none of its values."""
 
 from functools import cache, lru_cache
-from itertools import compress, product
+from itertools import compress
 from math import prod
-from operator import attrgetter, mul
+from operator import attrgetter
 from typing import Any
 
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, PE_ROWS, Matmul, MatmulMode, SparseMatmul
@@ -15,6 +15,7 @@ from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import banks_in, check_groups_stopped
 from tilewright.interpreter.neuron.actions import Action, Consumer, GroupControl, Site
 from tilewright.interpreter.neuron.cautions import warn_once
+from tilewright.interpreter.strided import offsets
 from tilewright.support.diagnostics import TilewrightError
 
 _MOST_REMEMBERED = 1024
@@ -106,9 +107,7 @@ def _overwrites(accumulation: GroupControl | bool | None) -> bool:
 
 @cache
 def _check_distinct(shape: tuple[int, ...], steps: tuple[int, ...]) -> None:
-    if (
-        count := len({sum(map(mul, index, steps)) for index in product(*map(range, shape))})
-    ) < prod(shape):
+    if (count := len(set(offsets(shape, steps).ravel().tolist()))) < prod(shape):
         raise TilewrightError(
             f"dst overlaps itself: it has {count} elements in a partition, expected {prod(shape)}"
         )

@@ -27,7 +27,7 @@ class Factors:
     @property
     def ratio(self) -> int:
         """For sparse matmuls."""
-        return self.moving[0].size // (PE_ROWS * self.n)
+        return fed_lanes(self.moving[0], self.n)
 
     def views(self) -> "chain[View]":
         return chain(self.stationary, self.moving, self.tags)
@@ -59,6 +59,11 @@ class Factors:
             for weights, inputs, words in zip(self.stationary, self.moving, self.tags, strict=True)
         ]
         return np.sum(terms, axis=0)
+
+
+def fed_lanes(moving: View, n: int) -> int:
+    """A sparse matmul's compression ratio, which BIR may choose anew for each execution."""
+    return moving.size // (PE_ROWS * n)
 
 
 def expanded(weights: Array, words: Array, ratio: int) -> Array:

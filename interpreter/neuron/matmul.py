@@ -9,7 +9,7 @@ from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.accumulation import added_elements, sum_origins, write_product
 from tilewright.interpreter.neuron.actions import Action, compute
 from tilewright.interpreter.neuron.cautions import warn_once
-from tilewright.interpreter.neuron.factors import Factors, matrix
+from tilewright.interpreter.neuron.factors import Factors, fed_lanes, matrix
 from tilewright.interpreter.neuron.products import defer_product
 from tilewright.interpreter.neuron.unwritten import carries_origins
 from tilewright.interpreter.neuron.zero_padding import Factor, without_zero_padding
@@ -47,7 +47,7 @@ def matmul(instruction: Matmul, action: Action) -> None:
 def sparse_matmul(instruction: SparseMatmul, action: Action) -> None:
     rows, columns = _operand_origins(instruction, action)
     _, _, moving, tags = action.views
-    words, ratio = tags.read("tags"), moving.size // (PE_ROWS * instruction.n)
+    words, ratio = tags.read("tags"), fed_lanes(moving, instruction.n)
     if not are_lanes_fed(words, ratio):
         check_lanes(unpack_tags(words.reshape(PE_ROWS, -1)), ratio)
     _multiply(instruction, action, added_elements(action), rows, columns)

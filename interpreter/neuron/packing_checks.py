@@ -28,8 +28,10 @@ from tilewright.hardware.neuron.patterns import GROUPS, QUADRANTS
 from tilewright.hardware.neuron.pe_steps import ArrayLoad, LoadScales, LoadTags
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import Buffer, View
-from tilewright.interpreter.strided import strided
+from tilewright.interpreter.strided import offsets, strided
 from tilewright.support.diagnostics import TilewrightError
+
+_offsets = lru_cache(maxsize=16)(offsets)
 
 
 class PackingChecker:
@@ -203,9 +205,3 @@ def _ascends(lanes: Array, layout: Layout) -> bool:
     rows[layout.lane_rows(lanes.shape[1])] = lanes
     known = rows[rows != 0]
     return bool((known[1:] >= known[:-1]).all())
-
-
-@lru_cache(maxsize=16)
-def _offsets(shape: tuple[int, ...], steps: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    axes = (np.arange(length) * step for step, length in zip(steps, shape, strict=True))
-    return np.asarray(sum(axis.astype(dtype) for axis in np.ix_(*axes)), dtype)

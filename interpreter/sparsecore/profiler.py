@@ -17,17 +17,11 @@ from tilewright.dialects.sparsecore.kernels import KernelOp, generation_of
 from tilewright.hardware.sparsecore.costs import CYCLE_NS
 from tilewright.hardware.sparsecore.meshes import SubcoreId
 from tilewright.interpreter.memory import Buffer
-from tilewright.interpreter.profile import (
-    Event,
-    Profile,
-    Profiler,
-    Table,
-    format_bytes,
-    format_time,
-)
+from tilewright.interpreter.profile import Event, Profile, Profiler, Table
 from tilewright.interpreter.sparsecore.clocks import Clock
 from tilewright.support.diagnostics import Diagnostic, Severity, counted
 from tilewright.support.locations import location_of
+from tilewright.support.units import format_bytes, format_time
 
 SPARSECORE, TENSORCORE = "SparseCore", "TensorCore"
 

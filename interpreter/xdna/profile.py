@@ -12,9 +12,10 @@ from tilewright.hardware.xdna.core import (
     PROGRAM_BYTES,
 )
 from tilewright.hardware.xdna.opcodes import Slot
-from tilewright.interpreter.profile import Event, Profile, Profiler, Table, format_time
+from tilewright.interpreter.profile import Event, Profile, Profiler, Table
 from tilewright.interpreter.xdna.registers import Issued
 from tilewright.interpreter.xdna.simulator import Simulation
+from tilewright.support.units import format_time
 
 
 class XdnaProfiler(Profiler):

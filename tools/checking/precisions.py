@@ -26,7 +26,7 @@ from tilewright.dialects.sparse_arguments import (
 )
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter import Executable
-from tilewright.interpreter.profile import Table, format_bytes, format_time
+from tilewright.interpreter.profile import Table
 from tilewright.passes.gemm.raise_gemm import RaiseGemm
 from tilewright.passes.linalg.precision import OPERANDS_CHANGED, Precision
 from tilewright.passes.neuron.pipelines import LowerToBir
@@ -34,6 +34,7 @@ from tilewright.passes.pipeline import apply_passes
 from tilewright.passes.tensors.bufferize import Bufferize
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, emit, handling, one_of
 from tilewright.support.locations import location_of
+from tilewright.support.units import format_bytes, format_time
 from tilewright.tools.checking.reference_runs import Outputs, exact_run
 from tilewright.tools.checking.scales import neighbour_scales
 from tilewright.tools.cli.command import say

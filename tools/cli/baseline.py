@@ -9,8 +9,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from tilewright.interpreter.neuron.timing.usage import ENGINE_TITLES
-from tilewright.interpreter.profile import Profile, Table, format_bytes, format_time
+from tilewright.interpreter.profile import Profile, Table
 from tilewright.support.diagnostics import Location, TilewrightError
+from tilewright.support.units import format_bytes, format_time
 from tilewright.tools.formats.writing import note_read
 
 _LISTED_LINES = 6

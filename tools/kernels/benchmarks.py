@@ -8,9 +8,10 @@ from typing import Any
 from tilewright.frontend.neuronxcc.typing import TensorSpecification
 from tilewright.frontend.tracing.recording import ACTIVE
 from tilewright.frontend.tracing.trace import definition_of
-from tilewright.interpreter.profile import Profile, format_time
+from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import TilewrightError, remark, without_repeats
 from tilewright.support.exceptions import hiding_our_frames
+from tilewright.support.units import format_time
 from tilewright.tools.kernels.jit import Kernel, KernelProgram, disables_dge, jit
 
 _FILES = ("save_neff_name", "save_trace_name")

@@ -12,12 +12,13 @@ from functools import partial
 from math import inf
 
 from tilewright.interpreter.options import run_options
-from tilewright.interpreter.profile import Event, Profile, Table, format_bytes, format_time
+from tilewright.interpreter.profile import Event, Profile, Table
 from tilewright.support.diagnostics import (
     Diagnostic,
     TilewrightError,
     emit,
 )
+from tilewright.support.units import format_bytes, format_time
 from tilewright.tools.cli.progress import progress_bar
 from tilewright.tools.tuning import worker
 from tilewright.tools.tuning.local import time_locally

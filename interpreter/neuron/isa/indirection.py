@@ -22,6 +22,7 @@ from tilewright.interpreter.neuron.elements import (
     read_indices,
 )
 from tilewright.interpreter.neuron.unwritten import carries_origins
+from tilewright.interpreter.strided import offsets
 from tilewright.support.diagnostics import TilewrightError
 
 
@@ -55,9 +56,7 @@ def write(instruction: IndirectWrite | DynamicWrite, action: Action) -> None:
     dst, positions = action.views[0], _positions(instruction, action)
     values, origins = Elements.of(instruction.src, action)
     # A table's choices may overlap, so what is chosen is written by its address.
-    addresses = np.array(dst.offset)
-    for step, length in zip(dst.steps, dst.shape, strict=True):
-        addresses = np.add.outer(addresses, np.arange(length) * step)
+    addresses = dst.offset + offsets(dst.shape, dst.steps)
     chosen = np.take_along_axis(addresses.reshape(len(values), -1), positions, axis=1)
     size = dst.buffer.byte_count // dst.element_type.size
     whole = View(dst.buffer, dst.element_type, 0, (size,), (1,))

@@ -25,9 +25,10 @@ from tilewright.interpreter.neuron.timing.critical_path import critical_path
 from tilewright.interpreter.neuron.timing.reuse import distinct_tiles
 from tilewright.interpreter.neuron.timing.totals import Line, Totals
 from tilewright.interpreter.neuron.timing.usage import Usage
-from tilewright.interpreter.profile import Profile, format_bytes, format_time
+from tilewright.interpreter.profile import Profile
 from tilewright.support.diagnostics import Diagnostic, Severity, counted
 from tilewright.support.locations import location_of
+from tilewright.support.units import format_bytes, format_time
 
 _NOTABLE = 0.05
 """The least share of the run's time that is worth advice."""

@@ -23,14 +23,9 @@ from tilewright.interpreter.neuron.timing.schedule import play
 from tilewright.interpreter.neuron.timing.tasks import plan
 from tilewright.interpreter.neuron.timing.totals import Totals
 from tilewright.interpreter.neuron.timing.usage import ENGINE_TITLES
-from tilewright.interpreter.profile import (
-    NOTHING_TO_TIME,
-    Profile,
-    Table,
-    format_bytes,
-    format_time,
-)
+from tilewright.interpreter.profile import NOTHING_TO_TIME, Profile, Table
 from tilewright.support.diagnostics import Location, TilewrightError
+from tilewright.support.units import format_bytes, format_time
 
 _LISTED_LINES = 5
 _REWRITES = {

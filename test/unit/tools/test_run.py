@@ -16,8 +16,10 @@ from xdsl.passes import ModulePass
 
 import tilewright
 from tilewright.frontend.sparse_layer import sparse_layer
+from tilewright.hardware.element_types import ELEMENT_TYPES
 from tilewright.hardware.neuron.packing import pack
 from tilewright.passes import PASSES
+from tilewright.tools.running.random_data import RandomData
 
 ADD = """func.func @add(%a: memref<4x6xbf16>, %b: memref<4x6xf32>) -> memref<4x6xf16> {
   %x = memref.alloc() : memref<4x6xf32, "sbuf">
@@ -72,6 +74,19 @@ def test_random_inputs_are_seeded(run):
     np.testing.assert_array_equal(saved("--input=4x6xbf16"), first)
     assert (saved("--seed=1") != first).any()
     np.testing.assert_array_equal(saved("--input=f8E5M2=a.npy"), rounded(A, "f8E5M2"))
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16", "f8E4M3"])
+def test_a_large_random_array_is_standard_normal_too(element):
+    def draw():
+        data = RandomData(np.random.default_rng(0), 4, is_deferred=False)
+        return data.array((2049, 2051), ELEMENT_TYPES[element]).astype(np.float64)
+
+    values = draw()
+    np.testing.assert_array_equal(values, draw())
+    np.testing.assert_array_equal(values[-1], rounded(values[-1], element))
+    np.testing.assert_allclose([values.mean(), values.std()], [0, 1], atol=0.02)
+    assert np.linalg.matrix_rank(values[::16, -200:]) == 129
 
 
 def test_expect_prints_the_worst_element(run, tmp_path):

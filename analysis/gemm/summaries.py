@@ -5,7 +5,7 @@ copies are rerolled, and a peeled iteration, a fill or an epilogue is fused with
 result is then lifted out of the block, with a loop's axes or a branch's guard.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from tilewright.analysis.control import BranchOp, InlineRegionOp, blocks_of
 from tilewright.analysis.gemm.expressions import (
     Expression,
     Read,
+    leaves,
     number,
     renumbering,
     rewrite,
@@ -29,10 +30,10 @@ from tilewright.analysis.gemm.rerolling import (
     merge_neighbours,
     reroll,
 )
-from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, loops_of
+from tilewright.analysis.gemm.statements import MAX_EXPRESSION_SIZE, Statement, Summation, loops_of
 from tilewright.analysis.gemm.sums import merge_products
 from tilewright.analysis.polynomials import ONE
-from tilewright.analysis.symbolic import is_kernel
+from tilewright.analysis.symbolic import Element, is_kernel
 
 _MAX_ELEMENTS = 32
 """No more statements are fused into a product once it reads this many arrays."""
@@ -181,10 +182,10 @@ def _fuse_peeled(
     if (term := matcher.single_term(first)) is None:
         return None
     summation, slots = term
-    if replace(summation, start=None, casts=()) != replace(second.summation, start=None, casts=()):
-        return None
     space = second.space
     if (elements := align_outputs(first.space, space)) is None:
+        return None
+    if _scaling(summation, elements) != _scaling(second.summation, space.elements):
         return None
     summed = {axis for axis in space.axes if axis not in second.output.address.atoms}
     axes = tuple(axis for axis in space.axes if axis not in summed)
@@ -200,6 +201,14 @@ def _fuse_peeled(
             # If the whole is no GEMM, what is tried next must be the parts as they are written.
             return both and replace(both, parts=(second, first))
     return None
+
+
+def _scaling(summation: Summation, elements: Sequence[Element]) -> object:
+    """What a sum does to each product, in a form that compares across statements' slots."""
+    scale = summation.scale
+    read = [elements[leaf.slot] for leaf in leaves(scale) if isinstance(leaf, Read)]
+    shape = scale and rewrite(scale, renumbering([scale], lambda _: 1))
+    return shape, [(e.array, e.address) for e in read], summation.is_negated, summation.type
 
 
 def _fuse_prologue(first: Statement, second: Statement) -> Statement | None:

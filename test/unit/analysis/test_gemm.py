@@ -346,6 +346,26 @@ def test_a_peeled_first_term_counts_if_it_is_one(stored, first, end, expected, b
         np.testing.assert_array_equal(c, start + a[:, rest] @ b[rest])
 
 
+@pytest.mark.parametrize(("position", "k"), [(0, 6), (1, 5)])
+def test_a_peeled_first_term_must_have_the_loops_alpha(position, k, raising):
+    text = PEELED.format(stored="twice_ab", first=0, end=6, between="")
+    text = text.replace("%n: index", "%alphas: memref<2xf32>").replace(
+        "%twice_ab = arith.mulf %two,",
+        f"%own = affine.load %alphas[{position}] : memref<2xf32> %twice_ab = arith.mulf %own,",
+    )
+    text = text.replace(
+        "%sum = math.fma %a,",
+        """%alpha = affine.load %alphas[0] : memref<2xf32>
+        %scaled = arith.mulf %alpha, %a : f32
+        %sum = math.fma %scaled,""",
+    )
+    (found,), raised = raising(text)
+    (a, b, c), alphas = small_integers((4, 6), (6, 5), (4, 5)), np.float32([2, 3])
+    raised.run(a, b, c, alphas)
+    np.testing.assert_array_equal(c, (a * alphas[[position, 0, 0, 0, 0, 0]]) @ b)
+    assert found.k == k
+
+
 UNROLLED_WITH_ALPHA = """\
 memref.global @alpha : memref<f32> = dense<1.0>
 func.func private @double() {{

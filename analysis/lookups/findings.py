@@ -1,5 +1,6 @@
 """What the recogniser of look-ups says of a nest."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -33,12 +34,13 @@ class StridedAccess:
         is_same_start = self.array is other.array and self.offset == other.offset
         return is_same_start and self._merged() == other._merged()
 
-    def _merged(self) -> set[tuple[Polynomial, Polynomial]]:
-        dims = {dim for dim in zip(self.sizes, self.strides, strict=True) if dim[0] != ONE}
+    def _merged(self) -> Counter[tuple[Polynomial, Polynomial]]:
+        dims = [dim for dim in zip(self.sizes, self.strides, strict=True) if dim[0] != ONE]
         while pair := next(((a, b) for a, b in permutations(dims, 2) if a[1] == b[0] * b[1]), None):
             outer, inner = pair
-            dims = dims - {outer, inner} | {(outer[0] * inner[0], inner[1])}
-        return dims
+            dims.remove(outer)
+            dims[dims.index(inner)] = (outer[0] * inner[0], inner[1])
+        return Counter(dims)
 
 
 class LookupKind(StrEnum):

@@ -219,6 +219,16 @@ def test_bags_that_add_in_memory(body, clears):
     check(text, [table, ids, out], 2, in_order(0 if clears else out, table[ids.T]))
 
 
+def test_a_fill_that_reaches_past_the_bags_stays():
+    fill = CLEAR.replace("%b, %j", "0, %j + %k")
+    bags = f"for b < 1 {{ for k < 3 {{ for j < 2 {{ {TERM} {ADD} }} }} }}"
+    body = f"for j < 2 {{ for k < 2 {{ {fill} }} }} {bags}"
+    text = nest(body, table="20x2xf32", ids="1x3xi32", out="1x3xf32")
+    table, ids, out = data("f32", 20, 2), rng.integers(20, size=(1, 3)), data("f32", 1, 3)
+    compiled(text, CONVERT, "tpu-v6e").run(table, ids, out)
+    np.testing.assert_array_equal(out[0], [*in_order(0, table[ids[0]]), 0])
+
+
 def test_a_mean_of_bf16_rows_summed_in_f32_over_more_than_one_gather():
     body = f"""%zero = arith.constant 0.0 : f32 for b < 2 {{ for j < 6 {{
       %sum = for k < 150 iter_args(%s = %zero) -> (f32) {{ {TERM}

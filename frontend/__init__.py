@@ -1,1 +1,1 @@
-"""Kernels in Python: the language, its tracer, the way back from IR, and the library."""
+"""Kernels in Python: NKI's two APIs, their tracer and printer, the library, and Pallas."""

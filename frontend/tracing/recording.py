@@ -132,9 +132,10 @@ class Recording:
         sites: list[CallSite] = []
         root, known = self._root, self._sites.get
         while frame is not None and frame is not root:
-            found = known(id(frame.f_code))
-            sites.append(site := found[frame.f_lasti] if found else self.site_of(frame))
-            if site.variables and values is not None:
+            if (found := known(id(frame.f_code))) is None:
+                found = self._sites_of(frame)
+            sites.append(site := found[frame.f_lasti])
+            if values is not None and site.variables:
                 values[:0] = map(frame.f_locals.get, site.variables)
             if site.is_users:
                 self.kernel_frame = frame

@@ -17,7 +17,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import chain, pairwise
 from opcode import opmap
 from types import CodeType, FrameType, FunctionType
@@ -52,12 +52,14 @@ class SourceLoop:
         return self.variable is not None and len(self.targets) == 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class CallSite:
     offset: int
     location: Location
     loops: tuple[SourceLoop, ...]
     """Outermost first."""
+    variables: tuple[str, ...]
+    """That of each loop, or ""."""
     assigned: str | None
     """The variable that receives what is computed here; "" if that is handed to the caller."""
     is_users: bool
@@ -65,10 +67,6 @@ class CallSite:
     """Whether it asks if the condition of the innermost of `loops`, as a whole, holds."""
     statement: ast.stmt | None
     """The assignment or `return` whose whole value is computed here."""
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(loop.variable or "" for loop in self.loops)
 
 
 def is_users(frame: FrameType) -> bool:
@@ -118,8 +116,9 @@ class CallSites(dict[int, CallSite]):
             is_test = any(isinstance(p, ast.While) and p.test is path[-1] for p in path[-2:-1])
             loops = self._loops_along(path, is_fetch)
             statement = None if span[2] < 0 else _receiving_statement(path)
+            names = tuple(loop.variable or "" for loop in loops)
             site = CallSite(
-                offset, location, loops, _assigned(path), self.is_users, is_test, statement
+                offset, location, loops, names, _assigned(path), self.is_users, is_test, statement
             )
         self[offset] = site
         return site

@@ -1,1 +1,1 @@
-"""Joins the NKI tracer to Python files, to flags and to NumPy arrays."""
+"""Joins the NKI and Pallas front ends to Python files, to flags and to NumPy arrays."""

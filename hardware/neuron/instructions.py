@@ -16,6 +16,7 @@ from tilewright.hardware.element_types import BF16, ELEMENT_TYPES, F16, MX_TYPES
 from tilewright.hardware.mx.layout import SCALE_OFFSETS
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.parameters import OperandLayout, Out, Parameter, Role
+from tilewright.hardware.neuron.rules import check_same_partitions
 from tilewright.hardware.neuron.speeds import LEAST_CYCLES, SPEEDS
 from tilewright.hardware.neuron.speeds import Engine as Engine
 from tilewright.hardware.neuron.tiles import (
@@ -232,11 +233,7 @@ class Partitionwise(Instruction, ABC):
         first, is_gpsimd = self.tiles[0], self.ENGINES == (Engine.GPSIMD,)
         for tile in self.tiles:
             tile.check(*[Memory.SBUF] if is_gpsimd else _MAX_FREE_SIZE)
-            if tile.partitions != first.partitions:
-                raise TilewrightError(
-                    f"{tile.name} has {tile.partitions} partitions, "
-                    f"expected {first.partitions} as in {first.name}"
-                )
+            check_same_partitions(tile, first)
 
 
 @dataclass(frozen=True, kw_only=True)

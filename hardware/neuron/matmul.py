@@ -17,7 +17,12 @@ from tilewright.hardware.element_types import (
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.parameters import Choice, In, InOut, Integers, Parameter, Role
-from tilewright.hardware.neuron.rules import check_type, transpose_objections
+from tilewright.hardware.neuron.rules import (
+    check_same_partitions,
+    check_shape,
+    check_type,
+    transpose_objections,
+)
 from tilewright.hardware.neuron.speeds import LEAST_CYCLES
 from tilewright.hardware.neuron.tiles import PARTITIONS, PSUM_BANK_BYTES, Memory, Tile
 from tilewright.support.diagnostics import TilewrightError, check_choice, one_of
@@ -225,11 +230,8 @@ class Matmul(Instruction):
                 f"{self.moving.name} has free size {self.n}, "
                 f"expected at most {max_n} on {generation}"
             )
-        if (self.dst.partitions, self.dst.free_size) != (self.m, self.n):
-            raise TilewrightError(
-                f"dst has shape {list(self.dst.shape)}, expected [{self.m}, {self.n}]: "
-                f"the free sizes of {self.stationary.name} and {self.moving.name}"
-            )
+        reason = f": the free sizes of {self.stationary.name} and {self.moving.name}"
+        check_shape(self.dst, self.m, self.n, reason)
         k = self.moving.partitions
         if self.is_transpose and self.moving_contraction_rank == 1 and self.n != k:
             raise TilewrightError(
@@ -321,11 +323,7 @@ def check_contraction(inputs: Sequence[Tile]) -> None:
     """Checks that a matmul's inputs agree on the contraction dimension, their partition axis."""
     first, *others = inputs
     for tile in others:
-        if tile.partitions != first.partitions:
-            raise TilewrightError(
-                f"{tile.name} has {tile.partitions} partitions, expected {first.partitions} "
-                f"as in {first.name}: they share the contraction dimension"
-            )
+        check_same_partitions(tile, first, ": they share the contraction dimension")
 
 
 def check_tag_count(stationary: Tile, tags: Tile) -> None:

@@ -13,7 +13,7 @@ from tilewright.hardware.mx.layout import (
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.matmul import Matmul, check_contraction
 from tilewright.hardware.neuron.parameters import Scales
-from tilewright.hardware.neuron.rules import check_type
+from tilewright.hardware.neuron.rules import check_same_free_size, check_type
 from tilewright.hardware.neuron.tiles import Memory, Tile
 from tilewright.support.diagnostics import TilewrightError, one_of
 
@@ -85,11 +85,7 @@ def check_scales(scale: Tile, data: Tile, generation: Generation) -> None:
             f"{scale.name} has {scale.partitions} partitions, expected at least {least}: "
             f"{QUADRANT_SCALES} rows of scales in each quadrant of {data.name}"
         )
-    if scale.free_size != data.free_size:
-        raise TilewrightError(
-            f"{scale.name} has free size {scale.free_size}, "
-            f"expected {data.free_size} as in {data.name}"
-        )
+    check_same_free_size(scale, data)
 
 
 def check_same_quadrant(name: str, start: int, data_start: int) -> None:

@@ -72,6 +72,31 @@ def check_free_size(tile: Tile, least: int, most: int | None = None) -> None:
         raise TilewrightError(f"{tile.name} has free size {tile.free_size}, expected {expected}")
 
 
+def check_same_partitions(tile: Tile, other: Tile, reason: str = "") -> None:
+    if tile.partitions != other.partitions:
+        raise TilewrightError(
+            f"{tile.name} has {tile.partitions} partitions, "
+            f"expected {other.partitions} as in {other.name}{reason}"
+        )
+
+
+def check_same_free_size(tile: Tile, other: Tile) -> None:
+    if tile.free_size != other.free_size:
+        raise TilewrightError(
+            f"{tile.name} has free size {tile.free_size}, "
+            f"expected {other.free_size} as in {other.name}"
+        )
+
+
+def check_shape(tile: Tile, partitions: int, free_size: int, reason: str = "") -> None:
+    """With its free axes flattened."""
+    if (tile.partitions, tile.free_size) != (partitions, free_size):
+        raise TilewrightError(
+            f"{tile.name} has shape {list(tile.shape)}, "
+            f"expected [{partitions}, {free_size}]{reason}"
+        )
+
+
 def check_gpsimd_groups(tile: Tile) -> None:
     if tile.partitions % GPSIMD_PARTITIONS:
         raise TilewrightError(

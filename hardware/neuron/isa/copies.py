@@ -10,7 +10,9 @@ from tilewright.hardware.neuron.matmul import matmul_cycles
 from tilewright.hardware.neuron.parameters import In, Integers, Number, Out, Parameter, Role
 from tilewright.hardware.neuron.rules import (
     check_integer_value,
+    check_same_free_size,
     check_same_type,
+    check_shape,
     transpose_objections,
 )
 from tilewright.hardware.neuron.tiles import (
@@ -128,11 +130,8 @@ class Transpose(Instruction):
             raise TilewrightError(
                 f"data has free size {data.free_size}, expected at most {PARTITIONS}"
             )
-        if (dst.partitions, dst.free_size) != (data.free_size, data.partitions):
-            raise TilewrightError(
-                f"dst has shape {list(dst.shape)}, expected [{data.free_size}, {data.partitions}]: "
-                "the free size and the partitions of data"
-            )
+        reason = ": the free size and the partitions of data"
+        check_shape(dst, data.free_size, data.partitions, reason)
         if not (self._suits_tensor_engine and dst.element_type is F32):
             check_same_type(dst, data)
         if not self.engines(generation):
@@ -220,10 +219,7 @@ class StreamShuffle(Instruction):
         for tile in self.tiles:
             tile.check(Memory.SBUF, Memory.PSUM)
         check_same_type(self.dst, self.src)
-        if self.src.free_size != self.dst.free_size:
-            raise TilewrightError(
-                f"src has free size {self.src.free_size}, expected {self.dst.free_size} as in dst"
-            )
+        check_same_free_size(self.src, self.dst)
         mask, legal = self.shuffle_mask, {*range(QUADRANT_PARTITIONS), KEEP_PARTITION}
         if len(mask) != QUADRANT_PARTITIONS or not legal.issuperset(mask):
             raise TilewrightError(

@@ -18,6 +18,7 @@ from tilewright.hardware.neuron.rules import (
     check_free_size,
     check_from,
     check_integer,
+    check_same_partitions,
     check_same_type,
     check_scalar,
 )
@@ -66,10 +67,7 @@ class Indirection(Instruction, ABC):
             tile.check(Memory.SBUF, Memory.PSUM)
         check_same_type(self.dst, self.src)
         check_integer(self.index)
-        if self.dst.partitions != self.src.partitions:
-            raise TilewrightError(
-                f"src has {self.src.partitions} partitions, expected dst's {self.dst.partitions}"
-            )
+        check_same_partitions(self.src, self.dst)
 
     def check_start(self, tile: Tile, partition: int) -> None:
         """The instruction that it serves may be a DMA, or take MX scales."""

@@ -3,9 +3,8 @@
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction, instruction
 from tilewright.hardware.neuron.parameters import In, Out
-from tilewright.hardware.neuron.rules import check_free_size
+from tilewright.hardware.neuron.rules import check_free_size, check_shape
 from tilewright.hardware.neuron.tiles import Memory
-from tilewright.support.diagnostics import TilewrightError
 
 KEPT = 8
 MOST_SEARCHED = 16384
@@ -38,7 +37,4 @@ class Max8(Instruction):
         for tile in self.tiles:
             tile.check(Memory.SBUF, Memory.PSUM)
         check_free_size(src, KEPT, MOST_SEARCHED)
-        if (dst.partitions, dst.free_size) != (src.partitions, KEPT):
-            raise TilewrightError(
-                f"dst has shape {list(dst.shape)}, expected [{src.partitions}, {KEPT}]"
-            )
+        check_shape(dst, src.partitions, KEPT)

@@ -8,10 +8,10 @@ from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, EngineState, Instruction, instruction
 from tilewright.hardware.neuron.isa.dma import Dma
 from tilewright.hardware.neuron.parameters import Choice, InOut, Role
-from tilewright.hardware.neuron.rules import check_same_type
+from tilewright.hardware.neuron.rules import check_same_partitions, check_same_type
 from tilewright.hardware.neuron.speeds import GPSIMD_DMA_BYTES_PER_NS, LEAST_CYCLES, SPEEDS
 from tilewright.hardware.neuron.tiles import Memory, Tile
-from tilewright.support.diagnostics import TilewrightError, check_choice
+from tilewright.support.diagnostics import check_choice
 
 _MOST_FOR_GPSIMD = 256
 
@@ -71,10 +71,7 @@ class Sendrecv(Meeting, Dma):
             tile.check(Memory.SBUF)
         super().check(generation)
         check_same_type(self.dst, self.src)
-        if (found := self.src.partitions) != self.dst.partitions:
-            raise TilewrightError(
-                f"src has {found} partitions, expected {self.dst.partitions} as in dst"
-            )
+        check_same_partitions(self.src, self.dst)
         check_choice("dma_engine", self.dma_engine, ("dma", "gpsimd_dma"))
 
     def engines(self, generation: Generation) -> tuple[Engine, ...]:

@@ -10,7 +10,7 @@ from tilewright.hardware.neuron.mx import (
     check_scales,
 )
 from tilewright.hardware.neuron.parameters import In, Out, ScalesOut
-from tilewright.hardware.neuron.rules import check_type
+from tilewright.hardware.neuron.rules import check_shape, check_type
 from tilewright.hardware.neuron.tiles import Memory
 from tilewright.support.diagnostics import TilewrightError
 
@@ -57,11 +57,8 @@ class QuantizeMx(Instruction):
             raise TilewrightError(
                 f"src has free size {src.free_size}, expected a multiple of {MX_LANES}"
             )
-        if (dst.partitions, dst.free_size) != (src.partitions, src.free_size // MX_LANES):
-            raise TilewrightError(
-                f"dst has shape {list(dst.shape)}, expected [{src.partitions}, "
-                f"{src.free_size // MX_LANES}]: one element for every {MX_LANES} of src"
-            )
+        reason = f": one element for every {MX_LANES} of src"
+        check_shape(dst, src.partitions, src.free_size // MX_LANES, reason)
         check_scales(self.dst_scale, dst, generation)
 
     def rate(self, engine: Engine, generation: Generation, is_contiguous: bool) -> float:

@@ -4,7 +4,7 @@ from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine, Instruction, Partitionwise, instruction
 from tilewright.hardware.neuron.operators import check_bitwise_types, check_operator
 from tilewright.hardware.neuron.parameters import In, Operator, Out
-from tilewright.hardware.neuron.rules import check_free_size
+from tilewright.hardware.neuron.rules import check_free_size, check_shape
 from tilewright.hardware.neuron.speeds import LEAST_CYCLES
 from tilewright.hardware.neuron.tiles import GPSIMD_PARTITIONS, Memory
 from tilewright.support.diagnostics import TilewrightError
@@ -98,10 +98,7 @@ class TensorPartitionReduce(Instruction):
     def check(self, generation: Generation) -> None:
         for tile in self.tiles:
             tile.check(Memory.SBUF)
-        if (self.dst.partitions, self.dst.free_size) != (1, self.data.free_size):
-            raise TilewrightError(
-                f"dst has shape {list(self.dst.shape)}, expected [1, {self.data.free_size}]"
-            )
+        check_shape(self.dst, 1, self.data.free_size)
         check_operator(self.op, ("add", "average", "maximum", "bitwise_or", "bitwise_and"))
         check_bitwise_types(self.op, self.tiles)
 

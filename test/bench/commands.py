@@ -23,7 +23,8 @@ def cost(tool: str, *arguments: object, threads: int = 1) -> tuple[float, float]
 
 
 if __name__ == "__main__":
-    status = import_module(f"tilewright.tools.{sys.argv[1]}").main(sys.argv[2:])
+    # The installed command's own entry point, which also tunes Python's garbage collector.
+    status = getattr(import_module("tilewright.tools.launch"), sys.argv.pop(1))()
     # On Linux. `getrusage` would count the peak of the process that started this one.
     print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     sys.exit(status)

@@ -65,7 +65,9 @@ _REGISTERED: dict[type[Operation], Semantics] = {}
 _RELEASE_PERIOD = 64
 """Dead tiles are freed this often, so that the short bodies of hot loops pay nothing."""
 _LOADED_ON_USE = {
-    "affine": ("host.elements", "host.indices", "host.vector_memory"),
+    "affine": ("host.elements", "host.indices"),
+    "affine.vector_load": ("host.vector_memory",),
+    "affine.vector_store": ("host.vector_memory",),
     "arith": ("host.indices",),
     "cf": ("host.assertions",),
     "func": ("host.symbols",),
@@ -77,7 +79,7 @@ _LOADED_ON_USE = {
     "vector": ("host.vectors", "host.vector_memory"),
     "xdna": ("xdna",),
 }
-"""For some dialects, the modules that have their semantics."""
+"""For some dialects and ops, the modules that have their semantics."""
 
 
 def assign(frame: Frame, slots: Sequence[int], values: Sequence[Any]) -> None:
@@ -219,7 +221,7 @@ class Compiler:
         return run
 
     def step(self, op: Operation) -> Step:
-        for home in _LOADED_ON_USE.get(op.dialect_name(), ()):
+        for home in _LOADED_ON_USE.get(op.name) or _LOADED_ON_USE.get(op.dialect_name(), ()):
             import_module(f"{__package__}.{home}")
         with blaming(op):
             if op in self.overrides:

@@ -42,7 +42,8 @@ if TYPE_CHECKING:
 Progress: TypeAlias = Callable[[int, int | None], None]
 """Is told how many instructions have run, and how many will if that is known."""
 
-_KEPT_BYTES = 2**23
+_KEPT_BYTES = 2**25 - 2**13
+"""Just under the most that glibc will learn from."""
 
 
 @dataclass(frozen=True)

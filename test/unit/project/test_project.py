@@ -25,8 +25,9 @@ def test_start_up_imports_no_dialect_that_the_input_may_not_use():
 
 def test_a_product_imports_and_defines_only_what_it_needs(tmp_path):
     (path := tmp_path / "product.mlir").write_text("""
-        func.func @product(%a: memref<8x4xbf16>, %b: memref<4x2xbf16>, %c: memref<8x2xf32>) {
-          linalg.matmul ins(%a, %b : memref<8x4xbf16>, memref<4x2xbf16>) outs(%c : memref<8x2xf32>)
+        func.func @product(%a: memref<512x4xbf16>, %b: memref<4x2xbf16>, %c: memref<512x2xf32>) {
+          linalg.matmul ins(%a, %b : memref<512x4xbf16>, memref<4x2xbf16>)
+                        outs(%c : memref<512x2xf32>)
           return
         }""")
     code = f"""

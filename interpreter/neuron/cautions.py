@@ -16,5 +16,5 @@ def warn_once(
     """At the instruction's line, however often that runs on a core."""
     given, key = action.core.state(_Given), (action.site.location, topic or message)
     if key not in given:
-        given.add(key)
         warn(message, action.site.location, notes)
+        given.add(key)  # Not if the handler has refused it, as a batch's does.

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects import affine, arith, memref
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineSymExpr
 from xdsl.traits import IsTerminator
 
 from tilewright.analysis import control
@@ -159,6 +160,9 @@ def _access_within_bounds(op: TileOp, name: str) -> Access:
 
 
 def _flag_symbols(op: MatmultOpBase) -> Sequence[SSAValue]:
-    symbols = [Index.of(symbol) for symbol in op.symbols]
+    """Those that its conditions read, even where they make no difference."""
     tests = (t for condition in op.flag_conditions.values() for each in condition for t in each)
-    return [value for t in tests for value in from_affine(t.lhs - t.rhs, (), symbols).values()]
+    sides = [test.lhs - test.rhs for test in tests]
+    for side in sides:  # One that is not affine may divide by zero.
+        from_affine(side, (), [Index.of(symbol) for symbol in op.symbols])
+    return [op.symbols[e.position] for s in sides for e in s.dfs() if isinstance(e, AffineSymExpr)]

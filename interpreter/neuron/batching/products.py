@@ -77,11 +77,10 @@ def _sparse_product(matmul: SparseMatmul, batch: Batch, lanes: ProductLanes) -> 
         ]
         return np.stack(found) if len(found) > 1 else found[0][np.newaxis]
 
-    # The next iterations often multiply the same weights.
-    picked = tags.view([*chain(*words)])
-    key = picked.buffer.version, picked.offset, picked.shape, picked.steps
-    types = stationary.element_type, tags.element_type
-    dense = stationary.view([*chain(*weights)]).derived((*key, *types, ratio), expand)
+    # The next iterations often multiply the same weights. The groups say which axes are summed.
+    picked = tags.view(()).buffer.version, tags.offset, *map(tuple, words)
+    key = picked, stationary.element_type, ratio, *map(tuple, weights)
+    dense = stationary.view(()).derived(key, expand)
     outer, rows, k, free, last = groups(moving, lanes.columns, ratio, matmul.n)
     product = dense.swapaxes(1, 2) @ np.ascontiguousarray(
         _load(moving, outer, rows + k, free + last)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from math import prod
 
+from tilewright.analysis.indices import Axis
 from tilewright.analysis.traces import Allocation
 from tilewright.hardware.neuron.isa.activation import Activation
 from tilewright.hardware.neuron.isa.dma import DmaTranspose
@@ -19,10 +20,12 @@ from tilewright.interpreter.neuron.batching.layouts import laid_out
 from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
 from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
-from tilewright.support.diagnostics import TilewrightError
+from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 
 _USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
 """Of one array: what a piece aims for, and what even a single iteration may not exceed."""
+_MOST_ITERATIONS = 2**16
+"""Those that are looked at before the first of them runs, and perhaps fails."""
 
 
 class _Declined(set[tuple[Nest, tuple[bool, ...]]]):
@@ -61,7 +64,8 @@ class NestRun:
         def branches(value: int) -> tuple[bool, ...]:
             return tuple(bool(guard({**self.known, atom: value})) for guard in guards)
 
-        for found, values in groupby(rest, branches):
+        while rest:
+            found, values = next(groupby(rest[:_MOST_ITERATIONS], branches))
             count = sum(1 for _ in values)
             yield found, rest[:count]
             rest = rest[count:]
@@ -74,13 +78,8 @@ class NestRun:
             return []
         outermost, length = nest.lanes.get(self.nest.loop.atom), len(iterations)
         for batch in nest.batches:
-            for at, part in enumerate(batch.parts):
-                lanes = nest.lanes_of(part)
-                if isinstance(instruction := batch.instruction, Matmul) and at:
-                    lanes |= set(batch.summed)
-                size = part.size * prod(lane.extent for lane in lanes if lane is not outermost)
-                if isinstance(instruction, SparseMatmul) and at == 1:
-                    size *= instruction.compress_ratio
+            for each, lanes in _arrays_of(nest, batch):
+                size = each * prod(lane.extent for lane in lanes if lane is not outermost)
                 if size > _MOST_ELEMENTS:
                     return []
                 if outermost in lanes:
@@ -103,8 +102,9 @@ class NestRun:
             outer = {part.tensor for batch in nest.batches for part in batch.parts}
             _check_fails_first(batches, outer)
             is_followed = machine.is_timed or not self._check_packing(batches, outer)
-            while batches:  # A tile's copies are freed after their last use.
-                self._compute(batches.pop(0))
+            with handling(_decline):
+                while batches:  # A tile's copies are freed after their last use.
+                    self._compute(batches.pop(0))
         except TilewrightError:
             core.is_in_batch = False
             return False
@@ -156,6 +156,23 @@ class NestRun:
                         buffer.move_in()
         for _ in range(sum(batch.count for batch in nest.batches)):
             self.frame.on_instruction()
+
+
+def _arrays_of(nest: BoundNest, batch: Batch) -> list[tuple[int, set[Axis]]]:
+    """The largest that it makes, each as its size in one iteration and its lanes."""
+    result, *inputs = map(nest.lanes_of, batch.parts)
+    arrays = [(batch.parts[0].size, result)]
+    if isinstance(matmul := batch.instruction, Matmul):
+        stationary, moving, *tags = inputs
+        left, depth = stationary.union(*tags), matmul.moving.size // matmul.n
+        both = (result - left - moving).union(batch.summed)
+        arrays += [(depth * matmul.m, left | both), (depth * matmul.n, moving | both)]
+    return arrays
+
+
+def _decline(warning: Diagnostic) -> None:
+    """A run in order may give another warning first, or fail before it gets to this one."""
+    raise DeclinedError("would warn")
 
 
 def _check_fails_first(batches: Sequence[Batch], outer: set[Buffer | Allocation]) -> None:

@@ -5,7 +5,10 @@ The data are small integers, so that sums are exact in any order.
 
 import random
 import re
+from copy import deepcopy
 from functools import cache
+from itertools import count, islice
+from runpy import run_path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +16,7 @@ import pytest
 from levels import PIPELINES, ROOT, assert_close, compile_text, normal
 from ml_dtypes import bfloat16
 from products import Product
+from random_nests import RandomNest
 
 import tilewright
 import tilewright.nki.isa as nisa
@@ -20,8 +24,10 @@ import tilewright.nki.language as nl
 from tilewright import nki
 from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import pack
+from tilewright.interpreter import copy_on_write
 from tilewright.interpreter.compiler import Frame
 from tilewright.interpreter.neuron.batching import nests, running
+from tilewright.support.diagnostics import handling
 from tilewright.tools.run import main
 
 K, M, N = 32, 16, 24
@@ -156,11 +162,15 @@ def test_a_profile_has_every_instruction(batches):
     assert batches
 
 
-def outcome(text, arguments):
+def reported(run, arguments):
+    """The warnings and errors of a run, and then its results and arguments."""
+    found, arguments = [], deepcopy(arguments)
     try:
-        return [each.tobytes() for each in compile_text(text).run(*arguments)]
+        with handling(found.append):
+            arrays = [*run(*arguments), *arguments]
     except tilewright.TilewrightError as error:
-        return [(each.location, each.message) for each in error.diagnostics]
+        found, arrays = [*found, *error.diagnostics], []
+    return [*map(str, found)], [each.tobytes() for each in arrays]
 
 
 def mutated(text, rng):
@@ -182,9 +192,31 @@ def test_a_faulty_program_gives_what_it_would_in_order(batches, kernel):
     rng = random.Random(0)
     for _ in range(60):
         text = mutated(lowered(kernel, PIPELINES[-1]), rng)
+        try:
+            run = compile_text(text).run
+        except tilewright.TilewrightError:
+            continue
         with as_written():
-            expected = outcome(text, operands())
-        assert outcome(text, operands()) == expected, text
+            expected = reported(run, operands())
+        assert reported(run, operands()) == expected, text
+    assert batches
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["ir", "trace", "launch"])
+def test_a_random_nest_gives_what_it_would_in_order(batches, monkeypatch, tmp_path, form):
+    monkeypatch.setattr(copy_on_write, "_FEWEST_BYTES", 0)
+    made = (RandomNest(seed, cores=1 + (form == "launch")) for seed in count())
+    for nest in islice((each for each in made if len(each.ir_lines) < 80), 12):
+        with tilewright.simulate("trn3"):
+            if form == "ir":
+                run = compile_text(nest.ir, arch="trn3").run
+            else:
+                (path := tmp_path / "nest.py").write_text(nest.python)
+                run = run_path(path)["nest"][nest.cores]
+            with as_written():
+                expected = reported(run, nest.data())
+            assert reported(run, nest.data()) == expected, nest.ir
     assert batches
 
 
@@ -224,6 +256,35 @@ def test_a_bad_value_is_blamed_on_its_iteration(batches):
     with pytest.raises(tilewright.TilewrightError, match=r"input -4.0 at \[3, 5\].*at %i = 4"):
         kernel(np.eye(K, dtype=np.float32), x)
     assert batches
+
+
+@pytest.mark.parametrize("early", [1.0, 0.5])
+def test_warnings_come_in_order_and_none_from_after_an_error(batches, early):
+    @nki.jit
+    def kernel(weights, x):
+        held = nl.load(weights)
+        for i in range(6):
+            sums, out = nl.ndarray((K, N), nl.float32, nl.psum), nl.ndarray((K, N), nl.float32)
+            nisa.nc_matmul(sums, held, nl.load(x[tile(i, K)]))
+            nisa.activation(out, nl.log, sums)
+            nisa.activation(out, nl.log, sums, bias=-1.0)
+            nl.store(x[tile(i, K)], nl.copy(sums))
+        return x
+
+    x = np.full((6 * K, N), 2, np.float32)
+    x[K], x[4 * K] = early, np.inf
+    found = reported(kernel, [np.eye(K, dtype=np.float32), x])
+    with as_written():
+        assert found == reported(kernel, [np.eye(K, dtype=np.float32), x])
+    assert batches
+
+
+def test_a_flag_may_read_an_integer_that_makes_no_difference(batches):
+    text = lowered(tiled, PIPELINES[-1]).replace("start: %k", "start: %k + %pass floordiv 8")
+    text = text.replace("affine.for %m", "affine.for %pass = 0 to 2 { affine.for %m")
+    text = text.replace("func.return", "%other = memref.alloc() : memref<1xf32> } func.return")
+    np.testing.assert_array_equal(compile_text(text).run(*operands())[0], tiled(*operands()))
+    assert len(batches) == 3
 
 
 @nki.jit
@@ -267,19 +328,41 @@ def test_sparse_products_take_only_the_elements_that_their_tags_pick(batches, ra
     np.testing.assert_array_equal(y, expected)
 
 
+def test_two_nests_may_sum_the_same_sparse_weights_differently(batches):
+    @nki.jit
+    def kernel(weights, tags, x):
+        result = nl.ndarray((4, M, N), nl.float32, nl.shared_hbm)
+        weights, tags, x = nl.load(weights), nl.load(tags), nl.load(x)
+        for n in range(2):
+            sums = nl.ndarray((M, N), nl.float32, nl.psum)
+            for k in range(2):
+                nisa.nc_matmul_sparse(x[:, n], weights[:, k], tags[:, k], 2, dst=sums)
+            nl.store(result[n], nl.copy(sums))
+        for m in range(2):
+            sums = nisa.nc_matmul_sparse(x[:, 0], weights[:, m], tags[:, m], 2)
+            nl.store(result[2 + m], nl.copy(sums))
+        return result
+
+    given = integers(128, 2, M), np.zeros((128, 2, M // 4), np.uint16), integers(128, 2, 2, N)
+    with as_written():
+        expected = kernel(*given)
+    np.testing.assert_array_equal(kernel(*given), expected)
+    assert batches == [4, 2]
+
+
 @pytest.mark.parametrize("fault", ["layout", "tile_columns", "lane"])
 def test_a_sparse_nest_keeps_its_checks(batches, fault):
     w, x, y = sparse_problem(2)
-    text = str(compile_text(sparse_layer(packed := pack(w, 2), y.shape[1]), "lower-to-bir"))
+    run = compile_text(sparse_layer(packed := pack(w, 2), y.shape[1]), "lower-to-bir").run
     if fault == "lane":
         packed.tags[200, 70] = 0xFFFF
     else:
         other = {"layout": "native", "tile_columns": 64}[fault]
         packed = pack(w * (fault != "layout"), 2, **{fault: other})
     with as_written():
-        expected = outcome(text, (x, packed.values, packed.tags, y))
-    assert fault in expected[0][1]
-    assert outcome(text, (x, packed.values, packed.tags, y)) == expected
+        expected = reported(run, (x, packed.values, packed.tags, y))
+    assert fault in expected[0][-1].partition("\n")[0]
+    assert reported(run, (x, packed.values, packed.tags, y)) == expected
 
 
 @pytest.mark.parametrize("entry", ["tiled", "hoisted", "blocked", "ragged"])

@@ -42,6 +42,7 @@ from tilewright.passes.neuron.spilling import describe_spills, spill
 from tilewright.passes.neuron.tile_uses import axes_in
 from tilewright.passes.rounding import ReorderingPass
 from tilewright.support.diagnostics import (
+    Diagnostic,
     Severity,
     TilewrightError,
     counted,
@@ -120,14 +121,15 @@ def allocate_or_spill(
     if not options.spill:
         raise first
     left, rooms = overflows, {memory: iter(shares) for memory, shares in _ROOMS.items()}
+    kept: dict[Memory, list[Diagnostic]] = {}
     while left:
         memory = Memory.PSUM if Memory.PSUM in left else Memory.SBUF
         if (share := next(rooms[memory], None)) is None:
             error = overflows.get(memory, left[memory])
-            error.add_context("; spilling cannot make room")
+            error.add_context("; spilling cannot make room", kept[memory])
             raise error
-        for tree in trees():
-            spill(tree, memory, int(share * capacity(memory, generation)))
+        notes = spill(trees(), memory, int(share * capacity(memory, generation)))
+        kept.setdefault(memory, notes)  # Later rounds see tiles that the user never made.
         with handling(lambda _: None):  # It has given its warnings.
             left = allocate(tiles := refreshed(), generation, options.buffers)
     cost = "; " + describe_spills(trees(), generation)

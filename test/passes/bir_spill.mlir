@@ -26,6 +26,7 @@ func.func @saved(%y: memref<128x4096xf32>) {
 // -----
 
 func.func @fixed() {
+  // expected-note @+2 {{%a is not spilled, since it has an address}}
   // expected-note @+1 {{%a takes 131072 bytes per partition}}
   %a = memref.alloc() {tilewright.address = 0} : memref<128x32768xf32, "sbuf">
   // expected-error @+2 {{spilling cannot make room}}

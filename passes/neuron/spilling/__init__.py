@@ -6,7 +6,9 @@ first, since it spills into SBUF.
 """
 
 from collections.abc import Iterable
+from heapq import nlargest
 
+from tilewright.analysis.traces import Allocation
 from tilewright.dialects.neuron.rewrites import Rewrite
 from tilewright.hardware.neuron.generations import Generation
 from tilewright.hardware.neuron.instructions import Engine
@@ -14,12 +16,24 @@ from tilewright.hardware.neuron.tiles import Memory
 from tilewright.passes.neuron.loop_tree import LoopTree, weighted_steps
 from tilewright.passes.neuron.spilling.psum import PsumSpiller
 from tilewright.passes.neuron.spilling.sbuf import SbufSpiller
+from tilewright.support.diagnostics import Diagnostic, note
 from tilewright.support.units import format_bytes, format_time
 
+_MOST_NOTES = 3
 
-def spill(tree: LoopTree, memory: Memory, room: int) -> None:
-    """Brings the live bytes of each partition down to `room`, wherever that can be done."""
-    (PsumSpiller if memory is Memory.PSUM else SbufSpiller)(tree, memory).run(room)
+
+def spill(trees: Iterable[LoopTree], memory: Memory, room: int) -> list[Diagnostic]:
+    """Brings the live bytes of each partition down to `room`, wherever that can be done.
+
+    Returns notes on the largest tiles that it had to keep.
+    """
+    kept: dict[Allocation, str] = {}
+    for tree in trees:
+        spiller = (PsumSpiller if memory is Memory.PSUM else SbufSpiller)(tree, memory)
+        spiller.run(room)
+        kept |= spiller.kept
+    largest = nlargest(_MOST_NOTES, kept, key=lambda tile: tile.partition_bytes)
+    return [note(f"{t.name} is not spilled, since {kept[t]}", t.location) for t in largest]
 
 
 def describe_spills(trees: Iterable[LoopTree], generation: Generation) -> str:

@@ -56,10 +56,17 @@ class PsumSpiller(Spiller):
         self._reached = cache(partial(Use.extent, depth=0))
         self._groups = cache(self._whole_groups)
 
-    def can_spill(self, tile: Allocation) -> bool:
-        if not super().can_spill(tile):
-            return False
+    def objection(self, tile: Allocation) -> str | None:
+        if reason := super().objection(tile):
+            return reason
+        for use in self.facts.uses[tile]:
+            if not (use.is_result or self._works_in_sbuf(use)):
+                return f"its {use.step.instruction.NAME} cannot use SBUF instead"
         results = [use for use in self._writes(tile) if use.is_result]
+        if any(min(use.view.steps) < 0 for use in results):
+            return "a matmul writes it backwards"
+        if not all(map(self._starts_once, results)):
+            return "a matmul in a loop may start a sum over an earlier value"
         sums = SumReplay(self._writes(tile), len(self.facts.around[tile]))
         # Where results share a bank, BIR's flags no longer say which of them overwrite.
         has_own_banks = all(
@@ -68,12 +75,10 @@ class PsumSpiller(Spiller):
             and use.view[3:] == results[0].view[3:]
             for use in results
         )
-        return (
-            all(self._works_in_sbuf(use) for use in self.facts.uses[tile] if not use.is_result)
-            and all(min(use.view.steps) >= 0 and self._starts_once(use) for use in results)
-            and (has_own_banks or not any(map(self._adds, self._groups(tile))) or sums.only_add())
-            and sums.are_defined(self.tree.generation)
-        )
+        may_overwrite = not has_own_banks and any(map(self._adds, self._groups(tile)))
+        if may_overwrite and (reason := sums.why_may_overwrite()):
+            return f"its results share banks or differ in shape, and {reason}"
+        return sums.why_may_be_undefined(self.tree.generation)
 
     def _works_in_sbuf(self, use: Use) -> bool:
         form = use.step.form

@@ -56,16 +56,16 @@ class SumReplay:
     depth: int
     """How many nests are around the allocation."""
 
-    def are_defined(self, generation: Generation) -> bool:
-        """False if a sum may not be, so that the run can check it. Raises if one surely is not."""
+    def why_may_be_undefined(self, generation: Generation) -> str | None:
+        """A sum that may be is left for the run to check. This raises if one surely is."""
         is_strict = not generation.accumulates_onto_fill
         if not any(
             use.step.resumes or (is_strict and not (use.is_result or use.zeroes))
             for use in self.writes
         ):
-            return True
-        if not self._is_short():
-            return False
+            return None
+        if too_long := self._why_too_long():
+            return too_long
         for use, region, before, overwrites, resumes in self._sums():
             refused = before.filled if resumes else before.filled & before.nonzero
             if resumes and region & ~before.written:
@@ -75,29 +75,35 @@ class SumReplay:
             else:
                 continue
             if not self._is_exact():
-                return False
+                return "a branch or a loop on the device decides whether a sum in it is defined"
             raise TilewrightError(
                 f"'bir.{use.step.instruction.BIR_NAME}' op accumulates onto PSUM that {reason}, "
                 f"expected an earlier matmul to write its part of {use.view.allocation.name}",
                 use.step.form.location,
             )
-        return True
+        return None
 
-    def only_add(self) -> bool:
-        """Whether it is certain that no matmul overwrites anything but zeros."""
+    def why_may_overwrite(self) -> str | None:
+        """None if it is certain that no matmul overwrites anything but zeros."""
+        if not self._is_exact():
+            return "a branch or a loop on the device decides which matmuls overwrite"
+        if too_long := self._why_too_long():
+            return too_long
         lost = (
             region & before.nonzero & ~(0 if overwrites else region if resumes else before.marked)
             for _, region, before, overwrites, resumes in self._sums()
         )
-        return self._is_exact() and self._is_short() and not any(lost)
+        return "a matmul overwrites an earlier value" if any(lost) else None
 
     def _is_exact(self) -> bool:
         return all(use.is_counted(0) for use in self.writes)
 
-    def _is_short(self) -> bool:
+    def _why_too_long(self) -> str | None:
         nests = ((n for n in use.path[self.depth :] if isinstance(n, Nest)) for use in self.writes)
         count = sum(prod(map(self._passes, each)) for each in nests)
-        return count * prod(axis.extent for axis in self._outer_axes()) <= _MOST_REPLAYED
+        if (count := count * prod(axis.extent for axis in self._outer_axes())) <= _MOST_REPLAYED:
+            return None
+        return f"checking its sums takes {count:,} writes, over the limit of {_MOST_REPLAYED:,}"
 
     @cached_property
     def _varying(self) -> set[Axis]:

@@ -74,6 +74,8 @@ class Spiller(ABC):
         self.before: dict[Node, Block] = defaultdict(list)
         self.after: dict[Node, Block] = defaultdict(list)
         self.dropped: set[Node] = set()
+        self.kept: dict[Allocation, str] = {}
+        """The tiles that are live where the memory overflows and cannot be spilled, with why."""
         self._writes = cache(self.facts.writes)
 
     @abstractmethod
@@ -84,19 +86,21 @@ class Spiller(ABC):
     def emit(self, tile: Allocation, pieces: Sequence[Piece]) -> None:
         """Changes the tile's users, and notes what goes before and after them."""
 
-    def can_spill(self, tile: Allocation) -> bool:
-        if tile.places or tile in self.tree.escaping or tile not in self.facts.around:
-            return False
-        depth = len(self.facts.around[tile])
-        return all(
-            is_static(use.view)
-            and all(
-                node.is_control_flow and not node.is_launch
-                for node in use.path[depth:]
-                if isinstance(node, Nest)
-            )
-            for use in self.facts.uses[tile]
-        )
+    def objection(self, tile: Allocation) -> str | None:
+        """Why it cannot be spilled, if it cannot."""
+        if tile.places:
+            return "it has an address"
+        if tile not in self.facts.around:
+            return "this function does not allocate it"
+        if tile in self.tree.escaping:
+            return "something other than an instruction uses it"
+        uses, depth = self.facts.uses[tile], len(self.facts.around[tile])
+        if not all(is_static(use.view) for use in uses):
+            return "a view of it depends on a run's values"
+        nests = (node for use in uses for node in use.path[depth:] if isinstance(node, Nest))
+        if any(nest.is_launch or not nest.is_control_flow for nest in nests):
+            return "it is used inside an op that is neither a plain loop nor a branch"
+        return None
 
     def run(self, room: int) -> None:
         for tile, pieces in self._choose(room).items():
@@ -118,7 +122,11 @@ class Spiller(ABC):
         starting, chosen = defaultdict[int, list[Piece]](list), dict[Allocation, set[Piece]]()
         for tile in facts.tiles(self.memory):
             span = facts.interval(tile)
-            if span and overfull[span.last + 1] > overfull[span.first] and self.can_spill(tile):
+            if not span or overfull[span.last + 1] == overfull[span.first]:
+                continue
+            if reason := self.objection(tile):
+                self.kept[tile] = reason
+            else:
                 depth = len(facts.around[tile])
                 whole = Piece(tile, facts.uses[tile], depth, span, Index(), footprint(tile))
                 starting[span.first].append(whole)

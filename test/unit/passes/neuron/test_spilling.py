@@ -241,7 +241,7 @@ def test_sums_that_share_banks_or_differ_in_shape_are_cut_too():
     kernel = nki.jit(lambda a, b, y: sums_that_share_banks(a, b, y, False))
     np.testing.assert_array_equal(spilled(kernel, a, b, y)[0], expected)
     for pipeline in ("", "lower-to-bir"):
-        with pytest.raises(tilewright.TilewrightError, match="spilling cannot make room"):
+        with pytest.raises(tilewright.TilewrightError, match=r"not spilled, .* earlier value"):
             tilewright.compile(sums_that_share_banks, pipeline).profile(a, b, y, True)
 
 
@@ -345,8 +345,8 @@ func.func @late(%a: memref<16x24xf32, "sbuf">, %b: memref<16x512xf32, "sbuf">, %
     [
         (200, "0", "zero", None),
         (200, "0", "last", "onto PSUM that was never written"),
-        (200, "k mod 9 * 512", "last", "spilling cannot make room"),
-        ("%n", "0", "zero", "spilling cannot make room"),
+        (200, "k mod 9 * 512", "last", r"%sums is not spilled, since .* over the limit of 100"),
+        ("%n", "0", "zero", "since a branch or a loop on the device decides whether a sum"),
     ],
 )
 def test_no_sum_is_spilled_unchecked(trips, column, slot, message, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Operation
@@ -10,6 +11,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import is_side_effect_free
 
 from tilewright.support.diagnostics import TilewrightError
+
+_keeps_locations = ContextVar("keeps_locations", default=False)
 
 
 def fill_locations(root: Operation, location: LocationAttr) -> None:
@@ -24,20 +27,26 @@ def fill_locations(root: Operation, location: LocationAttr) -> None:
 def patterns_keep_locations() -> Generator[None]:
     """What any pattern inserts meanwhile has the location of the op that it matched, as in MLIR.
 
-    xDSL's patterns give none, and its passes take no listener, so this stands in for the method.
+    It holds for this thread alone.
     """
-    stock = PatternRewriter.handle_operation_insertion
-
-    def handle(self: PatternRewriter, op: Operation) -> None:
-        if matched := self._current_operation:  # pyright: ignore[reportPrivateUsage]
-            fill_locations(op, matched.location)
-        stock(self, op)
-
-    PatternRewriter.handle_operation_insertion = handle
+    token = _keeps_locations.set(True)
     try:
         yield
     finally:
-        PatternRewriter.handle_operation_insertion = stock
+        _keeps_locations.reset(token)
+
+
+def _handle_insertion(self: PatternRewriter, op: Operation) -> None:
+    matched = self._current_operation  # pyright: ignore[reportPrivateUsage]
+    if matched and _keeps_locations.get():
+        fill_locations(op, matched.location)
+    _handle_stock_insertion(self, op)
+
+
+# xDSL's patterns give no locations, and its passes take no listener. So the method is wrapped once
+# and for all, and does what it did outside `patterns_keep_locations`.
+_handle_stock_insertion = PatternRewriter.handle_operation_insertion
+PatternRewriter.handle_operation_insertion = _handle_insertion
 
 
 def apply_pattern(root: Operation, pattern: RewritePattern) -> None:

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Generator[None]:
     """For work that makes many small objects and keeps them: each pass would only revisit them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    # Only whoever pauses it restarts it, so no order of two threads leaves it paused.
+    if was_enabled := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

@@ -1,9 +1,14 @@
 """xDSL's passes keep the values of the programs that are hardest for them."""
 
+import threading
+
 import numpy as np
 import pytest
 from levels import compile_text
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.pattern_rewriter import PatternRewriter
 
+from tilewright.passes.rewriting import patterns_keep_locations
 from tilewright.support.locations import location_of
 
 CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(10))
@@ -118,3 +123,25 @@ def test_new_ops_keep_their_lines(pipeline):
         lines.setdefault(op.name, set()).add(location_of(op).line)
     assert lines["memref.store"] == {3, 4}
     assert lines["memref.load"] == lines["arith.mulf"] == {4}
+
+
+def test_a_pass_that_ends_in_one_thread_leaves_another_its_locations():
+    fill = next(op for op in compile_text(LAYER).module.walk() if op.name == "linalg.fill")
+    started, may_end = threading.Event(), threading.Event()
+
+    def other_pass():
+        with patterns_keep_locations():
+            started.set()
+            may_end.wait(10)
+
+    def inserted_location():
+        return PatternRewriter(fill).insert(ModuleOp([])).location
+
+    (other := threading.Thread(target=other_pass)).start()
+    started.wait(10)
+    outside = inserted_location()
+    with patterns_keep_locations():
+        may_end.set()
+        other.join()
+        assert inserted_location() == fill.location
+    assert outside == inserted_location() == UnknownLoc()

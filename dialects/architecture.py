@@ -10,8 +10,9 @@ from tilewright.hardware.architectures import (
     ARCHITECTURES,
     DEFAULT_ARCHITECTURE,
     DEFAULT_MX_ARCHITECTURE,
+    generation_named,
 )
-from tilewright.hardware.neuron.generations import Generation, generation_named
+from tilewright.hardware.neuron.generations import GENERATIONS, Generation
 from tilewright.support.diagnostics import TilewrightError, one_of
 from tilewright.support.locations import location_of
 
@@ -36,7 +37,7 @@ def architecture_of(op: Operation) -> str:
 
 
 def generation_of(op: Operation) -> Generation:
-    return generation_named(architecture_of(op))
+    return generation_named(architecture_of(op), GENERATIONS)
 
 
 def set_architecture(module: ModuleOp, architecture: str) -> None:

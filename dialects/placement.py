@@ -7,6 +7,7 @@ many buffers.
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from typing import cast
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, MemRefType, i64
@@ -49,7 +50,9 @@ def maker_of(tensor: SSAValue) -> Operation:
 def attributes_of(tensor: SSAValue) -> Mapping[str, Attribute]:
     if not isinstance(tensor, BlockArgument):
         return maker_of(tensor).attributes
-    return _argument_attributes(maker_of(tensor))[tensor.index].data
+    given = maker_of(tensor).properties.get("arg_attrs")
+    own = given.data[tensor.index : tensor.index + 1] if isa(given, ArrayAttr) else ()
+    return own[0].data if own and isinstance(own[0], DictionaryAttr) else {}
 
 
 def set_attributes(tensor: SSAValue, attributes: Mapping[str, Attribute]) -> None:
@@ -57,7 +60,9 @@ def set_attributes(tensor: SSAValue, attributes: Mapping[str, Attribute]) -> Non
     if not isinstance(tensor, BlockArgument):
         maker.attributes = dict(attributes)
         return
-    all_of = _argument_attributes(maker)
+    given = maker.properties.get("arg_attrs")
+    all_of = list(cast(ArrayAttr[DictionaryAttr], given).data) if given else []
+    all_of += [DictionaryAttr({})] * (len(maker.regions[0].blocks[0].args) - len(all_of))
     all_of[tensor.index] = DictionaryAttr(attributes)
     if any(found.data for found in all_of):
         maker.properties["arg_attrs"] = ArrayAttr(all_of)
@@ -123,10 +128,3 @@ def _integer(tensor: SSAValue, name: str) -> int | None:
     if not isa(given, IntegerAttr):
         raise TilewrightError(f"{name} is {given}, expected an integer")
     return given.value.data
-
-
-def _argument_attributes(function: Operation) -> list[DictionaryAttr]:
-    given = function.properties.get("arg_attrs")
-    # xDSL's test of a generic type is slow, and most functions have none.
-    found = list(given.data) if given and isa(given, ArrayAttr[DictionaryAttr]) else []
-    return found + [DictionaryAttr({})] * (len(function.regions[0].blocks[0].args) - len(found))

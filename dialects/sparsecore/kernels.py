@@ -27,11 +27,8 @@ from tilewright.dialects.sparsecore.base import SparseCoreOp
 from tilewright.dialects.sparsecore.placement import check_placement
 from tilewright.dialects.sparsecore.types import SemaphoresType, bytes_in, shape_of, space_of
 from tilewright.dialects.upstream.syntax import parse_arguments, parse_block
-from tilewright.hardware.sparsecore.generations import (
-    DEFAULT_GENERATION,
-    Generation,
-    generation_named,
-)
+from tilewright.hardware.architectures import generation_named
+from tilewright.hardware.sparsecore.generations import DEFAULT_GENERATION, GENERATIONS, Generation
 from tilewright.hardware.sparsecore.memories import (
     Space,
     check_smem_capacity,
@@ -56,7 +53,7 @@ def generation_of(op: Operation) -> Generation:
     """The generation that the module records, or the default one if it records none."""
     root = op.get_toplevel_object()
     is_recorded = isinstance(root, Operation) and ARCH_ATTRIBUTE in root.attributes
-    return generation_named(architecture_of(op)) if is_recorded else DEFAULT_GENERATION
+    return generation_named(architecture_of(op), GENERATIONS) if is_recorded else DEFAULT_GENERATION
 
 
 def kernel_around(op: Operation) -> "KernelOp | None":

@@ -27,8 +27,12 @@ from tilewright.frontend.tracing.statements import CallNode, OperandNode, paths_
 from tilewright.frontend.tracing.storage import TensorType
 from tilewright.frontend.tracing.templates import view_type_of
 from tilewright.frontend.tracing.values import ValueSource
-from tilewright.hardware.architectures import DEFAULT_ARCHITECTURE, DEFAULT_MX_ARCHITECTURE
-from tilewright.hardware.neuron.generations import generation_named
+from tilewright.hardware.architectures import (
+    DEFAULT_ARCHITECTURE,
+    DEFAULT_MX_ARCHITECTURE,
+    generation_named,
+)
+from tilewright.hardware.neuron.generations import GENERATIONS
 from tilewright.hardware.neuron.packing import PackedWeights
 from tilewright.support.collector import collector_paused
 from tilewright.support.diagnostics import Location, TilewrightError, located
@@ -98,7 +102,7 @@ def trace(
     """Calls `function` with a tensor for each `TensorType`, and other arguments as they are."""
     start, name = definition_of(function), getattr(function, "__name__", "kernel")
     with located(start, f"{name} "):
-        generation = generation_named(arch or DEFAULT_ARCHITECTURE)
+        generation = generation_named(arch or DEFAULT_ARCHITECTURE, GENERATIONS)
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             raise TilewrightError("has a yield or is async, expected a plain function")
         try:

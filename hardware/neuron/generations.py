@@ -102,11 +102,3 @@ TRN3 = replace(
 )
 
 GENERATIONS = {generation.name: generation for generation in (TRN1, TRN2, TRN3)}
-
-
-def generation_named(architecture: str) -> Generation:
-    if architecture not in GENERATIONS:
-        raise TilewrightError(
-            f"needs {one_of(GENERATIONS)}, but the architecture is {architecture}"
-        )
-    return GENERATIONS[architecture]

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from tilewright.support.diagnostics import TilewrightError, one_of
-
 WORD_BYTES = 4
 """The width of a lane, and of what an indirect copy moves."""
 
@@ -48,11 +46,3 @@ V7X = Generation("tpu-7x", 2, 16, 16, 512 * _KIB, 32, 3700)
 
 GENERATIONS = {generation.name: generation for generation in (V4, V5P, V6E, V7X)}
 DEFAULT_GENERATION = V7X
-
-
-def generation_named(architecture: str) -> Generation:
-    if architecture not in GENERATIONS:
-        raise TilewrightError(
-            f"needs {one_of(GENERATIONS)}, but the architecture is {architecture}"
-        )
-    return GENERATIONS[architecture]

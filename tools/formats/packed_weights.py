@@ -16,7 +16,7 @@ from tilewright.hardware.neuron.matmul import COMPRESS_RATIOS, TAGS_PER_WORD
 from tilewright.hardware.neuron.packing import TILE_COLUMNS, Layout, PackedWeights, unpack
 from tilewright.hardware.neuron.patterns import padded_shape
 from tilewright.hardware.numerics import Array
-from tilewright.support.diagnostics import Location, TilewrightError, located, one_of
+from tilewright.support.diagnostics import Location, TilewrightError, check_choice, located
 from tilewright.tools.formats.arrays import (
     archive_names,
     choose_name,
@@ -32,6 +32,13 @@ from tilewright.tools.formats.arrays import (
 )
 
 FORMAT_VERSION = 1
+_CHOICES = {
+    "format_version": [FORMAT_VERSION],
+    "ratio": COMPRESS_RATIOS,
+    "layout": Layout,
+    "transposed": [False, True],
+    "tile_columns": TILE_COLUMNS,
+}
 _KEYS = (
     "format_version",
     "values",
@@ -88,11 +95,8 @@ class PackedFile:
                 raise TilewrightError(
                     f"it lacks {', '.join(missing)}, expected a file that tilewright-pack wrote"
                 )
-            _check_choice(entries, "format_version", [FORMAT_VERSION])
-            _check_choice(entries, "ratio", list(COMPRESS_RATIOS))
-            _check_choice(entries, "layout", list(Layout))
-            _check_choice(entries, "transposed", [False, True])
-            _check_choice(entries, "tile_columns", list(TILE_COLUMNS))
+            for key, choices in _CHOICES.items():
+                check_choice(key, entries[key].tolist(), choices)
             shape, ratio = entries["shape"], int(entries["ratio"])
             if shape.shape != (2,) or shape.dtype.kind not in "iu" or shape.min() < 1:
                 raise TilewrightError(f"shape is {shape.tolist()}, expected a positive K and M")
@@ -175,11 +179,6 @@ def load_packed(path: str | PathLike[str], name: str | None = None) -> PackedWei
 def check_weight_type(name: str, array: Array) -> None:
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise TilewrightError(f"{name} holds {array.dtype}, expected real numbers")
-
-
-def _check_choice(entries: dict[str, Array], key: str, choices: list[object]) -> None:
-    if (value := entries[key].tolist()) not in choices:
-        raise TilewrightError(f"{key} is {value}, expected {one_of(choices)}")
 
 
 def _check_shape(name: str, array: Array, expected: list[int]) -> None:

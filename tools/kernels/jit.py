@@ -27,7 +27,7 @@ from tilewright.interpreter.arguments import Deferred
 from tilewright.interpreter.neuron.stepping import Stepper
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.pipeline import apply_passes
-from tilewright.support.diagnostics import TilewrightError, located, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice, located, one_of
 from tilewright.support.exceptions import hiding_our_frames
 from tilewright.support.sources import Source
 from tilewright.tools.kernels.files import KernelFile
@@ -137,8 +137,8 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> object:
 
 
 def _architecture(setting: str, target: str | None) -> str | None:
-    if target is not None and target not in _PLATFORMS:
-        raise TilewrightError(f"{setting} is {target!r}, expected {one_of(_PLATFORMS)}")
+    if target is not None:
+        check_choice(setting, target, _PLATFORMS)
     return target and _PLATFORMS[target]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tilewright.frontend.neuronxcc import compiler, isa, language, typing
 from tilewright.frontend.neuronxcc.typing import tensor
 from tilewright.frontend.nki.missing import module_getattr
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import check_choice
 from tilewright.tools.kernels import jit as current
 from tilewright.tools.kernels.benchmarks import baremetal, benchmark
 
@@ -24,8 +24,7 @@ _MODES = ("auto", "jax", "torchxla", "baremetal", "benchmark", "simulation", "tr
 
 def jit(func: Callable[..., Any] | None = None, mode: str = "auto", **options: Any) -> Any:
     """Of the modes, only `benchmark` differs away from a device."""
-    if mode not in _MODES:
-        raise TilewrightError(f"mode is {mode!r}, expected {one_of(_MODES)}")
+    check_choice("mode", mode, _MODES)
     if func is None:
         return partial(jit, mode=mode, **options)
     kernel = current.jit(func, **options)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from tilewright.hardware.architectures import ARCHITECTURES
 from tilewright.hardware.sparsecore.generations import DEFAULT_GENERATION, GENERATIONS
 from tilewright.interpreter.options import running_with
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import check_choice
 from tilewright.tools.kernels.pallas_hook import standing_in_for_tpu
 from tilewright.tools.kernels.stand_ins import standing_in_for_aws
 
@@ -26,8 +26,8 @@ def simulate(
     `mx_scale="ocp"` has `quantize_mx` use OCP's scale, in place of `"trainium"`'s doubled one.
     `allow` names faults that are only warned of: `"unwritten"` results, and `"races"`.
     """
-    if arch not in (None, *ARCHITECTURES):
-        raise TilewrightError(f"arch is {arch!r}, expected {one_of(ARCHITECTURES)}")
+    if arch is not None:
+        check_choice("arch", arch, ARCHITECTURES)
     _chosen.append(arch or _chosen[-1])
     try:
         with running_with(mx_scale, allow), standing_in_for_aws(), _tpu(_chosen[-1]):

@@ -21,8 +21,7 @@ from tilewright.tools.api import compile, registry_with
 from tilewright.tools.driver.pipelines import Passes, parse_passes, with_options
 from tilewright.tools.driver.reading import is_kernel_file
 from tilewright.tools.kernels.files import KernelFile
-from tilewright.tools.kernels.jit import Kernel, KernelProgram, jit
-from tilewright.tools.kernels.pallas_program import PallasProgram
+from tilewright.tools.kernels.jit import Kernel, PythonProgram, jit
 from tilewright.tools.kernels.simulation import simulated_architecture
 from tilewright.tools.running.frameworks import as_numpy
 from tilewright.tools.running.programs import DynamicShapeProgram, Program
@@ -105,10 +104,8 @@ class _Job:
         passes = with_options(parse_passes(self.pipeline, _passes(self.others)), options)
         pipeline = ",".join(str(step.spec()) for step in passes)
         program = compile(self.kernel, pipeline, **self.others)
-        if isinstance(program, KernelProgram):
+        if isinstance(program, PythonProgram):
             return program.launch(self.inputs, parameters, has_values=False)
-        if isinstance(program, PallasProgram):
-            return program.launch(self.inputs, parameters)
         if isinstance(program, DynamicShapeProgram):
             return program.specialised(self.inputs), self.inputs
         return program, self.inputs

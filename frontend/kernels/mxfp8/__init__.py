@@ -12,7 +12,7 @@ from tilewright.frontend.tracing.recording import recording
 from tilewright.hardware.mx.formats import MX_BLOCK, MX_LANES, MXFP8_FORMATS
 from tilewright.hardware.mx.layout import DEPTH_STEP
 from tilewright.hardware.neuron.mx import check_has_mx
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice
 
 _Operand: TypeAlias = Tensor | tuple[Tensor, Tensor]
 
@@ -58,8 +58,7 @@ def matmul_mxfp8(
     check_has_mx(trace.generation, "matmul_mxfp8")
     element = dtype_among("float8_dtype", float8_dtype, [found.name for found in MXFP8_FORMATS])
     output = dtype_among("output_dtype", output_dtype, (nl.float32, nl.bfloat16))
-    if quant_scheme not in _SCHEMES:
-        raise TilewrightError(f"quant_scheme is {quant_scheme!r}, expected {one_of(_SCHEMES)}")
+    check_choice("quant_scheme", quant_scheme, _SCHEMES)
 
     def operand(
         side: str, given: object, scales: object, is_swizzled: bool, is_f_by_k: bool

@@ -27,7 +27,7 @@ from tilewright.hardware.neuron.blocking import schedule
 from tilewright.hardware.neuron.mx import QUANTIZED_TYPES, SCALE_TYPES
 from tilewright.hardware.neuron.tiles import PARTITIONS, QUADRANT_PARTITIONS, start_partitions
 from tilewright.hardware.tiling import as_slice, ceil_divide, split
-from tilewright.support.diagnostics import TilewrightError, one_of
+from tilewright.support.diagnostics import TilewrightError, check_choice, one_of
 
 
 def padded(columns: range) -> range:
@@ -267,8 +267,7 @@ class Quantised(MxOperand):
 
 
 def dtype_among(parameter: str, given: Any, names: Sequence[str]) -> str:
-    if (name := dtype_name(given)) not in names:
-        raise TilewrightError(f"{parameter} is {name!r}, expected {one_of(names)}")
+    check_choice(parameter, name := dtype_name(given), names)
     return name
 
 

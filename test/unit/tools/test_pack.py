@@ -140,7 +140,7 @@ def test_bad_input(command, tmp_path, weights, flags, status, message):
     ("change", "message"),
     [
         ({"format_version": 2}, "format_version is 2, expected 1"),
-        ({"layout": "tiled"}, "layout is tiled, expected contiguous or native"),
+        ({"layout": "tiled"}, "layout is 'tiled', expected contiguous or native"),
         ({"shape": [2000, 8]}, "values has shape [384, 8], expected [1024, 8]"),
         ({"tags": np.full((384, 2), 3, np.uint16)}, "a tag that points at a lane not fed"),
     ],

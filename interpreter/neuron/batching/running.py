@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from math import prod
 
-from tilewright.analysis.indices import Axis
 from tilewright.analysis.traces import Allocation
 from tilewright.hardware.neuron.isa.activation import Activation
 from tilewright.hardware.neuron.isa.dma import DmaTranspose
@@ -20,10 +19,9 @@ from tilewright.interpreter.neuron.batching.layouts import laid_out
 from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
 from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
+from tilewright.interpreter.neuron.batching.sizes import longest_piece
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 
-_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
-"""Of one array: what a piece aims for, and what even a single iteration may not exceed."""
 _MOST_ITERATIONS = 2**16
 """Those that are looked at before the first of them runs, and perhaps fails."""
 
@@ -76,14 +74,8 @@ class NestRun:
             nest = BoundNest(self.nest, iterations, self.known)
         except DeclinedError:
             return []
-        outermost, length = nest.lanes.get(self.nest.loop.atom), len(iterations)
-        for batch in nest.batches:
-            for each, lanes in _arrays_of(nest, batch):
-                size = each * prod(lane.extent for lane in lanes if lane is not outermost)
-                if size > _MOST_ELEMENTS:
-                    return []
-                if outermost in lanes:
-                    length = min(length, max(1, _USUAL_ELEMENTS // size))
+        if not (length := longest_piece(nest)):
+            return []
         count = ceil_divide(len(iterations), length)
         work = sum(batch.statement.multiply_adds * batch.count for batch in nest.batches)
         if work < count * nests.FEWEST_MULTIPLY_ADDS:
@@ -146,7 +138,10 @@ class NestRun:
         return True
 
     def _account_for(self, nest: BoundNest) -> None:
-        """Leaves the addresses, the allocations' turns and the count as the instructions would."""
+        """Leaves the addresses, the allocations' turns and the count as the instructions would.
+
+        A tile that several of the nest's overlap may then blame one that was not the first.
+        """
         for tile, (_, period) in self.nest.tiles.items():
             if period and tile in nest.private:
                 count = prod(lane.extent for lane in nest.private[tile])
@@ -156,18 +151,6 @@ class NestRun:
                         buffer.move_in()
         for _ in range(sum(batch.count for batch in nest.batches)):
             self.frame.on_instruction()
-
-
-def _arrays_of(nest: BoundNest, batch: Batch) -> list[tuple[int, set[Axis]]]:
-    """The largest that it makes, each as its size in one iteration and its lanes."""
-    result, *inputs = map(nest.lanes_of, batch.parts)
-    arrays = [(batch.parts[0].size, result)]
-    if isinstance(matmul := batch.instruction, Matmul):
-        stationary, moving, *tags = inputs
-        left, depth = stationary.union(*tags), matmul.moving.size // matmul.n
-        both = (result - left - moving).union(batch.summed)
-        arrays += [(depth * matmul.m, left | both), (depth * matmul.n, moving | both)]
-    return arrays
 
 
 def _decline(warning: Diagnostic) -> None:

@@ -26,7 +26,7 @@ from tilewright.frontend.sparse_layer import sparse_layer
 from tilewright.hardware.neuron.packing import pack
 from tilewright.interpreter import copy_on_write
 from tilewright.interpreter.compiler import Frame
-from tilewright.interpreter.neuron.batching import nests, running
+from tilewright.interpreter.neuron.batching import nests, running, sizes
 from tilewright.support.diagnostics import handling
 from tilewright.tools.run import main
 
@@ -137,13 +137,32 @@ def lowered(kernel, pipeline, dtype=np.float32):
 )
 @pytest.mark.parametrize(("kernel", "dtype"), [*zip(KERNELS, ["f4", bfloat16, "f4"], strict=True)])
 def test_every_level_runs_whole_nests(batches, monkeypatch, kernel, dtype, pipeline, most):
-    monkeypatch.setattr(running, "_USUAL_ELEMENTS", most)
+    monkeypatch.setattr(sizes, "_USUAL_ELEMENTS", most)
     a, b, bias = given = operands(dtype)
     run = kernel if pipeline is None else compile_text(lowered(kernel, pipeline, dtype)).run
     expected = np.maximum(a.astype("f8").T @ b.astype("f8") + bias, 0)
     np.testing.assert_array_equal(np.reshape(run(*given), expected.shape), expected)
     assert sum(batches) == DEPTH * HEIGHT * WIDTH // (K * M * N)
     assert (len(batches) == 1) == (most == 2**23)
+
+
+def test_many_live_tiles_make_pieces_shorter(batches, monkeypatch):
+    @nki.jit
+    def kernel(weights, x, live):
+        held = nl.load(weights)
+        for i in range(8):
+            sums = nl.ndarray((K, N), nl.float32, nl.psum)
+            nisa.nc_matmul(sums, held, nl.load(x[tile(i, K)]))
+            total, *terms = (nl.add(sums, float(j * j)) for j in range(live))
+            for j, term in enumerate(terms):
+                nisa.scalar_tensor_tensor(total, term, nl.multiply, float(j * j), nl.add, total)
+            nl.store(x[tile(i, K)], total)
+        return x
+
+    monkeypatch.setattr(sizes, "_USUAL_ELEMENTS", 8 * K * N)
+    for live in (2, 30):
+        kernel(integers(K, K), integers(8 * K, N), live)
+    assert batches == [8, 2, 2, 2, 2]
 
 
 def test_operands_are_rounded_as_their_copies_would(batches):

@@ -1,0 +1,46 @@
+"""Works out how many iterations of a nest's outermost loop fit in memory together."""
+
+from collections import Counter
+from collections.abc import Collection
+from math import prod
+
+from tilewright.analysis.indices import Axis
+from tilewright.hardware.neuron.matmul import Matmul
+from tilewright.hardware.tiling import ceil_divide
+from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
+
+_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
+"""Of one array: what a piece aims for, and what even a single iteration may not exceed."""
+_MOST_ARRAYS = 8
+"""The copies of all the tiles, which may be live at once, get the room of so many."""
+
+
+def longest_piece(nest: BoundNest) -> int:
+    """0 if not even one does."""
+    outermost = nest.lanes.get(atom := nest.nest.loop.atom)
+
+    def measured(size: int, lanes: Collection[Axis]) -> tuple[bool, int]:
+        """Whether an array grows with the piece, and its size for a piece of one."""
+        return outermost in lanes, size * prod(n.extent for n in lanes if n is not outermost)
+
+    totals = Counter[bool]()
+    for grows, size in (measured(prod(t.shape), lanes) for t, lanes in nest.varying.items()):
+        totals[grows] += size
+    arrays = [measured(*each) for batch in nest.batches for each in _arrays_of(nest, batch)]
+    arrays += [(grows, ceil_divide(size, _MOST_ARRAYS)) for grows, size in totals.items()]
+    if any(size > _MOST_ELEMENTS for _, size in arrays):
+        return 0
+    lengths = (max(1, _USUAL_ELEMENTS // size) for grows, size in arrays if grows and size)
+    return min(lengths, default=len(nest.ranges[atom]))
+
+
+def _arrays_of(nest: BoundNest, batch: Batch) -> list[tuple[int, set[Axis]]]:
+    """The largest that it makes, each as its size in one iteration and its lanes."""
+    result, *inputs = map(nest.lanes_of, batch.parts)
+    arrays = [(batch.parts[0].size, result)]
+    if isinstance(matmul := batch.instruction, Matmul):
+        stationary, moving, *tags = inputs
+        left, depth = stationary.union(*tags), matmul.moving.size // matmul.n
+        both = (result - left - moving).union(batch.summed)
+        arrays += [(depth * matmul.m, left | both), (depth * matmul.n, moving | both)]
+    return arrays

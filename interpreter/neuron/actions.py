@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, singledispatch
+from functools import cached_property
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -22,6 +22,7 @@ from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.copy_on_write import is_unread_argument, part_to_overwrite
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import State, View
+from tilewright.interpreter.neuron.dispatch import PerInstruction
 from tilewright.interpreter.origins import ORIGIN, Shadow
 from tilewright.support.diagnostics import Diagnostic, Location, TilewrightError
 
@@ -152,7 +153,7 @@ Consumer: TypeAlias = Callable[[Action], None]
 """One of the independent things that is done with an instruction's executions."""
 
 
-@singledispatch
+@PerInstruction
 def compute(instruction: Instruction, action: Action) -> None:
     """Gives an instruction's outputs their values. Each is registered once, for all levels."""
     raise TilewrightError("has no meaning in the interpreter")

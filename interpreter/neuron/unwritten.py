@@ -11,7 +11,7 @@ the inputs that share its subscripts. Copies and matmuls carry origins as they c
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce, singledispatch
+from functools import reduce
 from math import prod
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,6 +23,7 @@ from tilewright.hardware.neuron.tiles import PARTITIONS, Memory, Tile
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action
+from tilewright.interpreter.neuron.dispatch import PerInstruction
 from tilewright.interpreter.neuron.isa import values_of
 from tilewright.interpreter.origins import ORIGIN
 
@@ -103,7 +104,7 @@ def of_rows(origins: Array) -> Array:
     return origins.max(axis=1, keepdims=True)
 
 
-@singledispatch
+@PerInstruction
 def spread(instruction: Instruction, action: Action, origins: Origins) -> Marks:
     """The origins of what an instruction is about to write.
 

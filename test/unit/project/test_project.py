@@ -51,6 +51,21 @@ print(*sys.modules, *(op.__name__ for op in made))
 
 
 @pytest.mark.slow
+def test_threads_may_meet_their_first_instructions_together():
+    code = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from tilewright.hardware.neuron.isa import declarations
+from tilewright.interpreter.neuron.isa import values_of
+declared = list(declarations())
+sys.setswitchinterval(1e-6)
+found = list(ThreadPoolExecutor(8).map(values_of, declared))
+assert found == list(map(values_of, declared))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.slow
 def test_lowering_does_not_import_numpy():
     code = (
         "import sys; from tilewright.tools.opt import main;"

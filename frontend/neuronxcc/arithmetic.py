@@ -14,6 +14,7 @@ from tilewright.frontend.neuronxcc.masks import Window, window_of
 from tilewright.frontend.neuronxcc.matmuls import matmul as matmul
 from tilewright.frontend.neuronxcc.movement import copy_of, dma_copy
 from tilewright.frontend.neuronxcc.results import Result, as_tile
+from tilewright.frontend.neuronxcc.subscripts import WHOLE
 from tilewright.frontend.neuronxcc.tiles import DynamicIndex, IndirectTile, Operand, Tile
 from tilewright.frontend.nki import creation, isa
 from tilewright.frontend.nki import language as current
@@ -167,7 +168,11 @@ def update(name: str, x: Any, y: Any) -> Tile:
     dst = x
     if window and isinstance(y, Tile):  # What the mask left out of y leaves x as it is.
         keys = tuple(slice(kept.start, kept.stop) for kept in window)
-        dst, y = x.conformed(y.shape)[keys], y[keys]
+        if y.size < x.size and common_shape([x, y]) == x.shape:  # It is broadcast, with its mask.
+            dst = x[tuple(key if n > 1 else WHOLE for key, n in zip(keys, y.shape, strict=True))]
+        else:
+            dst = x.conformed(y.shape)[keys]
+        y = y[keys]
     combination(name, dst, y).store(dst)
     return x
 

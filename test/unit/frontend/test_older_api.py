@@ -262,6 +262,19 @@ def test_every_update_keeps_to_the_mask_of_its_operand():
     check(kernel, expected - X[:, :64].T @ X * (f < 32), X, tolerance=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(64, 96), (64, 8, 12)])
+def test_an_update_broadcasts_a_masked_column_or_row(shape):
+    def kernel(x):
+        tile, given = nl.load(x), nl.load(x)
+        folded = tile.reshape(shape)
+        folded -= nl.max(given, axis=1, keepdims=True, mask=P < 9)
+        tile += nl.exp(given[:1], mask=F < 5)
+        return stored(tile)
+
+    p, f = np.ogrid[:64, :96]
+    check(kernel, X - X.max(1, keepdims=True) * (p < 9) + np.exp(X[:1]) * (f < 5), X)
+
+
 def test_a_mask_of_loop_variables_drops_instructions():
     def kernel(x):
         tiles = nl.zeros((4, nl.par_dim(64), 96), np.float32)

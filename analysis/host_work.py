@@ -24,24 +24,27 @@ def reachable_ops(function: func.FuncOp) -> list[Operation]:
     return [op for each in functions for op in each.body.walk()]
 
 
-def steering_ops(function: func.FuncOp, *roots: Operation) -> set[Operation]:
-    """The instructions, and the ops that decide whether they run and on which addresses.
-
-    Any `roots` take the place of the instructions.
-    """
+def needed_ops(function: func.FuncOp) -> dict[Operation, list[Operation]]:
+    """For each op that it reaches, those that decide whether that runs and on which operands."""
     ops = reachable_ops(function)
     calls: dict[Operation | None, list[Operation]] = defaultdict(list)
     for op in ops:
         calls[callee_of(op)].append(op)
 
     def needs(op: Operation) -> Iterator[Operation]:
-        if op is not function:
-            yield from (value.owner for value in op.operands if isinstance(value.owner, Operation))
-            yield from terminators_of(callee_of(op) or op)
-            yield from calls[op] if isinstance(op, func.FuncOp) else filter(None, [op.parent_op()])
+        yield from (value.owner for value in op.operands if isinstance(value.owner, Operation))
+        yield from terminators_of(callee_of(op) or op)
+        yield from calls[op] if isinstance(op, func.FuncOp) else filter(None, [op.parent_op()])
 
-    instructions = (op for op in ops if isinstance(op, TileOp | CheckBoundsBase))
-    return set(reachable(roots or instructions, needs)) - {function}
+    found = (op for op in (*ops, *calls) if op is not None and op is not function)
+    return {op: [each for each in needs(op) if each is not function] for op in found}
+
+
+def steering_ops(function: func.FuncOp) -> set[Operation]:
+    """The instructions, and the ops that decide whether they run and on which addresses."""
+    needs = needed_ops(function)
+    instructions = (op for op in needs if isinstance(op, TileOp | CheckBoundsBase))
+    return set(reachable(instructions, needs.__getitem__))
 
 
 def touches_elements(op: Operation) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
 from xdsl.traits import SymbolTable
 
 from tilewright.analysis.aliases import is_argument
@@ -23,7 +24,8 @@ class Outlined(NamedTuple):
 def outlined(ops: Sequence[Operation]) -> Outlined:
     """With the loops around them, whole, and the values and symbols that those need.
 
-    It follows no dependence through memory, so the copy does the same work on other data.
+    It follows no dependence through memory, so the copy does the same work on other data. That
+    might fail an assertion, so those are left out.
     """
     around = list(ancestors(ops[0]))
     source = next(op for op in around if isinstance(op, func.FuncOp))
@@ -52,6 +54,8 @@ def outlined(ops: Sequence[Operation]) -> Outlined:
         set_attributes(values[argument], attributes_of(argument))
     symbols = reachable((each for op in copies for each in _symbols(op)), _symbols)
     module = ModuleOp([*(op.clone() for op in symbols), function], dict(around[-1].attributes))
+    for assertion in [op for op in module.walk() if op.name == "cf.assert"]:
+        Rewriter.erase_op(assertion)
     return Outlined(module, function, copies)
 
 

@@ -1,5 +1,6 @@
 """Other semantics for a Trainium program's ops, with which it is only timed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, partial
 from operator import itemgetter
@@ -11,7 +12,7 @@ from xdsl.ir import Operation
 from tilewright.analysis.accesses import Access, bir_access
 from tilewright.analysis.aliases import is_allocation
 from tilewright.analysis.control import BranchOp, counters_of
-from tilewright.analysis.host_work import reachable_ops, steering_ops, touches_elements
+from tilewright.analysis.host_work import needed_ops, reachable_ops, steering_ops, touches_elements
 from tilewright.analysis.indices import trip_count
 from tilewright.dialects.bir.base import BirOp
 from tilewright.dialects.memrefs import element_type_of, memref_type, name_of, static_shape
@@ -28,6 +29,7 @@ from tilewright.interpreter.neuron.timing.folding import FEWEST_TRIPS, LoopFolde
 from tilewright.interpreter.neuron.timing.loop_keys import ASSERT, BirKey, plain_loop
 from tilewright.interpreter.neuron.timing.profiler import TrainiumProfiler
 from tilewright.interpreter.neuron.timing.record import Entry, Work
+from tilewright.support.graphs import reachable
 from tilewright.support.locations import op_error
 
 
@@ -59,13 +61,19 @@ def timing_semantics(function: func.FuncOp, machine: Machine) -> Mapping[Operati
 
 def _assertions(function: func.FuncOp, steering: set[Operation]) -> set[Operation]:
     """Those that need no array's elements and no loop of the host's, with what they do need."""
-    found = set[Operation]()
-    for assertion in (op for op in reachable_ops(function) if op.name == ASSERT):
-        more = steering_ops(function, assertion) - steering
-        loops = (op for op in more if op.regions and not isinstance(op, BranchOp | func.FuncOp))
-        if not any(map(touches_elements, more)) and next(loops, None) is None:
-            found |= more
-    return found
+    if not (assertions := {op for op in reachable_ops(function) if op.name == ASSERT}):
+        return set()
+    needs, users = needed_ops(function), defaultdict[Operation, list[Operation]](list)
+    for op, needed in needs.items():
+        for each in needed:
+            users[each].append(op)
+    skipped = (
+        op
+        for op in needs.keys() - steering
+        if touches_elements(op) or (op.regions and not isinstance(op, BranchOp | func.FuncOp))
+    )
+    checked = assertions.difference(reachable(skipped, users.__getitem__))
+    return set(reachable(checked, needs.__getitem__))
 
 
 def _skip(op: Operation, compiler: Compiler) -> Step:

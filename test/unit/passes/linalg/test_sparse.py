@@ -369,10 +369,10 @@ def test_a_product_that_is_faster_dense_runs_so_and_is_still_pruned():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("around", ["{}", "affine.for %i = 0 to 3 {{ {} }}"])
+@pytest.mark.parametrize("around", ["{}", 'affine.for %i = 0 to 3 {{ cf.assert %ok, "" {} }}'])
 def test_each_product_is_timed_as_if_it_were_alone(around):
     def remarks(*rows):
-        arguments, body, found = [], [], []
+        arguments, body, found = ["%ok: i1"], [], []
         for i, count in enumerate(rows):
             x = f"memref<{count}x128xbf16>"
             arguments += [f'%x{i}: {x}, %w{i}: !w {{tilewright.sparse = "2:4"}}, %y{i}: {x}']

@@ -50,10 +50,10 @@ def fused(
                 fusion.inline(fusion.live[op])
     for op, kernel in fusion.live.items():
         fusion.live[op] = _with_fewer_loops(kernel)
-    for kernel in [each for each in fusion.live.values() if each.factors]:
+    for op in [op for op, kernel in fusion.live.items() if kernel.factors]:
         with suppress(TilewrightError):
-            if fits and kernel.ops[-1] in fusion.live:
-                fusion.join_attention(kernel, fits)
+            if fits and op in fusion.live:  # It may be the end of an earlier attention by now.
+                fusion.join_attention(fusion.live[op], fits)
     return list(fusion.live.values())
 
 

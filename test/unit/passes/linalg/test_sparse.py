@@ -451,6 +451,15 @@ def two_products(tokens, depth, hidden, width):
 
 
 @pytest.mark.slow
+def test_a_product_is_fused_with_one_neighbour_and_none_is_left_behind():
+    layer, second = two_products(8, 16, 32, 24)
+    third = second.normalised().to("bf16").dot(layer.argument(24, 40, element="bf16"))
+    program = compiled(layer.text(third), "lower-to-nki", sparse={1: "1:4"})
+    assert not any(name.startswith("linalg") for name in op_names(program))
+    np.testing.assert_allclose(program.run(*layer.inputs)[0], third.values, atol=0.1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("marked", [1, 2])
 def test_a_mark_does_not_slow_products_that_are_faster_fused(marked):
     (layer, result), remarks = two_products(130, 64, 520, 24), []

@@ -6,7 +6,7 @@ The data are small integers, so that sums are exact in any order.
 import random
 import re
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice
 from runpy import run_path
 from unittest import mock
@@ -258,6 +258,61 @@ def test_a_loop_that_may_carry_a_dependence_runs_in_order(batches, step):
         expected[i] = weights.T @ expected[i - step]
     assert_close(recurrence(weights, x, step), expected.reshape(x.shape))
     assert bool(batches) == (step == 0)
+
+
+@nki.jit
+def hazardous(weights, x, y, hazard):
+    """Each hazard needs one check of its own."""
+    held, total = nl.load(weights), nl.zeros((K, N), nl.float32)
+    wide = nl.zeros((4 * K, N), nl.float32)
+    placed = nl.ndarray((K, N), nl.float32, address=(0, 0))
+    nisa.memset(placed, 1.0)
+    for i in range(3):
+        own, sums = y[tile(i, K)], nl.ndarray((K, N), nl.float32, nl.psum)
+        old, out = nl.load(own), nl.ndarray((K, N), nl.float32)
+        for k in range(2):
+            nisa.nc_matmul(sums, held, nl.load(x[tile(2 * i + k, K)]))
+            if hazard == "partial sum":
+                nl.store(x[tile(2 * i + k, K)], nl.copy(sums))
+        if hazard in ("term read twice", "term that is no product"):
+            nisa.tensor_tensor(total, total, sums if "twice" in hazard else old, nl.add)
+        nisa.tensor_copy(out, sums)
+        if hazard == "source overwritten":
+            nl.store(own, out)
+            nl.store(own, nl.add(out, old))
+        elif hazard == "window across rows":
+            rows = nl.load(x.reshape((K, 6, N))[:, :3, : N // 2])
+            nisa.tensor_copy(out[:, : N // 2], rows.reshape((K, 3 * N // 2))[:, 5 : 5 + N // 2])
+        elif hazard == "error after a write":
+            nl.store(own, nl.add(old, 0.25))
+            nisa.activation(out, nl.sqrt, nl.load(own))
+        elif hazard == "start partition":
+            nisa.tensor_copy(wide[nl.ds(40 * i, K)], out)
+        elif hazard == "unwritten":
+            nisa.tensor_tensor(out, out, nl.ndarray((K, N), nl.float32), nl.add)
+        elif hazard in ("address used later", "address in use"):
+            nisa.tensor_copy(nl.ndarray((K, N), nl.float32, address=(0, 0)), out)
+            if hazard == "address in use":
+                nisa.tensor_copy(out, placed)
+        if hazard != "source overwritten":
+            nl.store(own, out)
+    nl.store(x[:K], nl.add(total, placed))
+    return x, y
+
+
+HANDLED = ["none", "source overwritten", "window across rows", "address used later"]
+DECLINED = ["partial sum", "term read twice", "term that is no product", "error after a write"]
+DECLINED += ["start partition", "unwritten", "address in use"]
+
+
+@pytest.mark.parametrize("hazard", HANDLED + DECLINED)
+def test_a_hazard_gives_what_it_would_in_order(batches, hazard):
+    given = integers(K, K), integers(6 * K, N), integers(9 * K, N)
+    run = partial(hazardous, hazard=hazard)
+    with as_written():
+        expected = reported(run, given)
+    assert reported(run, given) == expected
+    assert bool(batches) == (hazard in HANDLED)
 
 
 def test_a_bad_value_is_blamed_on_its_iteration(batches):

@@ -264,7 +264,6 @@ def test_a_loop_that_may_carry_a_dependence_runs_in_order(batches, step):
 def hazardous(weights, x, y, hazard):
     """Each hazard needs one check of its own."""
     held, total = nl.load(weights), nl.zeros((K, N), nl.float32)
-    wide = nl.zeros((4 * K, N), nl.float32)
     placed = nl.ndarray((K, N), nl.float32, address=(0, 0))
     nisa.memset(placed, 1.0)
     for i in range(3):
@@ -286,8 +285,6 @@ def hazardous(weights, x, y, hazard):
         elif hazard == "error after a write":
             nl.store(own, nl.add(old, 0.25))
             nisa.activation(out, nl.sqrt, nl.load(own))
-        elif hazard == "start partition":
-            nisa.tensor_copy(wide[nl.ds(40 * i, K)], out)
         elif hazard == "unwritten":
             nisa.tensor_tensor(out, out, nl.ndarray((K, N), nl.float32), nl.add)
         elif hazard in ("address used later", "address in use"):
@@ -302,7 +299,7 @@ def hazardous(weights, x, y, hazard):
 
 HANDLED = ["none", "source overwritten", "window across rows", "address used later"]
 DECLINED = ["partial sum", "term read twice", "term that is no product", "error after a write"]
-DECLINED += ["start partition", "unwritten", "address in use"]
+DECLINED += ["unwritten", "address in use"]
 
 
 @pytest.mark.parametrize("hazard", HANDLED + DECLINED)
@@ -313,6 +310,24 @@ def test_a_hazard_gives_what_it_would_in_order(batches, hazard):
         expected = reported(run, given)
     assert reported(run, given) == expected
     assert bool(batches) == (hazard in HANDLED)
+
+
+def test_a_start_partition_is_checked_in_every_iteration(batches):
+    text = """func.func @f(%x: memref<128x8xf32>) {
+      %held = memref.alloc() : memref<128x8xf32, "sbuf">
+      nki.dma_copy dst(%held) src(%x)
+      affine.for %i = 0 to 3 {
+        %rows = nki.ap %held [[8, 16], [1, 8]] offset(%i * STEP)
+          : memref<128x8xf32, "sbuf"> to memref<16x8xf32, "sbuf">
+        %sums = memref.alloc() : memref<8x8xf32, "psum">
+        nki.nc_matmul dst(%sums) stationary(%rows) moving(%rows)
+      }
+      return
+    }"""
+    compile_text(text.replace("STEP", str(32 * 8))).run(integers(128, 8))
+    with pytest.raises(tilewright.TilewrightError, match=r"start partition 16.*at %i = 1"):
+        compile_text(text.replace("STEP", str(16 * 8))).run(integers(128, 8))
+    assert batches == [3]
 
 
 def test_a_bad_value_is_blamed_on_its_iteration(batches):

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, singledispatch
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from tilewright.hardware.numerics import Array, cast, decoded_dtype
 from tilewright.interpreter.copy_on_write import is_unread_argument, part_to_overwrite
 from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import State, View
-from tilewright.interpreter.neuron.dispatch import PerInstruction
 from tilewright.interpreter.origins import ORIGIN, Shadow
 from tilewright.support.diagnostics import Diagnostic, Location, TilewrightError
 
@@ -151,6 +150,23 @@ class Action(NamedTuple):
 
 Consumer: TypeAlias = Callable[[Action], None]
 """One of the independent things that is done with an instruction's executions."""
+
+_Rest = ParamSpec("_Rest")
+_Result = TypeVar("_Result")
+
+
+class PerInstruction(Generic[_Rest, _Result]):
+    """As `singledispatch`, whose search fails if another thread registers a function meanwhile."""
+
+    def __init__(self, default: Callable[Concatenate[Instruction, _Rest], _Result]) -> None:
+        table = singledispatch(default)
+        self.register, self._registry = table.register, table.registry
+
+    def dispatch(self, kind: type[Instruction]) -> Callable[Concatenate[Any, _Rest], _Result]:
+        return next(filter(None, map(self._registry.get, kind.__mro__)))
+
+    def __call__(self, instruction: Instruction, *args: _Rest.args, **kw: _Rest.kwargs) -> _Result:
+        return self.dispatch(type(instruction))(instruction, *args, **kw)
 
 
 @PerInstruction

@@ -22,8 +22,7 @@ from tilewright.hardware.neuron.parameters import OperandLayout, Role
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory, Tile
 from tilewright.hardware.numerics import Array
 from tilewright.interpreter.memory import View
-from tilewright.interpreter.neuron.actions import Action
-from tilewright.interpreter.neuron.dispatch import PerInstruction
+from tilewright.interpreter.neuron.actions import Action, PerInstruction
 from tilewright.interpreter.neuron.isa import values_of
 from tilewright.interpreter.origins import ORIGIN
 

@@ -6,7 +6,6 @@ first, since it spills into SBUF.
 """
 
 from collections.abc import Iterable
-from heapq import nlargest
 
 from tilewright.analysis.traces import Allocation
 from tilewright.dialects.neuron.rewrites import Rewrite
@@ -32,7 +31,7 @@ def spill(trees: Iterable[LoopTree], memory: Memory, room: int) -> list[Diagnost
         spiller = (PsumSpiller if memory is Memory.PSUM else SbufSpiller)(tree, memory)
         spiller.run(room)
         kept |= spiller.kept
-    largest = nlargest(_MOST_NOTES, kept, key=lambda tile: tile.partition_bytes)
+    largest = sorted(kept, key=lambda tile: -tile.partition_bytes)[:_MOST_NOTES]
     return [note(f"{t.name} is not spilled, since {kept[t]}", t.location) for t in largest]
 
 

@@ -14,6 +14,7 @@ from tilewright.hardware.neuron.isa.arithmetic import ScalarTensorTensor, Tensor
 from tilewright.hardware.neuron.isa.copies import Memset, TensorCopy
 from tilewright.hardware.neuron.isa.dma import DmaCopy, DmaTranspose
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, Matmul, SparseMatmul
+from tilewright.hardware.neuron.operators import VALID_RANGES
 from tilewright.interpreter.neuron.actions import Consumer, GroupControl, Site
 from tilewright.interpreter.neuron.checks import placement_checks
 from tilewright.support.diagnostics import TilewrightError
@@ -119,6 +120,12 @@ def _has_batched_form(instruction: Instruction) -> bool:
     has_promise = instruction.is_stationary_onezero or instruction.is_moving_onezero
     is_plain = len(instruction.mode.columns) == PE_COLUMNS and not instruction.is_transpose
     return type(instruction) in (Matmul, SparseMatmul) and is_plain and not has_promise
+
+
+def checks_values(instruction: Instruction) -> bool:
+    """Whether one that has a batched form can still fail, or warn, after the rehearsal."""
+    has_range = isinstance(instruction, Activation) and instruction.op in VALID_RANGES
+    return has_range or isinstance(instruction, SparseMatmul)
 
 
 def traced_nest(loop: traces.Loop, site_of: Callable[[Call], Site]) -> Nest | None:

@@ -6,7 +6,6 @@ from itertools import groupby
 from math import prod
 
 from tilewright.analysis.traces import Allocation
-from tilewright.hardware.neuron.isa.activation import Activation
 from tilewright.hardware.neuron.isa.dma import DmaTranspose
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.tiling import ceil_divide
@@ -19,7 +18,7 @@ from tilewright.interpreter.neuron.batching.layouts import laid_out
 from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
 from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
-from tilewright.interpreter.neuron.batching.sizes import longest_piece
+from tilewright.interpreter.neuron.batching.sizes import cache_sized, longest_piece
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 
 _MOST_ITERATIONS = 2**16
@@ -115,13 +114,16 @@ class NestRun:
             multiply(instruction, batch)
             return
         lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
-        views = [part.view([*part.along(lanes), *part.pairs]) for part in batch.parts]
-        shape = tuple(lane.extent for lane in lanes)
-        action = Action(batch.statement.site, self.frame.core, views, lanes=shape)
-        if isinstance(instruction, DmaTranspose):  # Its source's axes are swapped already.
-            action.copy(*views)
-        else:
-            compute(instruction, action)
+        # A copy makes no temporaries to keep in the cache.
+        is_copy = isinstance(instruction, nests.COPIES)
+        for parts, inner in [(batch.parts, lanes)] if is_copy else cache_sized(batch.parts, lanes):
+            views = [part.view([*part.along(inner), *part.pairs]) for part in parts]
+            shape = tuple(lane.extent for lane in inner)
+            action = Action(batch.statement.site, self.frame.core, views, lanes=shape)
+            if isinstance(instruction, DmaTranspose):  # Its source's axes are swapped already.
+                action.copy(*views)
+            else:
+                compute(instruction, action)
 
     def _check_packing(self, batches: Sequence[Batch], outer: set[Buffer | Allocation]) -> bool:
         """False if the checker has to follow the instructions, to learn where elements go."""
@@ -162,6 +164,6 @@ def _check_fails_first(batches: Sequence[Batch], outer: set[Buffer | Allocation]
     """What checks its values must run while the nest has changed nothing outside itself."""
     has_written = False
     for batch in batches:
-        if has_written and isinstance(batch.instruction, SparseMatmul | Activation):
-            raise DeclinedError("could fail after it has written")
         has_written |= batch.parts[0].tensor in outer
+        if has_written and nests.checks_values(batch.instruction):
+            raise DeclinedError("could fail after it has written")

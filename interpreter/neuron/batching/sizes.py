@@ -1,18 +1,20 @@
-"""Works out how many iterations of a nest's outermost loop fit in memory together."""
+"""Works out how many of a nest's iterations fit together in memory, and in the cache."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 from tilewright.analysis.indices import Axis
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
+from tilewright.interpreter.neuron.batching.parts import Part
 
 _USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
 """Of one array: what a piece aims for, and what even a single iteration may not exceed."""
 _MOST_ARRAYS = 8
 """The copies of all the tiles, which may be live at once, get the room of so many."""
+_CACHED_ELEMENTS = 2**16
 
 
 def longest_piece(nest: BoundNest) -> int:
@@ -32,6 +34,19 @@ def longest_piece(nest: BoundNest) -> int:
         return 0
     lengths = (max(1, _USUAL_ELEMENTS // size) for grows, size in arrays if grows and size)
     return min(lengths, default=len(nest.ranges[atom]))
+
+
+def cache_sized(
+    parts: Sequence[Part], lanes: Sequence[Axis]
+) -> Iterator[tuple[Sequence[Part], Sequence[Axis]]]:
+    """An elementwise batch as smaller ones, each with the inner lanes that it still has."""
+    if not lanes or parts[0].size * prod(lane.extent for lane in lanes) <= _CACHED_ELEMENTS:
+        yield parts, lanes
+        return
+    outer, *inner = lanes
+    for index in range(outer.extent):
+        moved = [p._replace(offset=p.offset + index * p.moves.get(outer, 0)) for p in parts]
+        yield from cache_sized(moved, inner)
 
 
 def _arrays_of(nest: BoundNest, batch: Batch) -> list[tuple[int, set[Axis]]]:

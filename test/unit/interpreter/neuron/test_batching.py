@@ -138,6 +138,7 @@ def lowered(kernel, pipeline, dtype=np.float32):
 @pytest.mark.parametrize(("kernel", "dtype"), [*zip(KERNELS, ["f4", bfloat16, "f4"], strict=True)])
 def test_every_level_runs_whole_nests(batches, monkeypatch, kernel, dtype, pipeline, most):
     monkeypatch.setattr(sizes, "_USUAL_ELEMENTS", most)
+    monkeypatch.setattr(sizes, "_CACHED_ELEMENTS", most // 8)
     a, b, bias = given = operands(dtype)
     run = kernel if pipeline is None else compile_text(lowered(kernel, pipeline, dtype)).run
     expected = np.maximum(a.astype("f8").T @ b.astype("f8") + bias, 0)

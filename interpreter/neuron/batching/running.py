@@ -6,6 +6,7 @@ from itertools import groupby
 from math import prod
 
 from tilewright.analysis.traces import Allocation
+from tilewright.hardware.neuron.isa.arithmetic import TensorTensor
 from tilewright.hardware.neuron.isa.dma import DmaTranspose
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.tiling import ceil_divide
@@ -114,9 +115,9 @@ class NestRun:
             multiply(instruction, batch)
             return
         lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
-        # A copy makes no temporaries to keep in the cache.
-        is_copy = isinstance(instruction, nests.COPIES)
-        for parts, inner in [(batch.parts, lanes)] if is_copy else cache_sized(batch.parts, lanes):
+        # These pass over their operands once, and gain nothing from the cache.
+        is_whole = isinstance(instruction, (*nests.COPIES, TensorTensor))
+        for parts, inner in [(batch.parts, lanes)] if is_whole else cache_sized(batch.parts, lanes):
             views = [part.view([*part.along(inner), *part.pairs]) for part in parts]
             shape = tuple(lane.extent for lane in inner)
             action = Action(batch.statement.site, self.frame.core, views, lanes=shape)

@@ -10,7 +10,7 @@ from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
 from tilewright.interpreter.neuron.batching.parts import Part
 
-_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**23, 2**24
+_USUAL_ELEMENTS, _MOST_ELEMENTS = 2**22, 2**24
 """Of one array: what a piece aims for, and what even a single iteration may not exceed."""
 _MOST_ARRAYS = 8
 """The copies of all the tiles, which may be live at once, get the room of so many."""

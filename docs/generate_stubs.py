@@ -29,7 +29,8 @@ def summary(op: type) -> str:
 
 def ops_stub(level: str) -> Iterator[str]:
     base = f"{level.title()}Op"
-    yield "from collections.abc import Sequence"
+    if level != "nki":  # The lower levels' ops take symbols.
+        yield "from collections.abc import Sequence"
     yield "from typing import Any\n"
     yield "from xdsl.ir import SSAValue\n"
     yield f"from tilewright.dialects.{level}.base import {base}"

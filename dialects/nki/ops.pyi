@@ -1,5 +1,4 @@
 # Generated from hardware/neuron/isa by `make docs`.
-from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue

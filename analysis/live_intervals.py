@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Iterator,
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from math import prod
+from math import inf, prod
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -91,6 +91,10 @@ class Timeline:
         self._path = (*outer, scope)
         yield
         self._path, scope.last = outer, self.time
+
+    def repeat(self, depth: int) -> None:
+        """Makes a loop of an open region, which turns out to be entered again from inside."""
+        self._path[depth].trips = inf
 
     def note(self, tile: object, user: object = None, overwrites: bool = False) -> None:
         """Adds a use or, with no `user`, the allocation. `overwrites` is about every byte."""

@@ -5,6 +5,7 @@ Both are walked in the order of their text, each call standing for its function'
 """
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from math import inf
 
 from xdsl.dialects import func, memref, scf
@@ -15,6 +16,7 @@ from xdsl.utils.hints import isa
 from tilewright.analysis import traces
 from tilewright.analysis.aliases import Aliases, callee_of
 from tilewright.analysis.control import BranchOp, Loop, ancestors, blocks_of
+from tilewright.analysis.host_work import reachable_ops
 from tilewright.analysis.indices import constant_range, trip_count
 from tilewright.analysis.live_intervals import Lifetime, Timeline
 from tilewright.analysis.traces import Allocation, Call, Statement, TracedFunction
@@ -35,12 +37,17 @@ from tilewright.support.locations import blaming, location_of
 
 
 def lifetimes(module: Operation) -> list[Lifetime]:
-    """Those of the module's tiles. A function that nothing calls runs by itself."""
+    """Those of the module's tiles. A function that no other leads to runs by itself."""
     walk = _Walk(module)
     functions = [op for op in module.walk() if isinstance(op, func.FuncOp)]
     called = set(map(callee_of, module.walk()))
     for function in functions:
         if function not in called:
+            walk.function(function)
+    # What is left is reached only from a cycle of calls. A caller reaches more than its callee.
+    left = [function for function in functions if function not in walk.entered]
+    for function in sorted(left, key=lambda each: -len(reachable_ops(each))):
+        if function not in walk.entered:
             walk.function(function)
     return [
         walk.lifetime(tile, allocation_of(tile), _generations(tile, walk, called))
@@ -93,7 +100,9 @@ class _Walk(Timeline):
         self.aliases = Aliases(module)
         self.recursive = set[Operation]()
         """The functions that may be entered again before they return."""
-        self._calls: list[Operation] = []
+        self.entered = set[Operation]()
+        self._calls: dict[Operation, int] = {}
+        """The functions that have not returned, each with the depth of its region."""
 
     def function(self, function: func.FuncOp) -> None:
         # Arguments belong to the caller, who may look at them afterwards.
@@ -101,9 +110,19 @@ class _Walk(Timeline):
         self.time += 1
         for tile in arguments:
             self.note(tile, overwrites=True)
-        self._regions(function)
+        self._call(function)
         for tile in arguments:
             self.note(tile, function)
+
+    def _call(self, callee: Operation) -> None:
+        if callee in self._calls:
+            self.recursive.update(dropwhile(lambda each: each is not callee, self._calls))
+            self.repeat(self._calls[callee])
+            return
+        self.entered.add(callee)
+        self._calls[callee] = len(self._path)
+        self._regions(callee)
+        del self._calls[callee]
 
     def _regions(self, op: Operation) -> None:
         # What one block needs stays live through the others, if they repeat together.
@@ -118,12 +137,7 @@ class _Walk(Timeline):
         for tile in filter(_is_tile, tensors_made_by(op)):
             self.note(tile)
         if (callee := callee_of(op)) is not None:
-            if callee in self._calls:
-                self.recursive.update(self._calls[self._calls.index(callee) :])
-            else:
-                self._calls.append(callee)
-                self._regions(callee)
-                self._calls.pop()
+            self._call(callee)
         elif _uses_contents(op):
             tiles = (tile for operand in op.operands for tile in self.aliases.sources(operand))
             used = [tile for tile in tiles if tile in self.events]

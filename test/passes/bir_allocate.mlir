@@ -159,6 +159,18 @@ func.func @caller(%x: memref<128x64xf32>, %again: i1) {
   return
 }
 
+func.func @calls_only_itself(%x: memref<128x64xf32>, %again: i1) {
+  // expected-warning @+1 {{%kept gets no address}}
+  %kept = memref.alloc() : memref<128x64xf32, "sbuf">
+  nki.dma_copy dst(%kept) src(%x)
+  scf.if %again {
+    %false = arith.constant false
+    func.call @calls_only_itself(%x, %false) : (memref<128x64xf32>, i1) -> ()
+  }
+  nki.dma_copy dst(%x) src(%kept)
+  return
+}
+
 func.func @jumps(%x: memref<128x64xf32>, %again: i1) {
   // expected-warning @+1 {{%kept gets no address}}
   %kept = memref.alloc() : memref<128x64xf32, "sbuf">

@@ -195,6 +195,42 @@ def test_a_tile_that_a_while_loop_carries_gets_its_second_buffer():
     assert (y == 13).all()
 
 
+@pytest.mark.parametrize("is_call_first", [False, True])
+@pytest.mark.parametrize("callee", ["@visit", "@relay"])
+def test_a_tile_passed_to_a_recursive_function_is_live_throughout_it(is_call_first, callee):
+    types = "(!hbm, !hbm, !tile, !tile, i1) -> ()"
+    parameters = "(%x: !hbm, %y: !hbm, %a: !tile, %b: !tile, %again: i1)"
+    call = f"""scf.if %again {{
+      %false = arith.constant false
+      func.call {callee}(%x, %y, %a, %b, %false) : {types}
+    }}"""
+    work = "nki.dma_copy dst(%x) src(%a)\n nki.dma_copy dst(%b) src(%y)"
+    text = f"""!hbm = memref<1x30000xf32>
+    !tile = memref<1x30000xf32, "sbuf">
+    func.func private @visit{parameters} {{
+      {call if is_call_first else work}
+      {work if is_call_first else call}
+      return
+    }}
+    func.func private @relay{parameters} {{
+      func.call @visit(%x, %y, %a, %b, %again) : {types}
+      return
+    }}
+    func.func @f(%x: !hbm, %y: !hbm) {{
+      %true = arith.constant true
+      %a = memref.alloc() : !tile
+      %b = memref.alloc() : !tile
+      nki.memset dst(%a) {{value = 3.0}}
+      func.call @relay(%x, %y, %a, %b, %true) : {types}
+      return
+    }}"""
+    with pytest.raises(tilewright.TilewrightError, match="need 240000 bytes per partition"):
+        compile_text(text, "lower-to-bir")
+    x, y = np.ones((2, 1, 8), np.float32)
+    compile_text(text.replace("30000", "8"), "lower-to-bir").run(x, y)
+    assert (x == 3).all()
+
+
 def test_a_called_function_keeps_clear_of_its_callers_tiles():
     text = """func.func private @scratch(%x: memref<1x20000xf32>) {
       %t = memref.alloc() : memref<1x20000xf32, "sbuf">

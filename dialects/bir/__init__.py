@@ -26,7 +26,7 @@ from tilewright.dialects.neuron.declared import LevelDialect
 if TYPE_CHECKING:
     from tilewright.dialects.bir.ops import *  # noqa: F403
 else:
-    __getattr__ = DECLARED_OPS.named
+    __getattr__, __dir__ = DECLARED_OPS.named, DECLARED_OPS.listing(globals())
 
 BIR = LevelDialect(
     "bir",

@@ -54,6 +54,10 @@ class DeclaredOps(Generic[_Level]):
         is_known = declaration in self._made or declaration in declarations()
         return self._make(declaration) if is_known else None
 
+    def listing(self, namespace: Mapping[str, object]) -> Callable[[], list[str]]:
+        """A module's `__dir__`, so that completion offers the ops which are not made yet."""
+        return lambda: [*namespace, *(_class_name(self._level, each) for each in declarations())]
+
     def _named(self, name: str) -> type[_Level]:
         # An import asks for `__path__` and for submodules too.
         for declaration in declarations() if name.endswith("Op") else ():

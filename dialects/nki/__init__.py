@@ -20,6 +20,6 @@ from tilewright.dialects.nki.ops import DECLARED_OPS
 if TYPE_CHECKING:
     from tilewright.dialects.nki.ops import *  # noqa: F403
 else:
-    __getattr__ = DECLARED_OPS.named
+    __getattr__, __dir__ = DECLARED_OPS.named, DECLARED_OPS.listing(globals())
 
 NKI = LevelDialect("nki", [NcMatmulSparseOp, NcMatmulOp, NcMatmulMxOp], DECLARED_OPS, [ApOp])

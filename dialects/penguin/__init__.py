@@ -27,7 +27,7 @@ from tilewright.dialects.penguin.ops import DECLARED_OPS
 if TYPE_CHECKING:
     from tilewright.dialects.penguin.ops import *  # noqa: F403
 else:
-    __getattr__ = DECLARED_OPS.named
+    __getattr__, __dir__ = DECLARED_OPS.named, DECLARED_OPS.listing(globals())
 
 Penguin = LevelDialect(
     "penguin", [MatmulSparseOp, MatmulOp, MatmulMxOp], DECLARED_OPS, [CheckBoundsOp]

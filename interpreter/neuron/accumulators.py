@@ -46,12 +46,13 @@ def accumulate(
     """Does with its float32 results as `reduce_cmd` says, and writes `reduce_res`."""
     if instruction.command != "idle" or instruction.read_out is not None:
         totals, operator = accumulator(instruction, action), instruction.reduction
-        if instruction.reduces:
+        if instruction.command == "reset_reduce":
+            # Each execution in a batch reads out its own, and the accumulator keeps the last.
+            kept, totals = totals, reduce_last_axis(operator, values)
+            kept[:] = totals.reshape(-1, len(kept))[-1]
+        elif instruction.reduces:
             found = reduce_last_axis(operator, values)
-            is_fresh = instruction.command == "reset_reduce"
-            totals[:] = (
-                found if is_fresh else reduce_last_axis(operator, np.stack([totals, found], 1))
-            )
+            totals[:] = reduce_last_axis(operator, np.stack([totals, found], 1))
         if instruction.read_out is not None:
             action.write(instruction.read_out, -totals if is_negated else totals)
     if instruction.spoils:

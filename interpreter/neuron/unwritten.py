@@ -21,6 +21,7 @@ from tilewright.hardware.neuron.instructions import EngineState, Instruction
 from tilewright.hardware.neuron.parameters import OperandLayout, Role
 from tilewright.hardware.neuron.tiles import PARTITIONS, Memory, Tile
 from tilewright.hardware.numerics import Array
+from tilewright.interpreter.machine import Core
 from tilewright.interpreter.memory import View
 from tilewright.interpreter.neuron.actions import Action, PerInstruction
 from tilewright.interpreter.neuron.isa import values_of
@@ -38,6 +39,11 @@ _CARRIERS: set[Computation] = set()
 
 class _Registers(dict[EngineState, Array]):
     """The origins of what an engine keeps, as a column, while any is not 0."""
+
+
+def has_unwritten_state(core: Core) -> bool:
+    """Whether one of its engines keeps something that was made from unwritten elements."""
+    return bool(core.state(_Registers))
 
 
 def carries_origins(function: _Function) -> _Function:

@@ -7,12 +7,13 @@ to each iteration of the loops around its allocation. Sums are the exception: a 
 add that gathers the results of matmuls, which then take its loops into their K.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
-from tilewright.analysis.indices import Atom, Axis
+from tilewright.analysis.indices import Atom, Axis, Quotient, Remainder
 from tilewright.analysis.traces import Allocation, Operand
 from tilewright.hardware.element_types import F32
 from tilewright.hardware.neuron.instructions import Instruction
@@ -23,7 +24,9 @@ from tilewright.hardware.strides import Pair, pairs_of
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.neuron.batching.nests import (
     DeclinedError,
+    Loop,
     Nest,
+    RecurrenceError,
     Scope,
     Statement,
     Values,
@@ -41,7 +44,7 @@ class Batch:
     statement: Statement
     lanes: Sequence[Axis]
     parts: Sequence[Part]
-    """Its dst, and then its inputs."""
+    """Its outputs, and then its inputs."""
     summed: Sequence[Axis] = ()
     """The lanes whose results add up in dst."""
     adds: bool = False
@@ -50,6 +53,15 @@ class Batch:
     @property
     def instruction(self) -> Instruction:
         return self.statement.site.instruction
+
+    @property
+    def outputs(self) -> Sequence[Part]:
+        """Its dst, and any column that it reduces into."""
+        return self.parts[: len(self.instruction.outputs)]
+
+    @property
+    def inputs(self) -> Sequence[Part]:
+        return self.parts[len(self.instruction.outputs) :]
 
     @property
     def count(self) -> int:
@@ -64,7 +76,7 @@ class BoundNest:
     """Some iterations of a nest's outermost loop, which all take the same branches."""
 
     def __init__(self, nest: Nest, iterations: range, known: Values) -> None:
-        self.nest = nest
+        self.nest, self.iterations = nest, iterations
         self.ranges: dict[Atom, range] = {
             loop.atom: loop.values
             for each in (*nest.statements, *nest.tiles.values())
@@ -72,7 +84,7 @@ class BoundNest:
         } | {nest.loop.atom: iterations}
         self.first: Values = {**known, **{atom: each[0] for atom, each in self.ranges.items()}}
         self.lanes = {atom: Axis(len(each)) for atom, each in self.ranges.items() if len(each) > 1}
-        made = {tile: scope for tile, (scope, _) in nest.tiles.items() if self._runs(scope)}
+        made = {tile: each.scope for tile, each in nest.tiles.items() if self._runs(each.scope)}
         self.private: Mapping[Buffer | Allocation, Sequence[Axis]] = {
             tile: self._lanes_in(scope) for tile, scope in made.items()
         }
@@ -82,29 +94,35 @@ class BoundNest:
             for each in nest.statements
             if self._runs(each.scope)
         ]
+        self.users = defaultdict[Buffer | Allocation, list[Batch]](list)
+        for batch in self.batches:
+            for tensor in {part.tensor for part in batch.parts}:
+                self.users[tensor].append(batch)
         self._gathered: dict[Buffer | Allocation, Sequence[Axis]] = {}
         """For a tile of sums that an add gathers, the lanes along which it does."""
         for batch in self.batches:
             self._find_sum(batch)
         for batch in self.batches:
-            self._check_order(batch)
+            for dst in batch.outputs:
+                self._check_order(batch, dst)
         for batch in self.batches:
             if isinstance(batch.instruction, Matmul):
                 batch.summed = [*self._gathered.get(batch.parts[0].tensor, ()), *batch.summed]
 
     def writers(self, tensor: Buffer | Allocation) -> list[Batch]:
-        return [batch for batch in self.batches if batch.parts[0].tensor is tensor]
+        return [b for b in self.users[tensor] if any(part.tensor is tensor for part in b.outputs)]
 
     def readers(self, tensor: Buffer | Allocation) -> list[Batch]:
-        return [b for b in self.batches if any(part.tensor is tensor for part in b.parts[1:])]
+        return [b for b in self.users[tensor] if any(part.tensor is tensor for part in b.inputs)]
 
     @cached_property
     def varying(self) -> Mapping[Buffer | Allocation, set[Axis]]:
         """The private lanes along which each tile's contents may differ. Only those need copies."""
         found, has_grown = {tile: set[Axis]() for tile in self.private}, True
+        writes = [(dst, b.inputs) for b in self.batches for dst in b.outputs if dst.tensor in found]
         while has_grown:
             has_grown = False
-            for dst, *inputs in (b.parts for b in self.batches if b.parts[0].tensor in found):
+            for dst, inputs in writes:
                 lanes = {lane for p in inputs for lane in (*p.moves, *found.get(p.tensor, ()))}
                 lanes &= set(self.private[dst.tensor]) - set(self._gathered.get(dst.tensor, ()))
                 has_grown |= not lanes <= found[dst.tensor]
@@ -121,8 +139,14 @@ class BoundNest:
     def _lanes_in(self, scope: Scope) -> list[Axis]:
         return [self.lanes[loop.atom] for loop in scope.loops if loop.atom in self.lanes]
 
+    def _loop_of(self, lane: Axis) -> Loop:
+        return next(Loop(a, self.ranges[a]) for a, each in self.lanes.items() if each is lane)
+
     def _part(self, operand: Operand) -> Part:
         tile, element_type, offset, shape, steps = operand
+        for divided in (atom for atom in offset.terms if isinstance(atom, Quotient | Remainder)):
+            for lane in filter(None, map(self.lanes.get, divided.operand.atoms())):
+                raise RecurrenceError(self._loop_of(lane))  # Its offsets are not linear.
         tensor: Buffer | Allocation = tile if tile in self.private else self.first[tile]
         terms = ((atom, factor) for atom, factor in offset.terms.items() if atom in self.lanes)
         moves = {self.lanes[atom]: factor * self.ranges[atom].step for atom, factor in terms}
@@ -153,17 +177,18 @@ class BoundNest:
             if is_sum and is_fresh and self.readers(term) == [batch]:
                 batch.summed = self._gathered[term] = lanes
 
-    def _check_order(self, writer: Batch) -> None:
-        dst = writer.parts[0]
+    def _check_order(self, writer: Batch, dst: Part) -> None:
         lanes = [lane for lane in writer.lanes if lane not in self.private.get(dst.tensor, ())]
+        if not _is_injective(dst.pairs):
+            raise DeclinedError("writes an element twice")
         if not _is_injective([*dst.along(set(lanes) - set(writer.summed)), *dst.pairs]):
-            raise DeclinedError("may write an element twice")
-        for other in self.batches:
+            raise RecurrenceError(self._loop_of(lanes[0]))
+        for other in self.users[dst.tensor] if lanes else ():
             shared = [lane for lane in lanes if lane in other.lanes]
             parts = [part for part in other.parts if part.tensor is dst.tensor] if shared else []
             sees_partial_sum = other is not writer and any(lane in writer.summed for lane in shared)
             if any(part != dst or sees_partial_sum for part in parts):
-                raise DeclinedError("may carry a dependence")
+                raise RecurrenceError(self._loop_of(lanes[0]))
 
 
 def _is_injective(pairs: Iterable[Pair]) -> bool:

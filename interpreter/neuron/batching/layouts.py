@@ -10,20 +10,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from tilewright.analysis.indices import Axis
 from tilewright.analysis.traces import Allocation
 from tilewright.hardware.neuron.isa.copies import TensorCopy
-from tilewright.hardware.neuron.isa.dma import DmaTranspose
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.numerics import decoded_dtype
 from tilewright.hardware.strides import Pair, coalesce, row_major_steps
 from tilewright.interpreter.memory import Buffer, State
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
-from tilewright.interpreter.neuron.batching.nests import COPIES, DeclinedError
+from tilewright.interpreter.neuron.batching.nests import COPIES, TRANSPOSES, DeclinedError
 from tilewright.interpreter.neuron.batching.parts import Part
 
 
@@ -55,43 +54,49 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
     def placed(part: Part) -> Part:
         return part.through(layouts[part.tensor]) if part.tensor in layouts else part
 
+    def is_new(tensor: Buffer | Allocation) -> TypeGuard[Allocation]:
+        return isinstance(tensor, Allocation) and tensor not in layouts
+
     for batch in nest.batches:
         if _is_overwritten(nest, batch):
             continue
-        dst, *inputs = batch.parts
-        if isinstance(instruction := batch.instruction, DmaTranspose):
-            (source,), rows, columns = inputs, instruction.src.shape[0], instruction.dst.partitions
-            groups = source.grouped(rows, source.size // (rows * columns), columns)
-            inputs = [source._replace(pairs=tuple(p for group in groups[::-1] for p in group))]
-        inputs, tile = [placed(part) for part in inputs], dst.tensor
-        adds = batch.adds and tile in layouts
-        if isinstance(tile, Allocation) and tile not in layouts:
-            with suppress(DeclinedError):
-                layouts[tile] = _propagated(nest, batch, inputs)
-                continue
-            lanes = [lane for lane in batch.lanes if lane in nest.varying[tile]]
-            layouts[tile] = _expanded(
-                tile, lanes, inputs if isinstance(instruction, Matmul) else ()
+        (dst, *rest), instruction = batch.parts, batch.instruction
+        if isinstance(instruction, TRANSPOSES):
+            (source,), rows, columns = (
+                rest,
+                instruction.inputs[0].shape[0],
+                instruction.dst.partitions,
             )
-        yield replace(batch, parts=[placed(dst), *inputs], adds=adds)
+            groups = source.grouped(rows, source.size // (rows * columns), columns)
+            rest = [source._replace(pairs=tuple(p for group in groups[::-1] for p in group))]
+        adds = batch.adds and dst.tensor in layouts
+        if isinstance(instruction, COPIES) and is_new(dst.tensor):
+            with suppress(DeclinedError):
+                layouts[dst.tensor] = _propagated(nest, batch, placed(*rest))
+                continue
+        for tile in (part.tensor for part in batch.outputs):
+            if is_new(tile):
+                lanes = [lane for lane in batch.lanes if lane in nest.varying[tile]]
+                factors = [*map(placed, rest)] if isinstance(instruction, Matmul) else ()
+                layouts[tile] = _expanded(tile, lanes, factors)
+        yield replace(batch, parts=[*map(placed, (dst, *rest))], adds=adds)
 
 
 def _is_overwritten(nest: BoundNest, batch: Batch) -> bool:
     """Whether it only clears a tile for a matmul, which can write its first product instead."""
-    tile = batch.parts[0].tensor
-    users = [b for b in nest.batches if any(part.tensor is tile for part in b.parts)]
+    users = nest.users[tile := batch.parts[0].tensor]
     if not (batch.clears and users[0] is batch and len(users) > 1):
         return False
     return isinstance(users[1].instruction, Matmul) and users[1].parts[0].tensor is tile
 
 
-def _propagated(nest: BoundNest, copy: Batch, inputs: Sequence[Part]) -> Part:
+def _propagated(nest: BoundNest, copy: Batch, source: Part) -> Part:
     """The layout that lets the readers of a copy's dst read its source."""
     dst, tile = copy.parts[0], copy.parts[0].tensor
-    if not isinstance(copy.instruction, COPIES) or nest.writers(tile) != [copy]:
+    if nest.writers(tile) != [copy]:
         raise DeclinedError("is no copy into a tile of its own")
-    (source,), readers, later = inputs, nest.readers(tile), nest.batches[nest.batches.index(copy) :]
-    if any(batch in later for batch in nest.writers(copy.parts[1].tensor)):
+    readers, users = nest.readers(tile), nest.users[copied := copy.parts[1].tensor]
+    if not set(users[users.index(copy) :]).isdisjoint(nest.writers(copied)):
         raise DeclinedError("has a source that changes")
     # The Scalar engine copies integers through float32, and only a matmul rounds as it reads.
     may_round = all(isinstance(batch.instruction, Matmul) for batch in readers)

@@ -6,13 +6,19 @@ from math import lcm, prod
 from typing import Any, NamedTuple, TypeAlias
 
 from tilewright.analysis import traces
-from tilewright.analysis.indices import Atom, Quotient, Remainder, trip_count
+from tilewright.analysis.indices import Atom, trip_count
 from tilewright.analysis.traces import Allocation, Call, Operand, Release
-from tilewright.hardware.neuron.instructions import Instruction
+from tilewright.hardware.neuron.instructions import Engine, Instruction
 from tilewright.hardware.neuron.isa.activation import Activation
-from tilewright.hardware.neuron.isa.arithmetic import ScalarTensorTensor, TensorScalar, TensorTensor
-from tilewright.hardware.neuron.isa.copies import Memset, TensorCopy
+from tilewright.hardware.neuron.isa.arithmetic import (
+    Reciprocal,
+    ScalarTensorTensor,
+    TensorScalar,
+    TensorTensor,
+)
+from tilewright.hardware.neuron.isa.copies import Memset, TensorCopy, Transpose
 from tilewright.hardware.neuron.isa.dma import DmaCopy, DmaTranspose
+from tilewright.hardware.neuron.isa.reductions import TensorReduce
 from tilewright.hardware.neuron.matmul import PE_COLUMNS, Matmul, SparseMatmul
 from tilewright.hardware.neuron.operators import VALID_RANGES
 from tilewright.interpreter.neuron.actions import Consumer, GroupControl, Site
@@ -26,8 +32,10 @@ Accumulation: TypeAlias = Callable[[Values], GroupControl | bool | None]
 
 FEWEST_MULTIPLY_ADDS = 2**28
 """Planning a batch takes a millisecond or two, and BLAS about six for this many."""
-COPIES = (DmaCopy, DmaTranspose, TensorCopy)
-_ELEMENTWISE = (Memset, TensorTensor, TensorScalar, ScalarTensorTensor, Activation)
+_USUAL_STATEMENTS = 64
+TRANSPOSES = (DmaTranspose, Transpose)
+COPIES = (DmaCopy, TensorCopy, *TRANSPOSES)
+_ROW_WISE = (Memset, TensorTensor, TensorScalar, ScalarTensorTensor, Reciprocal, TensorReduce)
 
 
 class DeclinedError(TilewrightError):
@@ -37,6 +45,14 @@ class DeclinedError(TilewrightError):
 class Loop(NamedTuple):
     atom: Atom
     values: range
+
+
+class RecurrenceError(DeclinedError):
+    """The iterations of this loop must stay in order."""
+
+    def __init__(self, loop: Loop) -> None:
+        super().__init__("has a loop that cannot be distributed")
+        self.loop = loop
 
 
 class Scope(NamedTuple):
@@ -74,6 +90,8 @@ class Statement(NamedTuple):
 
 
 class LocalTile(NamedTuple):
+    original: Allocation
+    """The program's own, of which unrolling makes copies."""
     scope: Scope
     period: int
     """After so many executions its addresses and names repeat; 0 if it has no address."""
@@ -86,14 +104,17 @@ class Nest:
     tiles: dict[Allocation, LocalTile] = field(default_factory=dict[Allocation, LocalTile])
 
     @property
+    def multiply_adds(self) -> int:
+        return sum(each.multiply_adds * each.scope.trips for each in self.statements)
+
+    @property
     def is_large(self) -> bool:
-        total = sum(each.multiply_adds * each.scope.trips for each in self.statements)
-        return total >= FEWEST_MULTIPLY_ADDS
+        return pays(self.multiply_adds, len(self.statements))
 
     def add_tile(self, tile: Allocation, scope: Scope) -> None:
         if not tile.memory.is_on_chip or tile.contents:
             raise DeclinedError("allocates what is no empty tile")
-        self.tiles[tile] = LocalTile(scope, lcm(len(tile.places), len(tile.names) or 1))
+        self.tiles[tile] = LocalTile(tile, scope, lcm(len(tile.places), len(tile.names) or 1))
 
     def add_instruction(
         self,
@@ -103,20 +124,24 @@ class Nest:
         accumulation: Accumulation,
         flag_atoms: Collection[Atom] = (),
     ) -> None:
-        if not _has_batched_form(site.instruction):
+        if not _has_batched_form(site):
             raise DeclinedError("has an instruction that runs only alone")
-        atoms = {loop.atom for loop in scope.loops}
-        for operand in operands:
-            divided = (a for a in operand.offset.terms if isinstance(a, Quotient | Remainder))
-            if any(not atoms.isdisjoint(each.operand.atoms()) for each in divided):
-                raise DeclinedError("has an offset that is not linear")
         check = placement_checks(site)
         self.statements.append(Statement(site, scope, operands, accumulation, flag_atoms, check))
 
 
-def _has_batched_form(instruction: Instruction) -> bool:
+def pays(multiply_adds: float, statements: int) -> bool:
+    """Whether a plan is worth making. A long one needs more work, in proportion."""
+    return multiply_adds >= FEWEST_MULTIPLY_ADDS * max(1, statements / _USUAL_STATEMENTS)
+
+
+def _has_batched_form(site: Site) -> bool:
+    if type(instruction := site.instruction) is Activation:
+        return not instruction.state or instruction.command == "reset_reduce"
+    if isinstance(instruction, Transpose) and site.engine is Engine.TENSOR:
+        return site.generation.has_exact_transpose
     if not isinstance(instruction, Matmul):
-        return type(instruction) in (*COPIES, *_ELEMENTWISE) and not instruction.state
+        return type(instruction) in (*COPIES, *_ROW_WISE) and not instruction.state
     has_promise = instruction.is_stationary_onezero or instruction.is_moving_onezero
     is_plain = len(instruction.mode.columns) == PE_COLUMNS and not instruction.is_transpose
     return type(instruction) in (Matmul, SparseMatmul) and is_plain and not has_promise

@@ -30,6 +30,11 @@ class Part(NamedTuple):
     def along(self, lanes: Iterable[Axis]) -> list[Pair]:
         return [Pair(self.moves.get(lane, 0), lane.extent) for lane in lanes]
 
+    def from_iteration(self, lane: Axis, first: int, taken: Axis) -> "Part":
+        """With a new lane, which goes on from this position of the old one."""
+        step = self.moves.get(lane, 0)
+        return self._replace(offset=self.offset + first * step, moves={**self.moves, taken: step})
+
     def view(self, pairs: Sequence[Pair], buffer: Buffer | None = None) -> View:
         """From its first element, in its own buffer or in one that stands in for its tile."""
         found = buffer or self.tensor
@@ -62,6 +67,9 @@ class Part(NamedTuple):
         A position in the tile is a number whose digits are the layout's axes. The result is
         strided so long as no step of this pattern carries from one digit into the next.
         """
+        is_whole = coalesce(self.pairs) == (Pair(1, layout.size),)
+        if is_whole and not self.moves:
+            return layout
         digits = coalesce(layout.pairs)
         units = row_major_steps([digit.length for digit in digits])
         first = [self.offset // unit % d.length for unit, d in zip(units, digits, strict=True)]

@@ -4,7 +4,7 @@ The tiles that the nest makes go through the same states in every iteration of t
 their allocations. So one stand-in for each is enough, and the ordinary checks work on that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations, product
 
 import numpy as np
@@ -19,6 +19,7 @@ from tilewright.interpreter.neuron.actions import Action
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
 from tilewright.interpreter.neuron.batching.nests import DeclinedError
 from tilewright.interpreter.neuron.launches import is_shared
+from tilewright.interpreter.neuron.unwritten import has_unwritten_state
 
 
 def rehearse(nest: BoundNest, core: Core) -> None:
@@ -28,9 +29,12 @@ def rehearse(nest: BoundNest, core: Core) -> None:
         tile: Buffer(tile.name, tile.memory, tile.element_type, tile.shape) for tile in tiles
     }
     tensors = {part.tensor for batch in nest.batches for part in batch.parts}
-    _check_tensors([each for each in tensors if isinstance(each, Buffer)], tiles)
+    originals = {nest.nest.tiles[tile].original for tile in tiles}
+    _check_tensors([each for each in tensors if isinstance(each, Buffer)], originals)
     for batch in nest.batches:
-        statement, (dst, *inputs) = batch.statement, batch.parts
+        statement, inputs = batch.statement, batch.inputs
+        if batch.instruction.state and has_unwritten_state(core):
+            raise DeclinedError("would have to forget what an accumulator is made from")
         views = [part.view(part.pairs, stand_ins.get(part.tensor)) for part in batch.parts]
         action = Action(statement.site, core, views, statement.accumulation(nest.first))
         statement.check(action)
@@ -39,10 +43,11 @@ def rehearse(nest: BoundNest, core: Core) -> None:
             raise DeclinedError("reads what may be unwritten")
         if isinstance(batch.instruction, Matmul):
             batch.adds = _follow_sum(nest, batch, action)
-        elif dst.tensor in stand_ins:
-            is_blank = batch.clears and dst.tensor.memory is Memory.PSUM
-            state = State.BLANK if is_blank else State.FILLED
-            views[0].buffer.set_states(dst.reached(views[0].buffer), state)
+            continue
+        for dst in batch.outputs:
+            if buffer := stand_ins.get(dst.tensor):
+                is_blank = batch.clears and buffer.memory is Memory.PSUM
+                buffer.set_states(dst.reached(buffer), State.BLANK if is_blank else State.FILLED)
 
 
 def shared_accesses(nest: BoundNest, core: Core) -> list[tuple[Action, View, bool]]:
@@ -61,7 +66,7 @@ def shared_accesses(nest: BoundNest, core: Core) -> list[tuple[Action, View, boo
     return found
 
 
-def _check_tensors(outer: Sequence[Buffer], tiles: Sequence[Allocation]) -> None:
+def _check_tensors(outer: Sequence[Buffer], tiles: Collection[Allocation]) -> None:
     if any(buffer.is_raw or buffer.memory is Memory.PSUM for buffer in outer):
         raise DeclinedError("uses raw bytes, or sums that it has not made")
     places = [[each.home.place] for each in outer if each.home.place] + [t.places for t in tiles]

@@ -1,13 +1,13 @@
 """Cuts a nest's outermost loop into pieces that fit in memory, and runs each as batches."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 from math import prod
 
 from tilewright.analysis.traces import Allocation
 from tilewright.hardware.neuron.isa.arithmetic import TensorTensor
-from tilewright.hardware.neuron.isa.dma import DmaTranspose
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
 from tilewright.hardware.tiling import ceil_divide
 from tilewright.interpreter.compiler import Frame
@@ -16,14 +16,22 @@ from tilewright.interpreter.neuron.actions import Action, compute
 from tilewright.interpreter.neuron.batching import nests
 from tilewright.interpreter.neuron.batching.dependences import Batch, BoundNest
 from tilewright.interpreter.neuron.batching.layouts import laid_out
-from tilewright.interpreter.neuron.batching.nests import DeclinedError, Nest, Values
+from tilewright.interpreter.neuron.batching.nests import (
+    DeclinedError,
+    Nest,
+    RecurrenceError,
+    Values,
+)
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
 from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
 from tilewright.interpreter.neuron.batching.sizes import cache_sized, longest_piece
+from tilewright.interpreter.neuron.batching.unrolling import unrolled
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 
 _MOST_ITERATIONS = 2**16
 """Those that are looked at before the first of them runs, and perhaps fails."""
+_FEWEST_JAMMED = 8
+"""Planning an unrolled instruction costs several of its executions."""
 
 
 class _Declined(set[tuple[Nest, tuple[bool, ...]]]):
@@ -44,10 +52,9 @@ class NestRun:
         declined = self.frame.core.state(_Declined)
         for branches, rest in self._segments():
             if (self.nest, branches) not in declined:
-                for piece in self._pieces(rest):
-                    if not self._run_together(piece):
-                        break
-                    rest = rest[len(piece) :]
+                with suppress(DeclinedError):
+                    for piece in takewhile(self._run_together, self._pieces(rest)):
+                        rest = rest[len(piece.iterations) :]
             if rest:
                 declined.add((self.nest, branches))
                 self.run_sequentially(rest)
@@ -68,30 +75,34 @@ class NestRun:
             yield found, rest[:count]
             rest = rest[count:]
 
-    def _pieces(self, iterations: range) -> list[range]:
-        """Of nearly equal lengths. There are none if batches would not pay."""
+    def _bound(self, nest: Nest, iterations: range) -> BoundNest:
         try:
-            nest = BoundNest(self.nest, iterations, self.known)
-        except DeclinedError:
-            return []
-        if not (length := longest_piece(nest)):
-            return []
-        count = ceil_divide(len(iterations), length)
-        work = sum(batch.statement.multiply_adds * batch.count for batch in nest.batches)
-        if work < count * nests.FEWEST_MULTIPLY_ADDS:
-            return []
-        ends = [len(iterations) * piece // count for piece in range(count + 1)]
-        return [iterations[ends[piece] : ends[piece + 1]] for piece in range(count)]
+            return BoundNest(nest, iterations, self.known)
+        except RecurrenceError as error:
+            if error.loop.atom is nest.loop.atom or len(iterations) < _FEWEST_JAMMED:
+                raise
+            return self._bound(unrolled(nest, error.loop), iterations)
 
-    def _run_together(self, iterations: range) -> bool:
+    def _pieces(self, iterations: range) -> Iterator[BoundNest]:
+        """Of nearly equal lengths. There are none if batches would not pay."""
+        whole = self._bound(self.nest, iterations)
+        if (length := longest_piece(whole)) < (1 if whole.nest is self.nest else _FEWEST_JAMMED):
+            return
+        count = ceil_divide(len(iterations), length)
+        work = sum(batch.statement.multiply_adds * batch.count for batch in whole.batches)
+        if not nests.pays(work / count, len(whole.batches)):
+            return
+        for first, end in pairwise(len(iterations) * piece // count for piece in range(count + 1)):
+            yield BoundNest(whole.nest, iterations[first:end], self.known) if count > 1 else whole
+
+    def _run_together(self, nest: BoundNest) -> bool:
         """If it returns false, it has changed nothing."""
         core, machine = self.frame.core, self.frame.machine
         core.is_in_batch = True
         try:
-            nest = BoundNest(self.nest, iterations, self.known)
             rehearse(nest, core)
             accesses, batches = shared_accesses(nest, core), list(laid_out(nest))
-            outer = {part.tensor for batch in nest.batches for part in batch.parts}
+            outer = set(nest.users)
             _check_fails_first(batches, outer)
             is_followed = machine.is_timed or not self._check_packing(batches, outer)
             with handling(_decline):
@@ -101,7 +112,7 @@ class NestRun:
             core.is_in_batch = False
             return False
         if is_followed:
-            self.run_sequentially(iterations)
+            self.run_sequentially(nest.iterations)
         else:
             self._account_for(nest)
         core.is_in_batch = False
@@ -114,14 +125,14 @@ class NestRun:
         if isinstance(instruction := batch.instruction, Matmul):
             multiply(instruction, batch)
             return
-        lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
+        lanes = [lane for lane in batch.lanes if any(lane in p.moves for p in batch.outputs)]
         # These pass over their operands once, and gain nothing from the cache.
         is_whole = isinstance(instruction, (*nests.COPIES, TensorTensor))
         for parts, inner in [(batch.parts, lanes)] if is_whole else cache_sized(batch.parts, lanes):
             views = [part.view([*part.along(inner), *part.pairs]) for part in parts]
             shape = tuple(lane.extent for lane in inner)
             action = Action(batch.statement.site, self.frame.core, views, lanes=shape)
-            if isinstance(instruction, DmaTranspose):  # Its source's axes are swapped already.
+            if isinstance(instruction, nests.TRANSPOSES):  # Its source's axes are swapped already.
                 action.copy(*views)
             else:
                 compute(instruction, action)
@@ -130,7 +141,7 @@ class NestRun:
         """False if the checker has to follow the instructions, to learn where elements go."""
         if (checker := self.frame.machine.packing_checker) is None:
             return True
-        written = {batch.parts[0].tensor for batch in batches}
+        written = {part.tensor for batch in batches for part in batch.outputs}
         sparse = [(b.instruction, b) for b in batches if isinstance(b.instruction, SparseMatmul)]
         if any(part.tensor in written for _, batch in sparse for part in batch.parts[1:]):
             return False
@@ -145,11 +156,11 @@ class NestRun:
 
         A tile that several of the nest's overlap may then blame one that was not the first.
         """
-        for tile, (_, period) in self.nest.tiles.items():
+        for tile, (original, _, period) in nest.nest.tiles.items():
             if period and tile in nest.private:
                 count = prod(lane.extent for lane in nest.private[tile])
                 for _ in range(min(count, period + count % period)):
-                    buffer = self.allocate(tile)
+                    buffer = self.allocate(original)
                     if nest.writers(tile):
                         buffer.move_in()
         for _ in range(sum(batch.count for batch in nest.batches)):
@@ -165,6 +176,6 @@ def _check_fails_first(batches: Sequence[Batch], outer: set[Buffer | Allocation]
     """What checks its values must run while the nest has changed nothing outside itself."""
     has_written = False
     for batch in batches:
-        has_written |= batch.parts[0].tensor in outer
+        has_written |= any(part.tensor in outer for part in batch.outputs)
         if has_written and nests.checks_values(batch.instruction):
             raise DeclinedError("could fail after it has written")

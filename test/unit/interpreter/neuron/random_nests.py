@@ -70,6 +70,10 @@ class RandomNest:
         for _ in range(self.pick(1, 1, 2)):
             with self.loop():
                 self.block()
+        if any("reset_reduce" in line for line in self.ir_lines):  # What the accumulator has kept.
+            kept = self.whole(self.filled(M, 1, "f32"))
+            options = {"op": "abs", "reduce_op": "add", "reduce_cmd": "reduce"}
+            self.call("activation", options, dst=kept, data=kept, reduce_res=kept)
         for tile in self.tiles:
             result = self.declare("hbm", "f32", tile.shape[0], tile.shape[1], ())
             self.call("dma_copy", dst=self.whole(result), src=self.whole(tile))
@@ -210,7 +214,8 @@ class RandomNest:
         attributes = []
         for key, value in (properties or {}).items():
             text = f'"{value}"' if isinstance(value, str) else str(value).lower()
-            home = {"engine": "nisa.engine", "op": "nl", "op0": "nl"}.get(key)
+            home = {"engine": "nisa.engine", "reduce_cmd": "nisa.reduce_cmd"}.get(key)
+            home = "nl" if key in ("op", "op0", "reduce_op") else home
             attributes.append(f"{key} = {text}")
             keywords.append(f"{key}={home}.{value}" if home else f"{key}={value!r}")
         self.emit(
@@ -276,7 +281,7 @@ class RandomNest:
 
     def elementwise(self, dst, src):
         rows, width = dst.tensor.rows, dst.tensor.width
-        match self.rng.randrange(7):
+        match self.rng.randrange(10):
             case 0:
                 other = self.operand(rows, width)
                 op = self.pick("add", "subtract", "maximum")
@@ -286,9 +291,28 @@ class RandomNest:
                 self.call("tensor_scalar", {"op0": "add"}, dst=dst, data=src, operand0=column)
             case 2:
                 self.call("activation", {"op": self.pick("relu", "abs")}, dst=dst, data=src)
+            case 3:
+                column, options = self.column(rows), {"op": self.pick("add", "maximum")}
+                options["axis"] = [*range(1, len(src.pattern))]
+                self.call("tensor_reduce", options, dst=column, data=src)
+                self.call("tensor_scalar", {"op0": "subtract"}, dst=dst, data=src, operand0=column)
+            case 4:
+                column, options = self.column(rows), {"op": "abs", "reduce_op": "add"}
+                options["reduce_cmd"] = self.pick(*["reset_reduce"] * 9, "reduce")
+                self.call("activation", options, dst=dst, data=src, reduce_res=column)
+                self.call("tensor_scalar", {"op0": "add"}, dst=dst, data=dst, operand0=column)
+            case 5 if rows <= 32 and width <= 32:
+                flipped = self.operand(width, rows, dst.tensor.element)
+                self.call("nc_transpose", {"engine": "vector"}, dst=dst, data=flipped)
             case _:
                 engine = self.pick("vector", "scalar")
                 self.call("tensor_copy", {"engine": engine}, dst=dst, src=src)
+
+    def column(self, rows):
+        """One to reduce into."""
+        if self.chance(0.3):
+            return self.operand(rows, 1, "f32")
+        return self.view(self.declare("sbuf", "f32", rows, 1, ()))
 
     def factors(self, n):
         """The rows, widths and types of a matmul's operands."""
@@ -339,7 +363,8 @@ class RandomNest:
         totals = [t for t in self.tiles if (t.rows, t.width) == (M, sums.tensor.width)]
         if totals and self.chance(0.5):
             total = self.reused(self.pick(*totals))
-            self.call("tensor_tensor", {"op": "add"}, dst=total, data1=total, data2=sums)
+            op = self.pick("add", "add", "subtract", "maximum")
+            self.call("tensor_tensor", {"op": op}, dst=total, data1=total, data2=sums)
             return
         tile = self.declare("sbuf", self.pick("f32", "f32", "f8E5M2"), M, sums.tensor.width, ())
         self.elementwise(self.view(tile), sums)

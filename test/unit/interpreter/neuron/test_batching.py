@@ -40,6 +40,7 @@ def batches(monkeypatch):
     """How many matmuls each product stood for."""
     found, multiply = [], running.multiply
     monkeypatch.setattr(nests, "FEWEST_MULTIPLY_ADDS", 1)
+    monkeypatch.setattr(running, "_FEWEST_JAMMED", 2)
     monkeypatch.setattr(
         running,
         "multiply",
@@ -259,6 +260,44 @@ def test_a_loop_that_may_carry_a_dependence_runs_in_order(batches, step):
         expected[i] = weights.T @ expected[i - step]
     assert_close(recurrence(weights, x, step), expected.reshape(x.shape))
     assert bool(batches) == (step == 0)
+
+
+@pytest.mark.parametrize("pipeline", [None, "", "convert-nki-to-penguin,convert-penguin-to-bir"])
+def test_attention_runs_its_queries_together_and_its_keys_in_order(batches, pipeline):
+    q, k, v = normal(384, 64), normal(640, 64), normal(640, 48)
+    program = tilewright.compile(ROOT / "examples/kernels/attention.py")
+    if pipeline is not None:
+        program = compile_text(str(program.trace(q, k, v)), pipeline)
+    weights = np.exp(q.astype("f8") @ k.T / 8)
+    assert_close(program.run(q, k, v)[0], weights / weights.sum(axis=1, keepdims=True) @ v)
+    assert batches == [3] * 10
+
+
+@nki.jit
+def row_sums(weights, x, start):
+    """After its loop, it goes on with the Scalar engine's sum."""
+    held, result = nl.load(weights), nl.ndarray((4 * K, 1), nl.float32, nl.shared_hbm)
+    out, total = nl.ndarray((K, N), nl.float32), nl.ndarray((K, 1), nl.float32)
+    if start == "unwritten":
+        nisa.activation_reduce(out, nl.copy, nl.empty_like(out), nl.add, total)
+    for i in range(3):
+        sums, column = nl.ndarray((K, N), nl.float32, nl.psum), nl.ndarray((K, 1), nl.float32)
+        nisa.nc_matmul(sums, held, nl.load(x[tile(i, K)]))
+        nisa.activation_reduce(nl.empty_like(out), nl.abs, sums, nl.add, column)
+        nl.store(result[tile(i, K)], column)
+    more = {"reduce_op": nl.add, "reduce_res": total, "reduce_cmd": nisa.reduce_cmd.reduce}
+    nisa.activation(out, nl.abs, nl.load(x[:K]), **more)
+    nl.store(result[3 * K :], total)
+    return result
+
+
+@pytest.mark.parametrize("start", ["clean", "unwritten"])
+def test_the_accumulator_keeps_the_last_iterations_sum(batches, start):
+    weights, x = integers(K, K), integers(3 * K, N)
+    sums = np.abs(weights.T @ x.reshape(3, K, N)).sum(axis=-1)
+    expected = [*sums.ravel(), *sums[-1] + np.abs(x[:K]).sum(axis=-1)]
+    np.testing.assert_array_equal(row_sums(weights, x, start).ravel(), expected)
+    assert batches == [3] * (start == "clean")
 
 
 @nki.jit

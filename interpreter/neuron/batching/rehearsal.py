@@ -30,7 +30,7 @@ def rehearse(nest: BoundNest, core: Core) -> None:
     }
     tensors = {part.tensor for batch in nest.batches for part in batch.parts}
     originals = {nest.nest.tiles[tile].original for tile in tiles}
-    _check_tensors([each for each in tensors if isinstance(each, Buffer)], originals)
+    check_tensors([each for each in tensors if isinstance(each, Buffer)], originals)
     for batch in nest.batches:
         statement, inputs = batch.statement, batch.inputs
         if batch.instruction.state and has_unwritten_state(core):
@@ -66,7 +66,7 @@ def shared_accesses(nest: BoundNest, core: Core) -> list[tuple[Action, View, boo
     return found
 
 
-def _check_tensors(outer: Sequence[Buffer], tiles: Collection[Allocation]) -> None:
+def check_tensors(outer: Sequence[Buffer], tiles: Collection[Allocation]) -> None:
     if any(buffer.is_raw or buffer.memory is Memory.PSUM for buffer in outer):
         raise DeclinedError("uses raw bytes, or sums that it has not made")
     places = [[each.home.place] for each in outer if each.home.place] + [t.places for t in tiles]

@@ -23,7 +23,11 @@ from tilewright.interpreter.neuron.batching.nests import (
     Values,
 )
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
-from tilewright.interpreter.neuron.batching.rehearsal import rehearse, shared_accesses
+from tilewright.interpreter.neuron.batching.rehearsal import (
+    check_tensors,
+    rehearse,
+    shared_accesses,
+)
 from tilewright.interpreter.neuron.batching.sizes import cache_sized, longest_piece
 from tilewright.interpreter.neuron.batching.unrolling import unrolled
 from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
@@ -81,6 +85,7 @@ class NestRun:
         except RecurrenceError as error:
             if error.loop.atom is nest.loop.atom or len(iterations) < _FEWEST_JAMMED:
                 raise
+            check_tensors((), self.nest.tiles)  # Most allocated nests end here, and cheaply.
             return self._bound(unrolled(nest, error.loop), iterations)
 
     def _pieces(self, iterations: range) -> Iterator[BoundNest]:

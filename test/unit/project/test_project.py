@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 
 import pytest
 from levels import ROOT
@@ -63,6 +64,12 @@ found = list(ThreadPoolExecutor(8).map(values_of, declared))
 assert found == list(map(values_of, declared))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("level", ["nki", "penguin", "bir"])
+def test_a_dialect_lists_the_ops_that_it_makes_on_first_use(level):
+    module = import_module(f"tilewright.dialects.{level}")
+    assert {op.__name__ for op in module.DECLARED_OPS} < set(dir(module))
 
 
 @pytest.mark.slow

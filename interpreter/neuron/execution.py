@@ -16,7 +16,8 @@ def execute(instruction: Instruction, action: Action, apply: Computation, machin
     if core.is_ahead:
         await_tiles(core, Work.of(action))
     if core.is_in_batch:
-        action.views[0].buffer.move_in()
+        for view in action.views[: len(instruction.outputs)]:
+            view.buffer.move_in()
     elif watcher := machine.watcher:
         watcher(action, partial(apply, instruction, action))
     else:

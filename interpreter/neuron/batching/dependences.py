@@ -24,10 +24,9 @@ from tilewright.hardware.strides import Pair, pairs_of
 from tilewright.interpreter.memory import Buffer
 from tilewright.interpreter.neuron.batching.nests import (
     DeclinedError,
-    Loop,
     Nest,
-    RecurrenceError,
     Scope,
+    SequentialLoopError,
     Statement,
     Values,
 )
@@ -119,11 +118,17 @@ class BoundNest:
     def varying(self) -> Mapping[Buffer | Allocation, set[Axis]]:
         """The private lanes along which each tile's contents may differ. Only those need copies."""
         found, has_grown = {tile: set[Axis]() for tile in self.private}, True
-        writes = [(dst, b.inputs) for b in self.batches for dst in b.outputs if dst.tensor in found]
+        # An instruction's outputs vary together, or one that it also reads would be updated twice.
+        writes = [
+            (dst, [part for part in batch.parts if part is not dst])
+            for batch in self.batches
+            for dst in batch.outputs
+            if dst.tensor in found
+        ]
         while has_grown:
             has_grown = False
-            for dst, inputs in writes:
-                lanes = {lane for p in inputs for lane in (*p.moves, *found.get(p.tensor, ()))}
+            for dst, others in writes:
+                lanes = {lane for p in others for lane in (*p.moves, *found.get(p.tensor, ()))}
                 lanes &= set(self.private[dst.tensor]) - set(self._gathered.get(dst.tensor, ()))
                 has_grown |= not lanes <= found[dst.tensor]
                 found[dst.tensor] |= lanes
@@ -139,14 +144,16 @@ class BoundNest:
     def _lanes_in(self, scope: Scope) -> list[Axis]:
         return [self.lanes[loop.atom] for loop in scope.loops if loop.atom in self.lanes]
 
-    def _loop_of(self, lane: Axis) -> Loop:
-        return next(Loop(a, self.ranges[a]) for a, each in self.lanes.items() if each is lane)
+    def _carried(self, lanes: Sequence[Axis], dst: Part) -> SequentialLoopError:
+        """Blames the outermost that writes the same elements again, or else the outermost."""
+        lane = min(lanes, key=dst.moves.__contains__)
+        return SequentialLoopError(next(a for a, each in self.lanes.items() if each is lane))
 
     def _part(self, operand: Operand) -> Part:
         tile, element_type, offset, shape, steps = operand
-        for divided in (atom for atom in offset.terms if isinstance(atom, Quotient | Remainder)):
-            for lane in filter(None, map(self.lanes.get, divided.operand.atoms())):
-                raise RecurrenceError(self._loop_of(lane))  # Its offsets are not linear.
+        divided = (atom for atom in offset.terms if isinstance(atom, Quotient | Remainder))
+        if uneven := [a for each in divided for a in each.operand.atoms() if a in self.lanes]:
+            raise SequentialLoopError(uneven[0])
         tensor: Buffer | Allocation = tile if tile in self.private else self.first[tile]
         terms = ((atom, factor) for atom, factor in offset.terms.items() if atom in self.lanes)
         moves = {self.lanes[atom]: factor * self.ranges[atom].step for atom, factor in terms}
@@ -181,14 +188,15 @@ class BoundNest:
         lanes = [lane for lane in writer.lanes if lane not in self.private.get(dst.tensor, ())]
         if not _is_injective(dst.pairs):
             raise DeclinedError("writes an element twice")
-        if not _is_injective([*dst.along(set(lanes) - set(writer.summed)), *dst.pairs]):
-            raise RecurrenceError(self._loop_of(lanes[0]))
+        apart = [lane for lane in lanes if lane not in writer.summed]
+        if not _is_injective([*dst.along(apart), *dst.pairs]):
+            raise self._carried(apart, dst)
         for other in self.users[dst.tensor] if lanes else ():
             shared = [lane for lane in lanes if lane in other.lanes]
             parts = [part for part in other.parts if part.tensor is dst.tensor] if shared else []
             sees_partial_sum = other is not writer and any(lane in writer.summed for lane in shared)
             if any(part != dst or sees_partial_sum for part in parts):
-                raise RecurrenceError(self._loop_of(lanes[0]))
+                raise self._carried(shared, dst)
 
 
 def _is_injective(pairs: Iterable[Pair]) -> bool:

@@ -16,6 +16,7 @@ import numpy as np
 
 from tilewright.analysis.indices import Axis
 from tilewright.analysis.traces import Allocation
+from tilewright.hardware.neuron.instructions import Instruction
 from tilewright.hardware.neuron.isa.copies import TensorCopy
 from tilewright.hardware.neuron.matmul import Matmul
 from tilewright.hardware.numerics import decoded_dtype
@@ -62,13 +63,7 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
             continue
         (dst, *rest), instruction = batch.parts, batch.instruction
         if isinstance(instruction, TRANSPOSES):
-            (source,), rows, columns = (
-                rest,
-                instruction.inputs[0].shape[0],
-                instruction.dst.partitions,
-            )
-            groups = source.grouped(rows, source.size // (rows * columns), columns)
-            rest = [source._replace(pairs=tuple(p for group in groups[::-1] for p in group))]
+            rest = [_transposed(instruction, *rest)]
         adds = batch.adds and dst.tensor in layouts
         if isinstance(instruction, COPIES) and is_new(dst.tensor):
             with suppress(DeclinedError):
@@ -80,6 +75,13 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
                 factors = [*map(placed, rest)] if isinstance(instruction, Matmul) else ()
                 layouts[tile] = _expanded(tile, lanes, factors)
         yield replace(batch, parts=[*map(placed, (dst, *rest))], adds=adds)
+
+
+def _transposed(instruction: Instruction, source: Part) -> Part:
+    """With its first and last axes swapped, so that a plain copy does the rest."""
+    rows, columns = instruction.inputs[0].shape[0], instruction.outputs[0].partitions
+    groups = source.grouped(rows, source.size // (rows * columns), columns)
+    return source._replace(pairs=tuple(pair for group in groups[::-1] for pair in group))
 
 
 def _is_overwritten(nest: BoundNest, batch: Batch) -> bool:

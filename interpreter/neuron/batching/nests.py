@@ -33,6 +33,7 @@ Accumulation: TypeAlias = Callable[[Values], GroupControl | bool | None]
 FEWEST_MULTIPLY_ADDS = 2**28
 """Planning a batch takes a millisecond or two, and BLAS about six for this many."""
 _USUAL_STATEMENTS = 64
+"""Planning so many takes as long as that product."""
 TRANSPOSES = (DmaTranspose, Transpose)
 COPIES = (DmaCopy, TensorCopy, *TRANSPOSES)
 _ROW_WISE = (Memset, TensorTensor, TensorScalar, ScalarTensorTensor, Reciprocal, TensorReduce)
@@ -42,17 +43,17 @@ class DeclinedError(TilewrightError):
     """The loop must run as it is written. No user sees this."""
 
 
+class SequentialLoopError(DeclinedError):
+    """This loop cannot be distributed: it carries a dependence, or its offsets are not linear."""
+
+    def __init__(self, atom: Atom) -> None:
+        super().__init__("has a loop that cannot be distributed")
+        self.atom = atom
+
+
 class Loop(NamedTuple):
     atom: Atom
     values: range
-
-
-class RecurrenceError(DeclinedError):
-    """The iterations of this loop must stay in order."""
-
-    def __init__(self, loop: Loop) -> None:
-        super().__init__("has a loop that cannot be distributed")
-        self.loop = loop
 
 
 class Scope(NamedTuple):

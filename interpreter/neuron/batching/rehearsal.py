@@ -28,9 +28,10 @@ def rehearse(nest: BoundNest, core: Core) -> None:
     stand_ins: dict[Buffer | Allocation, Buffer] = {
         tile: Buffer(tile.name, tile.memory, tile.element_type, tile.shape) for tile in tiles
     }
-    tensors = {part.tensor for batch in nest.batches for part in batch.parts}
-    originals = {nest.nest.tiles[tile].original for tile in tiles}
-    check_tensors([each for each in tensors if isinstance(each, Buffer)], originals)
+    outer = [each for each in nest.users if isinstance(each, Buffer)]
+    if any(buffer.is_raw or buffer.memory is Memory.PSUM for buffer in outer):
+        raise DeclinedError("uses raw bytes, or sums that it has not made")
+    check_addresses({nest.nest.tiles[tile].original for tile in tiles}, outer)
     for batch in nest.batches:
         statement, inputs = batch.statement, batch.inputs
         if batch.instruction.state and has_unwritten_state(core):
@@ -66,9 +67,7 @@ def shared_accesses(nest: BoundNest, core: Core) -> list[tuple[Action, View, boo
     return found
 
 
-def check_tensors(outer: Sequence[Buffer], tiles: Collection[Allocation]) -> None:
-    if any(buffer.is_raw or buffer.memory is Memory.PSUM for buffer in outer):
-        raise DeclinedError("uses raw bytes, or sums that it has not made")
+def check_addresses(tiles: Collection[Allocation], outer: Sequence[Buffer] = ()) -> None:
     places = [[each.home.place] for each in outer if each.home.place] + [t.places for t in tiles]
     if any(a.overlaps(b) for pair in combinations(places, 2) for a, b in product(*pair)):
         raise DeclinedError("has tiles that share addresses")

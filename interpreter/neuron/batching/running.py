@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 from math import prod
 
+from tilewright.analysis.indices import Atom
 from tilewright.analysis.traces import Allocation
 from tilewright.hardware.neuron.isa.arithmetic import TensorTensor
 from tilewright.hardware.neuron.matmul import Matmul, SparseMatmul
@@ -19,12 +20,12 @@ from tilewright.interpreter.neuron.batching.layouts import laid_out
 from tilewright.interpreter.neuron.batching.nests import (
     DeclinedError,
     Nest,
-    RecurrenceError,
+    SequentialLoopError,
     Values,
 )
 from tilewright.interpreter.neuron.batching.products import check_packing, multiply
 from tilewright.interpreter.neuron.batching.rehearsal import (
-    check_tensors,
+    check_addresses,
     rehearse,
     shared_accesses,
 )
@@ -34,8 +35,8 @@ from tilewright.support.diagnostics import Diagnostic, TilewrightError, handling
 
 _MOST_ITERATIONS = 2**16
 """Those that are looked at before the first of them runs, and perhaps fails."""
-_FEWEST_JAMMED = 8
-"""Planning an unrolled instruction costs several of its executions."""
+_FEWEST_JAMMED = 16
+"""Planning an unrolled instruction costs about eight of its executions."""
 
 
 class _Declined(set[tuple[Nest, tuple[bool, ...]]]):
@@ -79,18 +80,19 @@ class NestRun:
             yield found, rest[:count]
             rest = rest[count:]
 
-    def _bound(self, nest: Nest, iterations: range) -> BoundNest:
+    def _bound(self, iterations: range, sequential: tuple[Atom, ...] = ()) -> BoundNest:
+        """Unrolls one more inner loop at a time, until the rest can be distributed."""
         try:
-            return BoundNest(nest, iterations, self.known)
-        except RecurrenceError as error:
-            if error.loop.atom is nest.loop.atom or len(iterations) < _FEWEST_JAMMED:
+            return BoundNest(unrolled(self.nest, sequential), iterations, self.known)
+        except SequentialLoopError as error:
+            if error.atom is self.nest.loop.atom or len(iterations) < _FEWEST_JAMMED:
                 raise
-            check_tensors((), self.nest.tiles)  # Most allocated nests end here, and cheaply.
-            return self._bound(unrolled(nest, error.loop), iterations)
+            check_addresses(self.nest.tiles)  # Most allocated nests end here, and cheaply.
+            return self._bound(iterations, (*sequential, error.atom))
 
     def _pieces(self, iterations: range) -> Iterator[BoundNest]:
         """Of nearly equal lengths. There are none if batches would not pay."""
-        whole = self._bound(self.nest, iterations)
+        whole = self._bound(iterations)
         if (length := longest_piece(whole)) < (1 if whole.nest is self.nest else _FEWEST_JAMMED):
             return
         count = ceil_divide(len(iterations), length)

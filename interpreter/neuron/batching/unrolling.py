@@ -4,13 +4,13 @@ This is unroll-and-jam. Attention's loop over keys updates a running maximum, so
 stay in order. Written out, each of its instructions still runs once for all the tiles of queries.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from typing import TypeVar
 
-from tilewright.analysis.indices import Index
+from tilewright.analysis.indices import Atom, Index
 from tilewright.analysis.traces import Allocation, Operand
 from tilewright.interpreter.neuron.batching.nests import (
     DeclinedError,
@@ -23,11 +23,19 @@ from tilewright.interpreter.neuron.batching.nests import (
 )
 
 _MOST_STATEMENTS = 2**13
+"""They take about a second to plan, which is lost if the nest is then declined."""
 _Result = TypeVar("_Result")
 
 
-def unrolled(nest: Nest, loop: Loop) -> Nest:
-    """With the body of an inner loop, and its tiles, once for each iteration."""
+def unrolled(nest: Nest, atoms: Collection[Atom]) -> Nest:
+    """With the bodies of these inner loops, and their tiles, once for each iteration."""
+    depths = {loop: at for each in nest.statements for at, loop in enumerate(each.scope.loops)}
+    # Innermost first, or the copies that an outer loop makes of one would look like a single loop.
+    loops = sorted((loop for loop in depths if loop.atom in atoms), key=lambda loop: -depths[loop])
+    return reduce(_unroll, loops, nest)
+
+
+def _unroll(nest: Nest, loop: Loop) -> Nest:
     inside = sum(loop in each.scope.loops for each in nest.statements)
     count = len(nest.statements) + inside * (len(loop.values) - 1)
     if count > _MOST_STATEMENTS or not pays(nest.multiply_adds, count):

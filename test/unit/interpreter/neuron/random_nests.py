@@ -71,7 +71,8 @@ class RandomNest:
             with self.loop():
                 self.block()
         if any("reset_reduce" in line for line in self.ir_lines):  # What the accumulator has kept.
-            kept = self.whole(self.filled(M, 1, "f32"))
+            self.tiles.append(self.declare("sbuf", "f32", M, 1, ()))
+            self.call("memset", {"value": 1}, dst=(kept := self.whole(self.tiles[-1])))
             options = {"op": "abs", "reduce_op": "add", "reduce_cmd": "reduce"}
             self.call("activation", options, dst=kept, data=kept, reduce_res=kept)
         for tile in self.tiles:
@@ -299,6 +300,9 @@ class RandomNest:
             case 4:
                 column, options = self.column(rows), {"op": "abs", "reduce_op": "add"}
                 options["reduce_cmd"] = self.pick(*["reset_reduce"] * 9, "reduce")
+                if self.chance(0.3):
+                    self.call("tensor_copy", dst=dst, src=src)
+                    src, options["scale"] = dst, 2.0
                 self.call("activation", options, dst=dst, data=src, reduce_res=column)
                 self.call("tensor_scalar", {"op0": "add"}, dst=dst, data=dst, operand0=column)
             case 5 if rows <= 32 and width <= 32:
@@ -347,7 +351,7 @@ class RandomNest:
         for kind in kinds:
             if self.chance(0.3):
                 self.filled(*kind)
-        with self.maybe_loop(0.5):
+        with self.maybe_loop(0.5), self.maybe_loop(0.2):
             sums, accumulate = self.declare("psum", "f32", M, n, ()), None
             if self.chance(0.25):
                 self.call("memset", {"value": self.pick(0, 0, 0, 1)}, dst=self.whole(sums))
@@ -364,7 +368,8 @@ class RandomNest:
         if totals and self.chance(0.5):
             total = self.reused(self.pick(*totals))
             op = self.pick("add", "add", "subtract", "maximum")
-            self.call("tensor_tensor", {"op": op}, dst=total, data1=total, data2=sums)
+            first, second = self.rng.sample([total, sums], 2)
+            self.call("tensor_tensor", {"op": op}, dst=total, data1=first, data2=second)
             return
         tile = self.declare("sbuf", self.pick("f32", "f32", "f8E5M2"), M, sums.tensor.width, ())
         self.elementwise(self.view(tile), sums)

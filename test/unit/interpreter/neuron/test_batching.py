@@ -274,6 +274,72 @@ def test_attention_runs_its_queries_together_and_its_keys_in_order(batches, pipe
 
 
 @nki.jit
+def decayed(weights, x, form):
+    """Each iteration halves a state and adds a product, six times over."""
+    held, result = nl.load(weights), nl.ndarray((3, K, N), nl.float32, nl.shared_hbm)
+    states = nl.zeros((K, 3, N), nl.float32)
+    for i in range(3):
+        state = states[:, i] if form == "outside" else nl.zeros((K, N), nl.float32)
+
+        def step(term, state=state):
+            sums = nl.ndarray((K, N), nl.float32, nl.psum)
+            nisa.nc_matmul(sums, held, nl.load(term))
+            nisa.scalar_tensor_tensor(state, state, nl.multiply, 0.5, nl.add, sums)
+
+        if form == "divided":
+            for j in range(6):
+                step(x[i, j % 2, j // 2])
+        else:
+            for outer in range(3):
+                for inner in range(2):
+                    step(x[i, inner, outer])
+        nl.store(result[i], state)
+    return result
+
+
+@pytest.mark.parametrize("form", ["nested", "divided", "outside"])
+def test_a_recurrence_over_two_loops_keeps_its_order(batches, form):
+    weights, x = integers(K, K), integers(3, 2, 3, K, N)
+    expected = sum(weights.T @ x[:, j % 2, j // 2] / 2 ** (5 - j) for j in range(6))
+    np.testing.assert_array_equal(decayed(weights, x, form), expected)
+    assert batches == [3] * 6
+
+
+@nki.jit
+def with_gain(weights, x, gain, packed=None):
+    """Squares a tile in place, the same in each iteration, and sums it into one that varies."""
+    held, kept = nl.load(weights), nl.ndarray((K, 1), nl.float32, address=(0, 0))
+    nisa.memset(kept, 1.0)
+    result = nl.ndarray(x.shape, nl.float32, nl.shared_hbm)
+    for i in range(4):
+        sums, squared = nl.ndarray((K, N), nl.float32, nl.psum), nl.load(gain)
+        nisa.nc_matmul(sums, held, nl.load(x[tile(i, K)]))
+        total = nl.ndarray((K, 1), nl.float32, address=(0, 64 if packed is None else 0))
+        nisa.activation_reduce(squared, nl.square, squared, nl.add, total)
+        if packed is None:
+            nisa.tensor_tensor(total, total, nl.max(sums, axis=1, keepdims=True), nl.add)
+        nl.store(result[tile(i, K)], nl.add(nl.multiply(sums, squared), total))
+    nl.store(gain[:, :1], kept)
+    return result, gain
+
+
+def test_an_activation_in_place_is_applied_once(batches, monkeypatch):
+    monkeypatch.setattr(sizes, "_CACHED_ELEMENTS", K * N)
+    weights, x, gain = integers(K, K), integers(4 * K, N), integers(K, N)
+    sums = weights.T @ x.reshape(4, K, N)
+    expected = sums * gain**2 + (gain**2).sum(1, keepdims=True) + sums.max(2, keepdims=True)
+    np.testing.assert_array_equal(with_gain(weights, x, gain)[0], expected.reshape(x.shape))
+    assert batches == [4]
+
+
+def test_a_column_of_sums_overwrites_the_tile_at_its_address(batches):
+    packed = pack(np.zeros((256, 128), np.float32), 2).values  # Its checker follows the batch.
+    with pytest.raises(tilewright.TilewrightError, match=r"needs .*kept.*total.* overlaps"):
+        with_gain(integers(K, K), integers(4 * K, N), integers(K, N), packed)
+    assert batches == [4]
+
+
+@nki.jit
 def row_sums(weights, x, start):
     """After its loop, it goes on with the Scalar engine's sum."""
     held, result = nl.load(weights), nl.ndarray((4 * K, 1), nl.float32, nl.shared_hbm)

@@ -5,10 +5,11 @@ write allocates a new array, and only the elements that no write has covered are
 buffer is next read. If there are none, an array that is made on demand never is.
 
 For the same reason an argument's array is constant, so a gather from it can be put off until its
-rows are read. Rows that only pass through a buffer on chip then move once, and not twice.
+rows are read. Rows that only pass through a buffer on chip then move once, and not twice. If
+nothing reads them, they go straight into the caller's array once the run has succeeded.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from math import prod
 from typing import NamedTuple
@@ -42,18 +43,38 @@ class _DeferredCopy:
     def __init__(self, old: Callable[[], Array], new: Array) -> None:
         self._old, self._new = old, new
         self._pieces: set[tuple[int, int]] = set()
+        """The ranges that the new array holds."""
         self._is_written: Array | None = None
         """Marks the parts that are no ranges."""
-        self._gathers: list[tuple[Gather, Array]] = []
+        self._gathers: list[tuple[Gather, int, int]] = []
 
     def put_off(self, gather: Gather, first: int, end: int) -> None:
-        self._pieces.add((first, end))
-        self._gathers.append((gather, self._new[first:end]))
+        self._gathers.append((gather, first, end))
 
     def _catch_up(self) -> None:
-        for gather, piece in self._gathers:
-            gather.into(piece)
+        for gather, first, end in self._gathers:
+            gather.into(self._new[first:end])
+            self._pieces.add((first, end))
         self._gathers.clear()
+
+    def may_write_back(self, given: Array, written: Sequence[Array]) -> bool:
+        if not self._gathers or self._is_written is not None or given.dtype != self._new.dtype:
+            return False
+        tables = (gather.table for gather, _, _ in self._gathers)
+        return (
+            given.flags.c_contiguous
+            and np.may_share_memory(given, self._old())
+            and not any(np.may_share_memory(table, each) for table in tables for each in written)
+            # A NaN is explained by another run, which needs the old arguments.
+            and all(np.isfinite(self._new[first:end]).all() for first, end in self._pieces)
+        )
+
+    def write_back(self) -> None:
+        old = self._old()
+        for first, end in self._pieces:
+            old[first:end] = self._new[first:end]
+        for gather, first, end in self._gathers:
+            gather.into(old[first:end])
 
     def piece(self, first: int, end: int) -> Array:
         self._catch_up()
@@ -110,6 +131,19 @@ def gather_late(buffer: Buffer, first: int, end: int, gather: Gather) -> None:
         buffer.replace(gather, State.FILLED)
     else:
         gather.into(buffer.data[first:end])
+
+
+def write_back_of(
+    buffer: Buffer, given: object, written: Sequence[object]
+) -> Callable[[], None] | None:
+    """What updates an argument's own array, if gathers into its buffer are still put off.
+
+    None if a table is among the arrays that are `written`, which the caller will update too.
+    """
+    if not (isinstance(pending := buffer.pending, _DeferredCopy) and type(given) is np.ndarray):
+        return None
+    arrays = [np.asarray(each) for each in written]
+    return pending.write_back if pending.may_write_back(np.asarray(given), arrays) else None
 
 
 def _prepare(buffer: Buffer) -> _DeferredCopy | None:

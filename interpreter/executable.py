@@ -21,6 +21,7 @@ from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
 from tilewright.interpreter.arguments import bind_arguments, check_argument_count
 from tilewright.interpreter.compiler import Compiler, Frame, assign
+from tilewright.interpreter.copy_on_write import write_back_of
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action
@@ -59,6 +60,10 @@ class Outcome:
     profile: Profile | None = None
     globals: Mapping[memref.GlobalOp, View] = field(default_factory=dict[memref.GlobalOp, View])
     """Those that the run wrote to."""
+    write_backs: Mapping[int, Callable[[], None]] = field(
+        default_factory=dict[int, Callable[[], None]]
+    )
+    """For some written arguments, what updates the given array with no copy in `arguments`."""
 
 
 class _Loaded(Mapping[int, Array]):
@@ -161,13 +166,17 @@ class Executable:
         for view in [*views.values(), *machine.globals.values()]:
             if view.buffer not in checked and view.origins() is not None:
                 _result(view, view.buffer.name, end)
+        written = {p: arguments[p] for p, view in views.items() if view.buffer.was_stored_to}
+        arrays = [*written.values()]
+        late = {p: write_back_of(views[p].buffer, written[p], arrays) for p in written}
         return Outcome(
             results,
             _Loaded(views),
-            frozenset(position for position, view in views.items() if view.buffer.was_stored_to),
+            frozenset(written),
             tuple(machine.report),
             profile,
             {op: view for op, view in machine.globals.items() if view.buffer.was_stored_to},
+            {position: update for position, update in late.items() if update},
         )
 
     def watch(

@@ -19,9 +19,10 @@ from tilewright.dialects.sparse_arguments import given_arguments
 from tilewright.hardware.element_types import I1
 from tilewright.hardware.mx.arrays import as_words
 from tilewright.hardware.neuron.packing import PackedWeights
-from tilewright.hardware.numerics import Array, encode, storage_dtype
+from tilewright.hardware.numerics import encode, storage_dtype
 from tilewright.interpreter import Executable
 from tilewright.interpreter.arguments import check_argument_count, describe_argument
+from tilewright.interpreter.executable import Outcome
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.pipeline import apply_passes
 from tilewright.passes.timed_level import lowered_for_timing
@@ -94,16 +95,18 @@ class Program:
             returned = function.body.blocks[0].ops.last
             assert returned is not None
             # JAX's arrays never change, so what is written to one can only be returned.
-            updates = {
-                position: outcome.arguments[position]
+            targets = [
+                position
                 for position in outcome.written
                 if not (is_jax(arrays[position]) and function.args[position] in returned.operands)
-            }
+            ]
+            # What is written back holds no NaN that the run has made.
+            updates = {p: outcome.arguments[p] for p in targets if p not in outcome.write_backs}
             outputs = {f"result{i}": result for i, result in enumerate(outcome.results)}
             outputs |= {f"arg{position}": values for position, values in updates.items()}
             warn_of_non_finite(self._executable, given, outputs)
-            _update(function, given, updates)
-        for position in updates:
+            _update(function, given, targets, outcome)
+        for position in targets:
             store(arrays[position], given[position])
         convert = converter_like(arrays)
         return tuple(
@@ -172,13 +175,18 @@ class DynamicShapeProgram(Program):
         return self._lowered[key]
 
 
-def _update(function: func.FuncOp, arrays: Sequence[Any], updates: dict[int, Array]) -> None:
-    for position in updates:
+def _update(
+    function: func.FuncOp, arrays: Sequence[Any], targets: Sequence[int], outcome: Outcome
+) -> None:
+    for position in targets:
         with located(location_of(function), f"{describe_argument(function, position)} "):
             _check_target(function, arrays, position)
     with np.errstate(invalid="ignore"):
-        for position, values in updates.items():
-            as_words(arrays[position])[...] = values
+        for position in targets:
+            if write_back := outcome.write_backs.get(position):
+                write_back()
+            else:
+                as_words(arrays[position])[...] = outcome.arguments[position]
 
 
 def _check_target(function: func.FuncOp, arrays: Sequence[Any], position: int) -> None:

@@ -6,13 +6,13 @@ buffer is next read. If there are none, an array that is made on demand never is
 
 For the same reason an argument's array is constant, so a gather from it can be put off until its
 rows are read. Rows that only pass through a buffer on chip then move once, and not twice. If
-nothing reads them, they go straight into the caller's array once the run has succeeded.
+nothing reads them, they can often go straight into the caller's array, once the run has succeeded.
 """
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,17 +57,17 @@ class _DeferredCopy:
             self._pieces.add((first, end))
         self._gathers.clear()
 
-    def may_write_back(self, given: Array, written: Sequence[Array]) -> bool:
-        if not self._gathers or self._is_written is not None or given.dtype != self._new.dtype:
+    def may_write_back(self, given: Array, read: Sequence[Array], written: Sequence[Array]) -> bool:
+        if not self._gathers or self._is_written is not None:
             return False
-        tables = (gather.table for gather, _, _ in self._gathers)
-        return (
-            given.flags.c_contiguous
-            and np.may_share_memory(given, self._old())
-            and not any(np.may_share_memory(table, each) for table in tables for each in written)
-            # A NaN is explained by another run, which needs the old arguments.
-            and all(np.isfinite(self._new[first:end]).all() for first, end in self._pieces)
-        )
+        # Binding the argument must have made no copy, and addresses must tell what overlaps.
+        if not (np.may_share_memory(given, self._old()) and all(map(_owns_memory, written))):
+            return False
+        for gather, _, _ in self._gathers:
+            if _overlaps(gather.table, written) or not _overlaps(gather.table, read):
+                return False
+        # Nothing will look at the array for NaNs, so it may get only those of another argument.
+        return all(np.isfinite(self._new[first:end]).all() for first, end in self._pieces)
 
     def write_back(self) -> None:
         old = self._old()
@@ -134,16 +134,27 @@ def gather_late(buffer: Buffer, first: int, end: int, gather: Gather) -> None:
 
 
 def write_back_of(
-    buffer: Buffer, given: object, written: Sequence[object]
+    buffer: Buffer, given: object, read: Sequence[object], written: Sequence[object]
 ) -> Callable[[], None] | None:
     """What updates an argument's own array, if gathers into its buffer are still put off.
 
-    None if a table is among the arrays that are `written`, which the caller will update too.
+    Their tables must lie in the arguments that are only `read`.
     """
+    # A subclass, such as a masked array, may do more when it is assigned to.
     if not (isinstance(pending := buffer.pending, _DeferredCopy) and type(given) is np.ndarray):
         return None
-    arrays = [np.asarray(each) for each in written]
-    return pending.write_back if pending.may_write_back(np.asarray(given), arrays) else None
+    groups = ([np.asarray(each) for each in group] for group in (read, written))
+    return pending.write_back if pending.may_write_back(np.asarray(given), *groups) else None
+
+
+def _overlaps(array: Array, others: Sequence[Array]) -> bool:
+    return any(np.may_share_memory(array, other) for other in others)
+
+
+def _owns_memory(array: Array) -> bool:
+    """False for a mapped file, which may be mapped at another address as well."""
+    base: Any = array if array.base is None else array.base
+    return isinstance(base, np.ndarray) and base.flags.owndata
 
 
 def _prepare(buffer: Buffer) -> _DeferredCopy | None:

@@ -60,7 +60,7 @@ class Outcome:
     profile: Profile | None = None
     globals: Mapping[memref.GlobalOp, View] = field(default_factory=dict[memref.GlobalOp, View])
     """Those that the run wrote to."""
-    write_backs: Mapping[int, Callable[[], None]] = field(
+    late_writes: Mapping[int, Callable[[], None]] = field(
         default_factory=dict[int, Callable[[], None]]
     )
     """For some written arguments, what updates the given array with no copy in `arguments`."""
@@ -167,8 +167,8 @@ class Executable:
             if view.buffer not in checked and view.origins() is not None:
                 _result(view, view.buffer.name, end)
         written = {p: arguments[p] for p, view in views.items() if view.buffer.was_stored_to}
-        arrays = [*written.values()]
-        late = {p: write_back_of(views[p].buffer, written[p], arrays) for p in written}
+        arrays = [arguments[p] for p in views if p not in written], [*written.values()]
+        late = {p: write_back_of(views[p].buffer, written[p], *arrays) for p in written}
         return Outcome(
             results,
             _Loaded(views),

@@ -84,4 +84,11 @@ def rows() -> Iterator[Row]:
     yield Row(f"{work}: trace, values, checks and fit", against, call, baseline, 25)
     yield Row(f"{work}, with a profile", against, profile, baseline, 75)
     _, peak = cost("run", __file__, *["--input", f"{BLOCKS}x128x512xf32"] * 2, "--profile")
-    yield Row("Peak memory of that command", "The budget", peak, 300e6 / 2**20, 1, "MiB")
+    yield Row(
+        "Peak memory of `tilewright-run --profile` on them",
+        "The budget",
+        peak,
+        300e6 / 2**20,
+        1,
+        "MiB",
+    )

@@ -20,9 +20,8 @@ from tilewright.hardware.element_types import I1
 from tilewright.hardware.mx.arrays import as_words
 from tilewright.hardware.neuron.packing import PackedWeights
 from tilewright.hardware.numerics import encode, storage_dtype
-from tilewright.interpreter import Executable
+from tilewright.interpreter import Executable, Outcome
 from tilewright.interpreter.arguments import check_argument_count, describe_argument
-from tilewright.interpreter.executable import Outcome
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.pipeline import apply_passes
 from tilewright.passes.timed_level import lowered_for_timing
@@ -101,7 +100,7 @@ class Program:
                 if not (is_jax(arrays[position]) and function.args[position] in returned.operands)
             ]
             # What is written back holds no NaN that the run has made.
-            updates = {p: outcome.arguments[p] for p in targets if p not in outcome.write_backs}
+            updates = {p: outcome.arguments[p] for p in targets if p not in outcome.late_writes}
             outputs = {f"result{i}": result for i, result in enumerate(outcome.results)}
             outputs |= {f"arg{position}": values for position, values in updates.items()}
             warn_of_non_finite(self._executable, given, outputs)
@@ -183,7 +182,7 @@ def _update(
             _check_target(function, arrays, position)
     with np.errstate(invalid="ignore"):
         for position in targets:
-            if write_back := outcome.write_backs.get(position):
+            if write_back := outcome.late_writes.get(position):
                 write_back()
             else:
                 as_words(arrays[position])[...] = outcome.arguments[position]

@@ -44,6 +44,11 @@ class Site:
         return origin.form.ordering if isinstance(origin, Call) else Ordering.of(origin)
 
     @property
+    def transposes_by_product(self) -> bool:
+        """Whether a transpose here multiplies by the identity, so that NaN and infinity spread."""
+        return self.engine is Engine.TENSOR and not self.generation.has_exact_transpose
+
+    @property
     def dge_mode(self) -> str:
         origin = self.origin
         return origin.form.dge_mode if isinstance(origin, Call) else dge_mode_of(origin)

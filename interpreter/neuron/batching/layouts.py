@@ -61,20 +61,19 @@ def laid_out(nest: BoundNest) -> Iterator[Batch]:
     for batch in nest.batches:
         if _is_overwritten(nest, batch):
             continue
-        (dst, *rest), instruction = batch.parts, batch.instruction
+        instruction, inputs, dst = batch.instruction, batch.inputs, batch.parts[0].tensor
         if isinstance(instruction, TRANSPOSES):
-            rest = [_transposed(instruction, *rest)]
-        adds = batch.adds and dst.tensor in layouts
-        if isinstance(instruction, COPIES) and is_new(dst.tensor):
+            inputs = [_transposed(instruction, *inputs)]
+        inputs, adds = [placed(part) for part in inputs], batch.adds and dst in layouts
+        if isinstance(instruction, COPIES) and is_new(dst):
             with suppress(DeclinedError):
-                layouts[dst.tensor] = _propagated(nest, batch, placed(*rest))
+                layouts[dst] = _propagated(nest, batch, *inputs)
                 continue
-        for tile in (part.tensor for part in batch.outputs):
-            if is_new(tile):
-                lanes = [lane for lane in batch.lanes if lane in nest.varying[tile]]
-                factors = [*map(placed, rest)] if isinstance(instruction, Matmul) else ()
-                layouts[tile] = _expanded(tile, lanes, factors)
-        yield replace(batch, parts=[*map(placed, (dst, *rest))], adds=adds)
+        factors = inputs if isinstance(instruction, Matmul) else ()
+        for tile in filter(is_new, (part.tensor for part in batch.outputs)):
+            lanes = [lane for lane in batch.lanes if lane in nest.varying[tile]]
+            layouts[tile] = _expanded(tile, lanes, factors)
+        yield replace(batch, parts=[*map(placed, batch.outputs), *inputs], adds=adds)
 
 
 def _transposed(instruction: Instruction, source: Part) -> Part:

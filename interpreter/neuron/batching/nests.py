@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tilewright.analysis import traces
 from tilewright.analysis.indices import Atom, trip_count
 from tilewright.analysis.traces import Allocation, Call, Operand, Release
-from tilewright.hardware.neuron.instructions import Engine, Instruction
+from tilewright.hardware.neuron.instructions import Instruction
 from tilewright.hardware.neuron.isa.activation import Activation
 from tilewright.hardware.neuron.isa.arithmetic import (
     Reciprocal,
@@ -139,8 +139,8 @@ def pays(multiply_adds: float, statements: int) -> bool:
 def _has_batched_form(site: Site) -> bool:
     if type(instruction := site.instruction) is Activation:
         return not instruction.state or instruction.command == "reset_reduce"
-    if isinstance(instruction, Transpose) and site.engine is Engine.TENSOR:
-        return site.generation.has_exact_transpose
+    if isinstance(instruction, Transpose) and site.transposes_by_product:
+        return False
     if not isinstance(instruction, Matmul):
         return type(instruction) in (*COPIES, *_ROW_WISE) and not instruction.state
     has_promise = instruction.is_stationary_onezero or instruction.is_moving_onezero

@@ -132,7 +132,7 @@ class NestRun:
         if isinstance(instruction := batch.instruction, Matmul):
             multiply(instruction, batch)
             return
-        lanes = [lane for lane in batch.lanes if any(lane in p.moves for p in batch.outputs)]
+        lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
         # These pass over their operands once, and gain nothing from the cache.
         is_whole = isinstance(instruction, (*nests.COPIES, TensorTensor))
         for parts, inner in [(batch.parts, lanes)] if is_whole else cache_sized(batch.parts, lanes):

@@ -48,7 +48,7 @@ def memset(instruction: Memset, action: Action) -> None:
 
 @compute.register
 def transpose(instruction: Transpose, action: Action) -> None:
-    if _is_product(action) and not _is_finite(instruction.data, action):
+    if action.site.transposes_by_product and not _is_finite(instruction.data, action):
         values = action.read(instruction.data)
         message = (
             f"a transpose on {action.site.generation} is a product, so NaN and infinity spread"
@@ -65,12 +65,9 @@ def transpose(instruction: Transpose, action: Action) -> None:
 @spread.register
 def _(instruction: Transpose, action: Action, origins: Origins) -> Marks:
     moved = origins[instruction.data].T
-    # An unwritten element may be a NaN.
-    yield action.views[0], np.maximum(moved, of_rows(moved)) if _is_product(action) else moved
-
-
-def _is_product(action: Action) -> bool:
-    return action.site.engine is Engine.TENSOR and not action.site.generation.has_exact_transpose
+    if action.site.transposes_by_product:  # An unwritten element may be a NaN.
+        moved = np.maximum(moved, of_rows(moved))
+    yield action.views[0], moved
 
 
 def _is_finite(tile: Tile, action: Action) -> bool:

@@ -61,7 +61,7 @@ docs: $(VENV)/.core
 	$(BIN)/python docs/generate_stubs.py
 	$(BIN)/python docs/generate_reference.py
 
-## All the benchmarks, or some: make bench NAMES="matmuls lowering".
+## All the benchmarks, or some: make bench NAMES="matmuls kernels".
 bench: $(VENV)/.test
 	$(COMPILE)
 	$(BIN)/python test/bench/run.py $(NAMES)

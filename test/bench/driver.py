@@ -29,10 +29,6 @@ def program(steps: int) -> str:
 
 
 def rows() -> Iterator[Row]:
-    yield start_up()
-
-
-def start_up() -> Row:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tiny.mlir")
         path.write_text(program(1))
@@ -40,4 +36,5 @@ def start_up() -> Row:
             [Path(sys.executable).parent / f"{tool}-opt", path] for tool in ("tilewright", "xdsl")
         ]
         jobs = (partial(subprocess.run, call, check=True, capture_output=True) for call in calls)
-        return Row("tilewright-opt on a tiny file", "xdsl-opt", *medians(*jobs, rounds=11), bar=1)
+        times = medians(*jobs, rounds=11)
+    yield Row("`tilewright-opt` on a tiny file", "`xdsl-opt`", *times, bar=1)

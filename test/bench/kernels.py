@@ -73,9 +73,9 @@ def rows() -> Iterator[Row]:
     normal = np.random.default_rng(0).standard_normal
     narrow = normal((3, 4096, 128), np.float32).astype(ml_dtypes.bfloat16)
     program, wide = tilewright.compile(ATTENTION), narrow.astype(np.float32)
-    traced = program.trace(*narrow)
-    for work, run in (("Attention, 4,096 tokens", program.run), ("Once it is traced", traced.run)):
-        yield measure(work, lambda run=run: run(*narrow)[0], lambda: attention(*wide), 2**-7)
+    yield measure(
+        "Attention, 4,096 tokens", lambda: program.run(*narrow)[0], lambda: attention(*wide), 2**-7
+    )
     x = normal((4096, 7168), np.float32)
     yield measure("SiLU, 4096 x 7168", lambda: silu(x), lambda: x / (1 + np.exp(-x)))
     y, w = normal((4096, 1024), np.float32), normal((1024, 2048), np.float32)

@@ -14,18 +14,15 @@ from tilewright.hardware.neuron.packing import pack
 
 
 def rows() -> Iterator[Row]:
-    packed = pack(np.zeros((SIZE, SIZE), np.float32), 4)
-    yield measure("dense bf16", product(SIZE, SIZE, SIZE))
-    yield measure("sparse 4:16", sparse_layer(packed, SIZE))
-    yield measure(
-        "MXFP8 from bf16", product(SIZE, SIZE, SIZE), "lower-to-bir{operands=mxfp8}", "trn3"
-    )
+    dense = product(SIZE, SIZE, SIZE)
+    sparse = sparse_layer(pack(np.zeros((SIZE, SIZE), np.float32), 4), SIZE)
+    most = max(peak(dense), peak(sparse), peak(dense, "lower-to-bir{operands=mxfp8}", "trn3"))
+    matrices = 3 * SIZE**2 * np.float32().itemsize / 2**20
+    work = f"Peak memory at {SIZE}³: the most of dense, sparse and MXFP8"
+    yield Row(work, "Three such matrices as float32", most, matrices, bar=2, unit="MiB")
 
 
-def measure(title: str, text: str, pipeline: str = "lower-to-bir", arch: str = "trn2") -> Row:
+def peak(text: str, pipeline: str = "lower-to-bir", arch: str = "trn2") -> float:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "product.mlir")).write_text(text)
-        _, peak = cost("run", path, "-p", pipeline, "--arch", arch)
-    matrices = 3 * SIZE**2 * np.float32().itemsize / 2**20
-    work = f"Peak memory, {title}, {SIZE}³"
-    return Row(work, "Three such matrices as float32", peak, matrices, bar=2, unit="MiB")
+        return cost("run", path, "-p", pipeline, "--arch", arch)[1]

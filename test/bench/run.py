@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 BENCHMARKS = (
     *("matmuls", "mxfp8", "kernels", "long_kernel", "timing_model", "sweep"),
-    *("sparsecore_gather", "scalar_nest", "lowering", "driver", "peak_memory", "scaling"),
+    *("sparsecore_gather", "scalar_nest", "driver", "peak_memory", "scaling"),
 )
 
 

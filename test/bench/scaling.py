@@ -23,11 +23,6 @@ def run(path: Path, scale: int) -> tuple[float, float]:
     return cost("run", path, "-p", "lower-to-bir")
 
 
-def model(path: Path, scale: int) -> tuple[float, float]:
-    path.write_text(product(4096 * scale, 8192, 8192))
-    return cost("run", path, "--profile", "--no-values")
-
-
 def pack(path: Path, scale: int) -> tuple[float, float]:
     weights = np.zeros((4096, 1024 * scale), np.float32)
     weights[::4] = 1
@@ -38,14 +33,16 @@ def pack(path: Path, scale: int) -> tuple[float, float]:
 JOBS = (
     (optimise, "`tilewright-opt -p raise-gemm`, 5,000 ops", "500 ops"),
     (run, "`tilewright-run`, 20480 x 2048 x 2048", "M = 2048"),
-    (model, "`tilewright-run --no-values`, 40960 x 8192 x 8192", "M = 4096"),
     (pack, "`tilewright-pack`, 4096 x 10240", "M = 1024"),
 )
 
 
 def rows() -> Iterator[Row]:
+    peaks = []
     with tempfile.TemporaryDirectory() as folder:
         for job, work, baseline in JOBS:
             large, small = (job(Path(folder, "input.mlir"), scale) for scale in (GROWTH, 1))
             yield Row(work, baseline, large[0], small[0], GROWTH)
-            yield Row("Its peak memory", baseline, large[1], small[1], GROWTH, "MiB")
+            peaks.append((large[1], small[1]))
+    worst = max(peaks, key=lambda pair: pair[0] / pair[1])
+    yield Row("The peak memory that grows most of those", "At a tenth", *worst, GROWTH, "MiB")

@@ -132,6 +132,7 @@ class NestRun:
         if isinstance(instruction := batch.instruction, Matmul):
             multiply(instruction, batch)
             return
+        # An instruction's outputs all vary along the same lanes.
         lanes = [lane for lane in batch.lanes if lane in batch.parts[0].moves]
         # These pass over their operands once, and gain nothing from the cache.
         is_whole = isinstance(instruction, (*nests.COPIES, TensorTensor))

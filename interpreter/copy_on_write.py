@@ -9,10 +9,10 @@ rows are read. Rows that only pass through a buffer on chip then move once, and 
 nothing reads them, they can often go straight into the caller's array, once the run has succeeded.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from tilewright.hardware.numerics import Array, decoded_dtype
 from tilewright.interpreter.memory import Buffer, State, View
 
 _FEWEST_BYTES = 2**22
+
+LateWrites: TypeAlias = Mapping[int, Callable[[], None]]
 
 
 class Gather(NamedTuple):
@@ -133,18 +135,27 @@ def gather_late(buffer: Buffer, first: int, end: int, gather: Gather) -> None:
         gather.into(buffer.data[first:end])
 
 
-def write_back_of(
-    buffer: Buffer, given: object, read: Sequence[object], written: Sequence[object]
-) -> Callable[[], None] | None:
-    """What updates an argument's own array, if gathers into its buffer are still put off.
+def late_writes(views: Mapping[int, View], arguments: Sequence[object]) -> LateWrites:
+    """What updates an argument's own array, for each whose buffer still has gathers put off.
 
-    Their tables must lie in the arguments that are only `read`.
+    Their tables must lie in the arguments that the run only read.
     """
-    # A subclass, such as a masked array, may do more when it is assigned to.
-    if not (isinstance(pending := buffer.pending, _DeferredCopy) and type(given) is np.ndarray):
-        return None
-    groups = ([np.asarray(each) for each in group] for group in (read, written))
-    return pending.write_back if pending.may_write_back(np.asarray(given), *groups) else None
+    buffers = {p: view.buffer for p, view in views.items() if view.buffer.was_stored_to}
+    copies = {
+        p: buffer.pending
+        for p, buffer in buffers.items()
+        # A subclass, such as a masked array, may do more when it is assigned to.
+        if isinstance(buffer.pending, _DeferredCopy) and type(arguments[p]) is np.ndarray
+    }
+    if not copies:
+        return {}
+    read = [np.asarray(arguments[p]) for p in views if p not in buffers]
+    written = {p: np.asarray(arguments[p]) for p in buffers}
+    return {
+        p: pending.write_back
+        for p, pending in copies.items()
+        if pending.may_write_back(written[p], read, [*written.values()])
+    }
 
 
 def _overlaps(array: Array, others: Sequence[Array]) -> bool:

@@ -21,7 +21,7 @@ from tilewright.hardware.numerics import Array
 from tilewright.hardware.sparsecore.generations import GENERATIONS as TPUS
 from tilewright.interpreter.arguments import bind_arguments, check_argument_count
 from tilewright.interpreter.compiler import Compiler, Frame, assign
-from tilewright.interpreter.copy_on_write import write_back_of
+from tilewright.interpreter.copy_on_write import LateWrites, late_writes
 from tilewright.interpreter.machine import Machine
 from tilewright.interpreter.memory import Buffer, View
 from tilewright.interpreter.neuron.actions import Action
@@ -60,10 +60,8 @@ class Outcome:
     profile: Profile | None = None
     globals: Mapping[memref.GlobalOp, View] = field(default_factory=dict[memref.GlobalOp, View])
     """Those that the run wrote to."""
-    late_writes: Mapping[int, Callable[[], None]] = field(
-        default_factory=dict[int, Callable[[], None]]
-    )
-    """For some written arguments, what updates the given array with no copy in `arguments`."""
+    late_writes: Callable[[Sequence[object]], LateWrites] = field(default=lambda _: {})
+    """For some of the given arrays, what updates them with no copy in `arguments`."""
 
 
 class _Loaded(Mapping[int, Array]):
@@ -166,17 +164,14 @@ class Executable:
         for view in [*views.values(), *machine.globals.values()]:
             if view.buffer not in checked and view.origins() is not None:
                 _result(view, view.buffer.name, end)
-        written = {p: arguments[p] for p, view in views.items() if view.buffer.was_stored_to}
-        arrays = [arguments[p] for p in views if p not in written], [*written.values()]
-        late = {p: write_back_of(views[p].buffer, written[p], *arrays) for p in written}
         return Outcome(
             results,
             _Loaded(views),
-            frozenset(written),
+            frozenset(p for p, view in views.items() if view.buffer.was_stored_to),
             tuple(machine.report),
             profile,
             {op: view for op, view in machine.globals.items() if view.buffer.was_stored_to},
-            {position: update for position, update in late.items() if update},
+            partial(late_writes, views),
         )
 
     def watch(

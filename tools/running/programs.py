@@ -4,7 +4,7 @@ The interpreter never changes the caller's arrays. What a run wrote is copied ba
 succeeded and every target has been checked, so a failure leaves them all as they were.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,9 +19,10 @@ from tilewright.dialects.sparse_arguments import given_arguments
 from tilewright.hardware.element_types import I1
 from tilewright.hardware.mx.arrays import as_words
 from tilewright.hardware.neuron.packing import PackedWeights
-from tilewright.hardware.numerics import encode, storage_dtype
-from tilewright.interpreter import Executable, Outcome
+from tilewright.hardware.numerics import Array, encode, storage_dtype
+from tilewright.interpreter import Executable
 from tilewright.interpreter.arguments import check_argument_count, describe_argument
+from tilewright.interpreter.copy_on_write import LateWrites
 from tilewright.interpreter.profile import Profile
 from tilewright.passes.pipeline import apply_passes
 from tilewright.passes.timed_level import lowered_for_timing
@@ -99,12 +100,13 @@ class Program:
                 for position in outcome.written
                 if not (is_jax(arrays[position]) and function.args[position] in returned.operands)
             ]
-            # What is written back holds no NaN that the run has made.
-            updates = {p: outcome.arguments[p] for p in targets if p not in outcome.late_writes}
+            # What is written late holds no NaN that the run has made.
+            late = outcome.late_writes(given)
+            updates = {p: outcome.arguments[p] for p in targets if p not in late}
             outputs = {f"result{i}": result for i, result in enumerate(outcome.results)}
             outputs |= {f"arg{position}": values for position, values in updates.items()}
             warn_of_non_finite(self._executable, given, outputs)
-            _update(function, given, targets, outcome)
+            _update(function, given, targets, updates, late)
         for position in targets:
             store(arrays[position], given[position])
         convert = converter_like(arrays)
@@ -175,17 +177,21 @@ class DynamicShapeProgram(Program):
 
 
 def _update(
-    function: func.FuncOp, arrays: Sequence[Any], targets: Sequence[int], outcome: Outcome
+    function: func.FuncOp,
+    arrays: Sequence[Any],
+    targets: Sequence[int],
+    updates: Mapping[int, Array],
+    late: LateWrites,
 ) -> None:
     for position in targets:
         with located(location_of(function), f"{describe_argument(function, position)} "):
             _check_target(function, arrays, position)
     with np.errstate(invalid="ignore"):
         for position in targets:
-            if write_back := outcome.late_writes.get(position):
+            if write_back := late.get(position):
                 write_back()
             else:
-                as_words(arrays[position])[...] = outcome.arguments[position]
+                as_words(arrays[position])[...] = updates[position]
 
 
 def _check_target(function: func.FuncOp, arrays: Sequence[Any], position: int) -> None:

@@ -41,7 +41,7 @@ def test_rows_go_straight_into_an_array_that_is_as_the_kernel_declares(given):
     table, ids = np.arange(32, dtype=np.int32).reshape(4, 8), np.int32([3, 0, 0, 2])
     out = np.full((6, 8), -1, "i8" if given == "wider" else "i4", "CF"[given == "transposed"])
     outcome = program.executable().run([table, ids, out])
-    assert (2 in outcome.late_writes) == (given in ("plain", "read-only"))
+    assert (2 in outcome.late_writes([table, ids, out])) == (given in ("plain", "read-only"))
     assert (out == -1).all()
     if given == "read-only":
         out.flags.writeable = False
